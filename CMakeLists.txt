@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.25)
+project(fusible VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FUSIBLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FUSIBLE_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(cmake/targets.cmake)
+find_package(Boost CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# A folder depends only on those before it.
+foreach(folder IN ITEMS
+    src/support src/graph src/eval src/lang src/match src/rewrite src/explain src/onnx src/kernel
+    backends/gpu backends/cuda backends/rocm backends/cpu src/runtime src/verify src/lsp src/cli python bench)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(FUSIBLE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

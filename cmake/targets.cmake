@@ -1,0 +1,55 @@
+# How folders become the three libraries: fusible::rewrite, fusible::onnx and fusible::kernels.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# Designated initialisers leave members out on purpose. Contraction would make results depend on the compiler.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition -ffp-contract=off
+                    $<$<BOOL:${FUSIBLE_WERROR}>:-Werror>)
+add_link_options(LINKER:--gc-sections,--as-needed,--exclude-libs,ALL)
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fuse-ld=lld FUSIBLE_HAS_LLD)
+if(FUSIBLE_HAS_LLD)
+  add_link_options(-fuse-ld=lld)
+endif()
+
+# What the project's own code sees, and its users do not.
+add_library(fusible_internal INTERFACE)
+target_include_directories(fusible_internal INTERFACE
+                           ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
+target_link_libraries(fusible_internal INTERFACE fmt::fmt)
+
+function(fusible_library name)
+  add_library(fusible_${name} SHARED)
+  add_library(fusible::${name} ALIAS fusible_${name})
+  set_target_properties(fusible_${name} PROPERTIES EXPORT_NAME ${name} LINKER_LANGUAGE CXX)
+  target_compile_features(fusible_${name} PUBLIC cxx_std_20)
+  target_include_directories(fusible_${name} PUBLIC
+                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+  target_link_libraries(fusible_${name} PUBLIC ${ARGN})
+  target_link_options(fusible_${name} PRIVATE LINKER:-Bsymbolic-functions)
+endfunction()
+
+# fusible_folder(NAME IN library [USES dependency...]) compiles this folder's sources, as the target folder_NAME.
+function(fusible_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "IN" "USES")
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(folder_${name} OBJECT ${sources})
+  target_link_libraries(folder_${name} PUBLIC fusible_internal ${arg_USES})
+  if(NOT TARGET fusible_${arg_IN})
+    if(arg_IN STREQUAL "rewrite")
+      fusible_library(rewrite)
+    else()
+      fusible_library(${arg_IN} fusible_rewrite)
+    endif()
+  endif()
+  target_link_libraries(fusible_${arg_IN} PRIVATE $<BUILD_INTERFACE:folder_${name}>)
+endfunction()

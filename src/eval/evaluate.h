@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "fusible/graph.h"
+
+// The slow, obvious reference.
+namespace fusible {
+
+enum class Precision : std::uint8_t {
+  own,  // every value rounds to its own type
+  f64,  // floats are held as f64, and only the casts that the graph spells out round
+};
+
+/// Checks the inputs against the graph's and reads the symbols off their shapes. Throws `Error`, naming the input.
+SizeValues bind_sizes(const Graph& graph, std::span<const Tensor> inputs);
+
+/// Runs one node, or a region's nodes. Throws `Error`, naming the operator, on an opaque one.
+std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node, std::span<const Tensor> inputs,
+                                  const SizeValues& sizes, Precision precision = Precision::own);
+
+/// Stands in for the evaluator on a region, such as by running its kernel.
+using RegionRunner = std::function<std::vector<Tensor>(NodeId, std::span<const Tensor>, const SizeValues&)>;
+
+struct EvaluateOptions {
+  Precision precision = Precision::own;
+  SizeValues sizes;  // of symbols that the inputs' shapes do not settle
+  RegionRunner run_region;
+};
+
+/// The graph's outputs for its inputs, both in order.
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const EvaluateOptions& options = {});
+
+}  // namespace fusible

@@ -1,0 +1,1 @@
+fusible_folder(support IN rewrite USES Boost::headers)

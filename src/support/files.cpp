@@ -1,0 +1,59 @@
+#include "support/files.h"
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "fusible/diagnostic.h"
+
+namespace fusible {
+namespace {
+
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+Error failure(const std::filesystem::path& path, std::string_view action) {
+  return Error(fmt::format("{}: cannot {}: {}", path.string(), action, std::generic_category().message(errno)));
+}
+
+bool write_all(const std::filesystem::path& path, std::string_view bytes) {
+  const File file(std::fopen(path.c_str(), "wb"), &std::fclose);
+  return file && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() && std::fflush(file.get()) == 0;
+}
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& path) {
+  const File file(std::fopen(path.c_str(), "rb"), &std::fclose);
+  if (!file) throw failure(path, "read");
+  constexpr std::size_t chunk = 1U << 16U;
+  std::string bytes;
+  while (std::feof(file.get()) == 0) {
+    const std::size_t held = bytes.size();
+    bytes.resize(held + chunk);
+    bytes.resize(held + std::fread(bytes.data() + held, 1, chunk, file.get()));
+    if (std::ferror(file.get()) != 0) throw failure(path, "read");
+  }
+  return bytes;
+}
+
+void write_file(const std::filesystem::path& path, std::string_view bytes) {
+  // Renaming onto a device or a pipe would replace it.
+  if (std::error_code ignored; std::filesystem::is_other(path, ignored)) {
+    if (!write_all(path, bytes)) throw failure(path, "write");
+    return;
+  }
+  static std::atomic<unsigned> serial;
+  const auto temporary = path.parent_path() / fmt::format(".fusible-{}-{}.tmp", getpid(), serial++);
+  if (write_all(temporary, bytes) && std::rename(temporary.c_str(), path.c_str()) == 0) return;
+  const int cause = errno;
+  unlink(temporary.c_str());
+  errno = cause;
+  throw failure(path, "write");
+}
+
+}  // namespace fusible

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace fusible {
+
+/// Throws `Error` with the path and the cause.
+std::string read_file(const std::filesystem::path& path);
+
+/// Writes beside the file and renames, so that a failure or a kill leaves the old one whole. Throws like `read_file`.
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace fusible

@@ -1,0 +1,79 @@
+#include "support/text.h"
+
+#include <algorithm>
+#include <vector>
+
+#include <fmt/format.h>
+
+namespace fusible {
+namespace {
+
+void append_printable(std::string& out, char c) {
+  const auto code = static_cast<unsigned char>(c);
+  if (c == '\n') {
+    out += "\\n";
+  } else if (c == '\t') {
+    out += "\\t";
+  } else if (code < 0x20 || code == 0x7f) {
+    out += fmt::format("\\x{:02x}", code);
+  } else {
+    out += c;
+  }
+}
+
+/// Insertions, deletions, substitutions and swaps of neighbours.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector cost(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
+  for (std::size_t i = 0; i <= a.size(); ++i) {
+    for (std::size_t j = 0; j <= b.size(); ++j) {
+      if (i == 0 || j == 0) {
+        cost[i][j] = i + j;
+        continue;
+      }
+      cost[i][j] =
+          std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return cost[a.size()][b.size()];
+}
+
+}  // namespace
+
+std::string quote(std::string_view text) {
+  std::string out = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') out += '\\';
+    append_printable(out, c);
+  }
+  return out + '"';
+}
+
+std::string printable(std::string_view text) {
+  std::string out;
+  for (const char c : text) append_printable(out, c);
+  return out;
+}
+
+std::optional<std::string> closest_name(std::string_view name, std::span<const std::string> candidates) {
+  std::optional<std::string> best;
+  std::size_t limit = std::clamp<std::size_t>(name.size() / 3, 1, 3) + 1;
+  for (const std::string& candidate : candidates) {
+    if (candidate == name || candidate.size() >= name.size() + limit || name.size() >= candidate.size() + limit)
+      continue;
+    if (const std::size_t distance = edit_distance(name, candidate); distance < limit) {
+      best = candidate;
+      limit = distance;
+    }
+  }
+  return best;
+}
+
+std::string counted(std::size_t count, std::string_view singular, std::string_view plural) {
+  if (count == 1) return fmt::format("1 {}", singular);
+  return plural.empty() ? fmt::format("{} {}s", count, singular) : fmt::format("{} {}", count, plural);
+}
+
+}  // namespace fusible
