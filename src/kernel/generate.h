@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "fusible/graph.h"
+#include "kernel/ir.h"
+#include "kernel/machine.h"
+
+namespace fusible::kernel {
+
+enum class Strategy : std::uint8_t {
+  best,
+  looped,  // holds no row in registers: for when the compiler reports that `best` spills
+  plain,   // a launch for each node and a thread for each element: the reference for the others
+};
+
+struct GenerateOptions {
+  Numerics numerics = Numerics::fast;
+  Strategy strategy = Strategy::best;
+  /// The variant for launches that miss `Buffer::alignment` or `Program::assumed_zero`. It assumes only that pointers
+  /// are aligned to their elements, and adds in the same order, so it gives the same bits.
+  bool assume_nothing = false;
+};
+
+/// Why no kernel can be made of this node of `graph`, if none can. It looks at the node alone, and is cheap.
+std::optional<std::string> why_declined(const Graph& graph, const Node& node);
+
+/// The program for a graph such as `region_graph` gives. Inputs may have strides, and any symbol, in a shape or a
+/// stride, is left to run time. Throws `Error` if a node is declined.
+Program generate(const Graph& region, const Machine& machine, const GenerateOptions& options = {});
+
+}  // namespace fusible::kernel

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "fusible/dtype.h"
+
+namespace fusible::kernel {
+
+/// What the generator needs to know of a machine. Each back end describes its own.
+struct Machine {
+  int wave_size = 1;           // threads that can shuffle among themselves: 32 or 64, and 1 on a CPU
+  int max_threads = 1;         // in a block; 1 on a CPU
+  int vector_bytes = 16;       // the widest access, and on a CPU the width of a vector register
+  int shared_bytes = 0;        // the most that a block may declare
+  int block_registers = 0;     // 32-bit registers for all threads of a block together; 0 on a CPU
+  bool has_estimates = false;  // whether the `estimate_*` operations exist
+
+  /// The floats narrower than f32 that `Op::convert` takes to and from f32. The generator converts the others itself.
+  std::vector<DType> native_floats;
+
+  [[nodiscard]] bool is_cpu() const { return max_threads == 1; }
+};
+
+enum class Numerics : std::uint8_t {
+  fast,   // f32 approximations good to a few ulp; 16-bit values round only at casts and stores
+  exact,  // no approximation, and every node rounds to its own type
+};
+
+}  // namespace fusible::kernel
