@@ -1,0 +1,236 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fusible/graph.h"
+#include "fusible/rewrite.h"
+
+// Regions as kernels: compile, launch, time. Link `fusible::kernels`. Every failure is an `Error`.
+namespace fusible {
+
+// Targets and devices.
+
+/// "cpu", "sm_80" to "sm_100", "gfx90a", "gfx942", "gfx950" and "gfx1100".
+std::vector<std::string> all_targets();
+/// Throws, listing the targets, if `name` is none of them.
+void check_target(std::string_view name);
+/// That of the first GPU, else "cpu". With no GPU driver installed it takes microseconds; with one, it starts the
+/// driver.
+std::string default_target();
+
+struct DeviceInfo {
+  std::string vendor;  // "cpu", "nvidia" or "amd"
+  int index = 0;       // among the vendor's visible devices
+  std::string name;
+  std::string arch;
+  std::string target;  // whose kernels it runs; empty if there is none
+  int wave_size = 0;
+  int processors = 0;
+  std::int64_t shared_bytes = 0;  // the most for one block
+  std::int64_t cache_bytes = 0;   // of the last level
+  std::int64_t total_bytes = 0;
+  std::int64_t free_bytes = 0;
+};
+
+/// A driver or a compiler.
+struct Component {
+  std::string name;
+  std::string version;  // empty if it is missing
+  std::string problem;  // why it is missing, or finds no device
+};
+
+struct DeviceSurvey {
+  std::vector<DeviceInfo> devices;
+  std::vector<Component> components;
+  std::string default_target;
+};
+
+DeviceSurvey survey_devices();
+std::string to_text(const DeviceSurvey& survey);
+std::string to_json(const DeviceSurvey& survey);
+
+// One kernel.
+
+struct KernelOptions {
+  std::string target = "cpu";
+  bool simulate = false;  // run a GPU target's source on the CPU
+  bool exact = false;     // `--numerics exact`: no approximations, and every node rounds
+  /// Device source or bitcode to link in, for an edited source to call.
+  std::vector<std::filesystem::path> link;
+  /// A folder from `write_kernels`, whose binaries, edited or not, stand in for the generated ones.
+  std::filesystem::path kernels_from;
+  /// Told of each kernel of a graph as it becomes ready, by one thread at a time.
+  std::function<void(std::size_t done, std::size_t total, std::string_view name)> progress;
+};
+
+/// For `RewriteOptions::check_region`: declines what the target has no kernel for. It compiles nothing.
+RegionCheck region_check(const KernelOptions& options);
+
+/// A tensor in the device's memory.
+struct TensorView {
+  void* data = nullptr;
+  DType dtype = DType::unknown;
+  std::span<const std::int64_t> shape;
+  std::span<const std::int64_t> strides;  // in elements; empty if dense and row-major
+};
+
+/// Where a launch goes. The CPU has one device and no streams, and is done when the launch returns.
+struct Queue {
+  int device = 0;
+  void* stream = nullptr;  // a `CUstream` or `hipStream_t`
+};
+
+/// A compiled region. Copies share it, and any number of threads may use it at once.
+class Kernel {
+ public:
+  /// A kernel fitted to the shapes and strides of some inputs. It can be kept, and launched on any that have the same.
+  class Call {
+   public:
+    /// Dense and row-major.
+    struct Output {
+      DType dtype = DType::unknown;
+      std::vector<std::int64_t> shape;
+    };
+
+    [[nodiscard]] const std::vector<Output>& outputs() const;
+    [[nodiscard]] std::size_t scratch_bytes() const;  // mostly 0
+
+    /// Takes the addresses of the graph's inputs and then of its outputs, and scratch memory aligned to 64 bytes.
+    /// No output may overlap another tensor.
+    /// The first launch on a device loads the code, and the first at a misaligned address compiles a variant.
+    /// After those a launch neither allocates nor waits, so a stream that is being captured can take it.
+    void launch(std::span<void* const> tensors, void* scratch = nullptr, Queue queue = {}) const;
+
+   private:
+    friend class Kernel;
+    struct State;
+    std::shared_ptr<const State> state_;
+  };
+
+  /// Compiles a graph of primitives, such as one from `region_graph`, or finds it in the cache. It needs no GPU.
+  explicit Kernel(const Graph& region, const KernelOptions& options = {});
+
+  [[nodiscard]] const std::string& name() const;  // the graph's, and a hash of the region
+
+  /// Checks types, shapes and facts, and throws naming the input that is wrong. Inputs are read in place: strides
+  /// other than the graph's compile a variant. `sizes` gives the symbols that no input's shape settles.
+  [[nodiscard]] Call bind(std::span<const TensorView> inputs, const SizeValues& sizes = {}) const;
+
+  /// Copies the inputs to device 0, launches, and copies the outputs back.
+  [[nodiscard]] std::vector<Tensor> run(std::span<const Tensor> inputs, const SizeValues& sizes = {}) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+struct LaunchEvent {
+  std::string_view kernel;
+  std::string_view target;
+  std::int64_t blocks = 0;
+  int threads = 0;
+  Queue queue;
+};
+
+/// Run on the launching thread. On a GPU, `after` runs once the launch is queued.
+struct LaunchHooks {
+  std::function<void(const LaunchEvent&)> before;
+  std::function<void(const LaunchEvent&)> after;
+};
+
+/// For the whole process. `{}` removes them.
+void set_launch_hooks(LaunchHooks hooks);
+
+// Whole graphs. Equal regions compile once, and different ones in parallel.
+
+/// Runs a rewritten graph from host tensors: its regions as kernels, and the rest by the evaluator.
+class Executor {
+ public:
+  /// Throws at once if the target's device is absent.
+  explicit Executor(Graph graph, const KernelOptions& options = {});
+
+  [[nodiscard]] std::size_t kernel_count() const;  // distinct ones
+  [[nodiscard]] std::vector<Tensor> run(std::span<const Tensor> inputs, const SizeValues& sizes = {}) const;
+  /// One of the graph's regions alone, on its node's operands.
+  [[nodiscard]] std::vector<Tensor> run_region(NodeId region, std::span<const Tensor> inputs,
+                                               const SizeValues& sizes) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+struct KernelSummary {
+  std::string name;
+  std::string target;
+  std::size_t uses = 1;  // regions of the graph
+  std::size_t launches = 1;
+  int threads = 0;  // these are the most of any launch
+  int registers = 0;
+  std::int64_t shared_bytes = 0;
+  std::int64_t spilled_bytes = 0;
+  double seconds = 0;  // spent compiling
+  bool cached = false;
+};
+
+/// Writes every stage of each kernel into `folder`, with its metadata and, for a GPU, a C header and launcher.
+std::vector<KernelSummary> write_kernels(const Graph& graph, const KernelOptions& options,
+                                         const std::filesystem::path& folder);
+/// Whether the extension is that of a stage that `resume_kernel` takes: `.cu`, `.ptx`, `.hip`, `.s` or `.ll`.
+bool is_stage_file(const std::filesystem::path& file);
+/// Makes the stages after `file`, which is in a folder from `write_kernels`, again. The metadata gives the target.
+KernelSummary resume_kernel(const std::filesystem::path& file, std::span<const std::filesystem::path> link = {});
+std::string to_text(std::span<const KernelSummary> kernels);
+
+struct KernelTiming {
+  std::string name;
+  std::size_t uses = 1;
+  std::int64_t bytes = 0;  // of inputs and outputs
+  double microseconds = 0;
+  double copy_microseconds = 0;  // of a copy that moves as many bytes, timed in turn with the kernel
+};
+
+struct Benchmark {
+  DeviceInfo device;
+  SizeValues sizes;
+  std::vector<KernelTiming> kernels;
+};
+
+/// Times each kernel on random data, over more of it than the device's cache holds. A symbol takes its value from
+/// `sizes`, or from the graph's facts if they fix it; any other is given one, which the result states.
+Benchmark bench_kernels(const Graph& graph, const KernelOptions& options, const SizeValues& sizes = {});
+std::string to_text(const Benchmark& benchmark);
+std::string to_json(const Benchmark& benchmark);
+
+// The cache, which is in `FUSIBLE_CACHE_DIR`, else under the XDG cache folder.
+
+struct CacheSummary {
+  std::filesystem::path folder;
+  std::size_t entries = 0;
+  std::uintmax_t bytes = 0;
+  std::uintmax_t limit_bytes = 0;  // from `FUSIBLE_CACHE_MB`
+};
+
+CacheSummary cache_summary();
+/// Removes the entries and nothing else, and returns what there was.
+CacheSummary clear_cache();
+std::string to_text(const CacheSummary& cache);
+
+/// Since the process began.
+struct CompileCounts {
+  std::size_t compiled = 0;
+  std::size_t cached = 0;
+};
+
+CompileCounts compile_counts();
+
+}  // namespace fusible
