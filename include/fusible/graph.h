@@ -151,14 +151,19 @@ class Graph {
     std::uint64_t position = 0;
     NodeId previous;
     NodeId next;
+    std::uint32_t first_use = 0;  // in `use_slots_`
     bool live = false;
   };
   void link(NodeId id, NodeId anchor);
   void unlink(NodeId id);
+  void spread_positions(NodeId crowded);
+  void add_use(NodeId user, std::size_t operand);
+  void drop_use(NodeId user, std::size_t operand);
 
   std::vector<Value> values_;
   std::vector<Node> nodes_;
   std::vector<Place> places_;
+  std::vector<std::uint32_t> use_slots_;  // for each operand of each node, where it is among the value's users
   std::vector<Source> sources_;
   std::vector<GraphInput> inputs_;
   std::vector<GraphOutput> outputs_;
