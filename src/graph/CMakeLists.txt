@@ -1,0 +1,1 @@
+fusible_folder(graph IN rewrite USES Boost::headers)

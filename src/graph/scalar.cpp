@@ -1,0 +1,41 @@
+#include "graph/scalar.h"
+
+#include "graph/primitives.h"
+
+namespace fusible {
+
+std::int64_t wrap_to(std::int64_t value, DType dtype) {
+  if (dtype == DType::boolean) return value != 0 ? 1 : 0;
+  const int spare = 64 - bit_width(dtype);
+  const std::uint64_t high = static_cast<std::uint64_t>(value) << spare;
+  return is_signed(dtype) ? static_cast<std::int64_t>(high) >> spare : static_cast<std::int64_t>(high >> spare);
+}
+
+std::int64_t truncate_to(double value, DType dtype) {
+  // The largest 64-bit integers are no doubles: they round up, out of range.
+  const double whole = round_to(value, dtype);
+  if (dtype == DType::u64) return whole >= 0x1p64 ? -1 : static_cast<std::int64_t>(static_cast<std::uint64_t>(whole));
+  return whole >= 0x1p63 ? INT64_MAX : static_cast<std::int64_t>(whole);
+}
+
+std::int64_t apply_to_integers(Primitive primitive, const std::int64_t* operands, DType result) {
+  if (primitive == Primitive::logical_not && result == DType::boolean) return operands[0] == 0 ? 1 : 0;
+  return wrap_to(info(primitive).on_integers(operands), result);
+}
+
+Datum as_element(const Datum& number, DType dtype, bool saturate) {
+  const Size* size = number.get_if<Size>();
+  if (size != nullptr && !size->is_constant()) return number;
+  if (is_float(dtype)) return round_to(number.number(), dtype, saturate);
+  if (dtype == DType::boolean) return number.number() != 0;
+  return size != nullptr ? wrap_to(size->offset(), dtype) : truncate_to(number.number(), dtype);
+}
+
+std::optional<double> constant_number(const Datum& datum) {
+  const Size* size = datum.get_if<Size>();
+  const bool is_number =
+      size != nullptr ? size->is_constant() : datum.get_if<double>() != nullptr || datum.get_if<bool>() != nullptr;
+  return is_number ? std::optional(datum.number()) : std::nullopt;
+}
+
+}  // namespace fusible
