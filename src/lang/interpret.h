@@ -33,6 +33,7 @@ struct Verdict {
 
 /// Proves or refutes a condition. One that cannot be computed, such as an axis out of range, is false.
 /// A number equals a splat as a literal would. The texts are filled in only if `explain`.
+/// Throws `Error` only if a host's function fails or was not supplied.
 Verdict decide(const Expr& condition, const Scope& scope, bool explain = false);
 
 /// Offered each call of a definition before it is built, with the call's arguments (none where omitted).
@@ -48,7 +49,7 @@ std::vector<Datum> build(const Expr& expr, const Scope& scope, Builder& builder,
 void build(const Line& line, Scope& scope, Builder& builder, const CallHook& hook = {});
 
 /// How an opaque node of this extern op holds its arguments: attribute parameters go by name, and the other
-/// parameters are its inputs in order, except the `out` ones. Nothing for a parameter that is not an input.
+/// parameters are its inputs in order, except the `out` ones and absent ones at the end. Nothing for a parameter that is not an input.
 std::optional<std::size_t> input_position(const Definition& op, std::size_t parameter);
 
 /// Adds an extern op through the first meaning that fits its arguments, one for each parameter. Gives nothing,

@@ -92,6 +92,7 @@ struct Parameter {
   Span span;
   Mode mode = Mode::in;
   bool is_const = false;
+  bool is_variadic = false;  // `..parts`: a list of all further operands
   /// Of an extern: "float", "int", "bool", "string"... for an attribute, and empty for a tensor operand.
   std::string attribute_type;
   std::shared_ptr<const TypePattern> type;
@@ -102,7 +103,8 @@ struct Definition {
   enum class Kind : std::uint8_t { op, pattern, extern_op, extern_fn };
   Kind kind = Kind::op;
   std::string name;
-  Span span;
+  Span span;    // of the name
+  Span extent;  // of the whole declaration
   std::vector<Parameter> parameters;
   /// Variable i is parameter i. The names in the signature's types follow.
   std::vector<VariableInfo> variables;
@@ -122,7 +124,8 @@ struct Replacement {
 
 struct Rule {
   std::string name;
-  Span span;  // of the name
+  Span span;    // of the name
+  Span extent;  // of the whole declaration
   bool is_standard = false;
   int priority = 0;
   std::vector<VariableInfo> variables;

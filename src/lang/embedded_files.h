@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace fusible {
+
+struct EmbeddedFile {
+  std::string_view name;  // relative to patterns/
+  std::string_view text;
+};
+
+/// The files of patterns/, sorted by name. The build generates the definition.
+std::vector<EmbeddedFile> embedded_files();
+
+}  // namespace fusible

@@ -1,0 +1,38 @@
+#include "lang/errors.h"
+
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "support/text.h"
+
+namespace fusible {
+
+Diagnostic error_at(const Span& span, std::string_view message, std::vector<Diagnostic> notes) {
+  return {.severity = Severity::error, .message = printable(message), .span = span, .notes = std::move(notes)};
+}
+
+Diagnostic note_at(const Span& span, std::string_view message) {
+  return {.severity = Severity::note, .message = printable(message), .span = span};
+}
+
+Diagnostic help(std::string_view message) { return {.severity = Severity::help, .message = printable(message)}; }
+
+void fail_at(const Span& span, std::string_view message, std::vector<Diagnostic> notes) {
+  throw Error({error_at(span, message, std::move(notes))});
+}
+
+std::string unknown_name(std::string_view kind, std::string_view name, std::span<const std::string> candidates) {
+  const auto closest = closest_name(name, candidates);
+  return fmt::format("unknown {} '{}'{}", kind, name, closest ? fmt::format("; did you mean '{}'?", *closest) : "");
+}
+
+std::string listed(std::span<const std::string> items, std::string_view last_separator) {
+  if (items.size() < 2) return items.empty() ? "" : items.front();
+  return fmt::format("{} {} {}", fmt::join(items.first(items.size() - 1), ", "), last_separator, items.back());
+}
+
+Span join(const Span& first, const Span& last) { return {.file = first.file, .begin = first.begin, .end = last.end}; }
+
+}  // namespace fusible

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fusible/diagnostic.h"
+
+namespace fusible {
+
+Diagnostic error_at(const Span& span, std::string_view message, std::vector<Diagnostic> notes = {});
+Diagnostic note_at(const Span& span, std::string_view message);
+Diagnostic help(std::string_view message);
+
+/// Throws `Error` with that one diagnostic.
+[[noreturn]] void fail_at(const Span& span, std::string_view message, std::vector<Diagnostic> notes = {});
+
+/// "unknown operator 'slu'; did you mean 'silu'?"
+std::string unknown_name(std::string_view kind, std::string_view name, std::span<const std::string> candidates);
+
+/// "a, b or c"
+std::string listed(std::span<const std::string> items, std::string_view last_separator);
+
+/// From the start of one span to the end of another.
+Span join(const Span& first, const Span& last);
+
+}  // namespace fusible

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "graph/builder.h"
+
+// From the data of a call to the operands and attributes that `Builder` takes.
+namespace fusible {
+
+/// A tensor stays as it is. A number or a list of numbers becomes a constant of `dtype`, or of its natural type.
+ValueId to_tensor(Builder& builder, const Datum& datum, DType dtype = DType::unknown);
+
+/// `arguments` are the operands and then the attributes, none where left out. Numbers become constants, and
+/// operands of different types are cast to one that holds them all.
+ValueId add_primitive(Builder& builder, Primitive primitive, std::span<const Datum> arguments);
+
+}  // namespace fusible

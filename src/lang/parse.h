@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "lang/ast.h"
+
+namespace fusible {
+
+/// The `version` of `.fuse` text that this build writes, and the newest that it reads.
+inline constexpr int fuse_version = 1;
+
+/// Drops a byte-order mark. Throws `Error` if the bytes are not UTF-8, or too many.
+std::shared_ptr<const SourceFile> make_source(std::string path, std::string bytes);
+
+/// Gathers the syntax errors in the result, beside the declarations that have none.
+ast::File parse(const std::shared_ptr<const SourceFile>& source);
+
+/// Reads a text that is one expression, such as the argument of a flag. Throws `Error`.
+ast::Expr parse_expression(const std::shared_ptr<const SourceFile>& source);
+
+}  // namespace fusible
