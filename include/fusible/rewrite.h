@@ -63,7 +63,8 @@ struct AddedOp {
   NodeId node;  // in the rewritten graph
 };
 
-/// One applied match, for a host to replay on its own graph: add, replace, then remove.
+/// One applied match, for a host to replay on its own graph: add, replace, then remove. An added operator goes on
+/// reading a value that its own edit replaces.
 struct Edit {
   struct Replacement {
     HostValue from;
@@ -74,6 +75,7 @@ struct Edit {
   std::vector<AddedOp> added;
   std::vector<Replacement> replaced;
   std::vector<std::uint64_t> removed;  // tags of the host's operators that nothing reads any more
+  std::vector<std::uint64_t> withdrawn;  // likewise, ids of operators that earlier edits added
 };
 
 struct Report {

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "fusible/observer.h"
+
+namespace fusible {
+
+/// An observer that tells each step as a line of text, and counts tries, hits and time for each rule.
+class Trace : public Observer {
+ public:
+  /// An empty one lets everything through.
+  struct Filter {
+    std::string rule;
+    std::string at;  // the user's name for the node where a rule is tried, or for one of its results
+  };
+
+  struct RuleCounts {
+    int tries = 0;
+    int hits = 0;  // matches, whether or not they were applied
+    int applied = 0;
+    double seconds = 0;  // of matching, tracing included
+  };
+
+  using Writer = std::function<void(std::string_view line)>;
+
+  Trace(Filter filter, Writer write);
+
+  void on_event(const Graph& graph, const Event& event) override;
+
+  [[nodiscard]] const std::map<std::string, RuleCounts, std::less<>>& counts() const { return counts_; }
+  [[nodiscard]] std::string table() const;
+
+ protected:
+  /// The line for an event that passed the filter.
+  [[nodiscard]] virtual std::string format(const Graph& graph, const Event& event) const;
+
+ private:
+  Filter filter_;
+  Writer write_;
+  std::map<std::string, RuleCounts, std::less<>> counts_;
+  double attempt_began_ = 0;
+};
+
+/// Whether the user knows the node, or one of its results, by that name.
+bool is_named(const Graph& graph, NodeId node, std::string_view name);
+
+}  // namespace fusible
