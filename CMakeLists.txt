@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(fusible VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FUSIBLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FUSIBLE_BUILD_PYTHON "Build the Python package" OFF)
 option(FUSIBLE_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

@@ -1,0 +1,63 @@
+# make demo | test | lint | format. The one prerequisite is micromamba, mamba or conda.
+# The environment and the compiler's cache stay outside the checkout, so that every checkout shares them.
+
+FUSIBLE_HOME ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/fusible
+ENV := $(FUSIBLE_HOME)/env
+CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
+
+export PATH := $(ENV)/bin:$(PATH)
+export CCACHE_DIR ?= $(FUSIBLE_HOME)/ccache
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+
+# An environment is as good as its file's text, whichever checkout made it and when.
+stamp = $(ENV)/.installed-$(firstword $(shell cat $(1) | cksum))
+BASE_ENV := $(call stamp,environment.yml)
+DEV_ENV := $(call stamp,environment.yml environment-dev.yml)
+packages = $(shell sed -n "s/^  - \(.*\)/'\1'/p" $(1))
+install = $(CONDA) $(1) --yes --quiet --prefix $(ENV) --override-channels --channel conda-forge
+
+configure = cmake -B build -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(ENV) -DCMAKE_C_COMPILER=$(ENV)/bin/gcc \
+	-DCMAKE_CXX_COMPILER=$(ENV)/bin/g++ -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DFUSIBLE_WERROR=ON \
+	-DFUSIBLE_BUILD_TESTS=$(1) -DFUSIBLE_BUILD_PYTHON=$(1)
+cpp_files = $(shell git ls-files '*.h' '*.cpp')
+
+.PHONY: build build-all demo test lint format
+
+build: $(BASE_ENV)
+	test -f build/build.ninja || $(call configure,OFF)
+	cmake --build build
+
+build-all: $(DEV_ENV)
+	$(call configure,ON)
+	cmake --build build
+
+demo: build
+	python examples/demo.py
+
+test: build-all
+	ctest --test-dir build --output-on-failure --parallel $(shell nproc)
+	python -m pytest
+
+lint: build-all
+	@clang-format --dry-run --Werror $(cpp_files)
+	ruff check
+	ruff format --check
+	mypy
+	tools/tidy
+
+format: $(DEV_ENV)
+	@clang-format -i $(cpp_files)
+	ruff format
+
+$(BASE_ENV):
+	$(if $(CONDA),,$(error Fusible needs micromamba, mamba or conda on the PATH. micromamba is one file: \
+		see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html))
+	$(call install,$(if $(wildcard $(ENV)/conda-meta),install,create)) $(call packages,environment.yml)
+	touch $@
+
+# ANTLR's runtime overwrites GoogleTest's files with an older version's, so GoogleTest is installed once more.
+$(DEV_ENV): | $(BASE_ENV)
+	$(call install,install) $(call packages,environment.yml environment-dev.yml)
+	$(call install,install) --force-reinstall --no-deps $(filter 'gtest=%,$(call packages,environment-dev.yml))
+	touch $@

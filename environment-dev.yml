@@ -1,0 +1,13 @@
+# What `make test` and `make lint` add to environment.yml.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - gtest=1.17.0
+  - gmock=1.17.0
+  - benchmark=1.9.5
+  - rapidcheck=2023.4.13
+  - clang-tools=21.1.8
+  - nanobind=2.12.0
+  - pytorch-cpu=2.10.0
+  - pytest=9.1.1
+  - ruff=0.16.9
+  - mypy=1.20.0

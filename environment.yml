@@ -1,0 +1,32 @@
+# All that building and `make demo` need. environment-dev.yml adds what the tests and linters need.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - gxx=14.3.0
+  - sysroot_linux-64=2.28
+  - cmake=4.2.3
+  - ninja=1.13.2
+  - ccache=4.14
+  - patchelf=0.19.2
+  - antlr=4.13.1
+  - antlr-cpp-runtime=4.13.1
+  - libboost-devel=1.90.0
+  - zlib=1.3.2
+  - llvmdev=21.1.8
+  - clangxx=21.1.8
+  - lld=21.1.8
+  - onnx=1.21.0
+  - libprotobuf=6.33.5
+  - cli11=2.7.2
+  - fmt=12.1.0
+  - nlohmann_json=3.12.0
+  - cuda-version=13.0
+  - cuda-nvrtc-dev
+  - cuda-driver-dev
+  - cuda-cudart-dev
+  - cuda-cuobjdump
+  - cuda-nvdisasm
+  - libnvjitlink-dev
+  - hip-runtime-amd=6.3.3
+  - rocm-device-libs=6.4.3
+  - python=3.12
+  - onnxruntime=1.24.2=*cpu
