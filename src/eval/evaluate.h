@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -14,7 +15,10 @@ enum class Precision : std::uint8_t {
 };
 
 /// Checks the inputs against the graph's and reads the symbols off their shapes. Throws `Error`, naming the input.
-SizeValues bind_sizes(const Graph& graph, std::span<const Tensor> inputs);
+SizeValues bind_sizes(const Graph& graph, std::span<const Tensor> inputs, SizeValues known = {});
+
+/// The same values in another type, to which they round.
+Tensor converted(const Tensor& tensor, DType dtype);
 
 /// Runs one node, or a region's nodes. Throws `Error`, naming the operator, on an opaque one.
 std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node, std::span<const Tensor> inputs,
@@ -29,7 +33,8 @@ struct EvaluateOptions {
   RegionRunner run_region;
 };
 
-/// The graph's outputs for its inputs, both in order.
+/// The graph's outputs for its inputs, both in order. An input that has a default may be `Tensor()`, or left off the
+/// end.
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const EvaluateOptions& options = {});
 
 }  // namespace fusible
