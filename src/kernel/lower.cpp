@@ -1,0 +1,321 @@
+#include "kernel/lower.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <ranges>
+#include <utility>
+#include <vector>
+
+#include "kernel/accesses.h"
+#include "kernel/across.h"
+#include "kernel/conversions.h"
+#include "kernel/pointwise.h"
+
+namespace fusible::kernel {
+namespace {
+
+// A sum that one lane adds more terms to than this loses too much in f32.
+constexpr double most_f32_terms = 256;
+
+struct Notes {
+  int uses = 0;
+  int reductions = 0;        // the longest chain of them that it waits for
+  bool before_step = false;  // a last bit of it may decide a rounding to an integer, or a comparison
+};
+
+bool is_step_function(const Expr& expr) {
+  return expr.kind == Expr::Kind::apply &&
+         (!is_float(expr.dtype) || expr.dtype == DType::f8e8m0 || expr.primitive == Primitive::floor ||
+          expr.primitive == Primitive::ceil || expr.primitive == Primitive::round || expr.primitive == Primitive::rem);
+}
+
+std::vector<Notes> take_notes(const Part& part) {
+  std::vector<Notes> notes(part.exprs.size());
+  const std::vector<ExprId> needed = part.needed();
+  for (const Store& store : part.stores) ++notes[store.value.index].uses;
+  for (const ExprId id : needed) {
+    Notes& own = notes[id.index];
+    for (const ExprId child : part.exprs[id].children()) {
+      ++notes[child.index].uses;
+      own.reductions = std::max(own.reductions, notes[child.index].reductions);
+    }
+    if (part.exprs[id].kind == Expr::Kind::reduce) ++own.reductions;
+  }
+  for (const ExprId id : needed | std::views::reverse) {
+    const Expr& expr = part.exprs[id];
+    const bool passes_on =
+        notes[id.index].before_step && expr.kind == Expr::Kind::apply && !expr.applies(Primitive::div);
+    if (!passes_on && !is_step_function(expr)) continue;
+    for (const ExprId operand : expr.operands) notes[operand.index].before_step = true;
+  }
+  return notes;
+}
+
+class Lowering {
+ public:
+  Lowering(const Part& part, const Schedule& schedule, Assumptions& assumptions, const LoweringOptions& options)
+      : exprs_(&part.exprs),
+        schedule_(&schedule),
+        emitter_(options.block.emitter),
+        threads_(options.threads),
+        buffers_(options.buffers),
+        notes_(take_notes(part)),
+        coordinates_(part.exprs, schedule, *emitter_, assumptions, options.block, threads_,
+                     [this](ExprId atom) { return value(atom); }),
+        accesses_(buffers_, *emitter_, coordinates_, assumptions, schedule.lanes()) {
+    if (options.numerics == Numerics::exact) return;
+    const AxisSet widest = exprs_->axes_of(part.stores[0].offset);
+    approximations_.emplace(std::ranges::all_of(part.stores, [&](const Store& store) {
+      return exprs_->axes_of(store.offset) != widest || bit_width(buffers_[store.buffer].type.dtype) < 32;
+    }));
+  }
+
+  // Stores share their loops. With none, each is written as soon as it can be, which frees its registers.
+  void store_all(std::vector<Store> stores) {
+    std::ranges::stable_sort(stores, {}, [&](const Store& store) { return notes_[store.value.index].reductions; });
+    if (schedule_->has_loops()) {
+      store_within(stores, schedule_->order.size());
+    } else {
+      for (const Store& store : stores) store_within({store}, schedule_->order.size());
+    }
+  }
+
+ private:
+  [[nodiscard]] const Expr& expr(ExprId id) const { return (*exprs_)[id]; }
+  [[nodiscard]] bool is_fast(const Expr& expr) const { return approximations_ && held_type(expr.dtype) == DType::f32; }
+
+  // The innermost `unbound` axes have yet to be run over.
+  void store_within(const std::vector<Store>& stores, std::size_t unbound) {
+    if (unbound == 0) {
+      for (const Store& store : stores) write(store);
+      return;
+    }
+    const std::size_t axis = schedule_->order[unbound - 1];
+    std::vector<Store> along;
+    std::vector<Store> others;
+    for (const Store& store : stores) {
+      if (unbound == 1 && write_in_pairs(store, axis)) continue;
+      (contains(exprs_->axes_of(store.offset), axis) ? along : others).push_back(store);
+    }
+    if (!others.empty()) store_within(others, unbound - 1);
+    if (!along.empty()) coordinates_.for_each(only(axis), [&] { store_within(along, unbound - 1); });
+  }
+
+  Code write_guard(const Store& store) {
+    const AxisSet axes = exprs_->axes_of(store.offset);
+    const Code inside = both(coordinates_.leads(axes), coordinates_.inside(axes));
+    return store.guard ? both(inside, value(store.guard)) : inside;
+  }
+
+  void write(const Store& store) {
+    const Code stored = to_store(store.value, buffers_[store.buffer].type.dtype);
+    accesses_.write(store.buffer, coordinates_.settle(store.offset), write_guard(store), stored);
+  }
+
+  // Two cases that alternate in memory make one write.
+  bool write_in_pairs(const Store& store, std::size_t axis) {
+    const Axis& cases = exprs_->axes[axis];
+    if (!cases.written_out || cases.extent != 2 || store.offset.scale_of(cases.coordinate) != 1 || store.guard)
+      return false;
+    if (coordinates_.lane_stride(store.offset) != 2) return false;
+    const Code guard = write_guard(store);
+    if (guard && guard.lanes() > 1) return false;
+    std::vector<Code> values;
+    Index offset;
+    coordinates_.for_each(only(axis), [&] {
+      if (values.empty()) offset = coordinates_.settle(store.offset);
+      values.push_back(to_store(store.value, buffers_[store.buffer].type.dtype));
+    });
+    accesses_.write_pairs(store.buffer, offset, guard, values[0], values[1]);
+    return true;
+  }
+
+  Code to_store(ExprId id, DType dtype) { return narrowed(value(id), dtype, false); }
+
+  Code narrowed(Code held, DType dtype, bool saturate) {
+    const auto known = stored_forms_.find({held.var, dtype});
+    return known == stored_forms_.end() || saturate ? narrow(held, dtype, saturate) : known->second;
+  }
+
+  Code widened(Code stored, DType dtype) {
+    const Code held = widen(stored, dtype);
+    if (dtype != DType::boolean) stored_forms_[{held.var, dtype}] = stored;
+    return held;
+  }
+
+  Code value(ExprId id) {
+    std::pair key(id, coordinates_.key(expr(id).axes));
+    if (const auto known = values_.find(key); known != values_.end()) return known->second;
+    Code code;
+    emitter_->outside(coordinates_.depth(expr(id).axes), [&] { code = evaluate(id); });
+    return values_[std::move(key)] = code;
+  }
+
+  Code evaluate(ExprId id) {
+    const Expr& own = expr(id);
+    switch (own.kind) {
+      case Expr::Kind::constant:
+        return emitter_->real(held_type(own.dtype), std::bit_cast<double>(own.number));
+      case Expr::Kind::below:
+        return coordinates_.below(own.index, own.size);
+      case Expr::Kind::load:
+        return load(own);
+      case Expr::Kind::apply:
+        return apply_primitive(id);
+      case Expr::Kind::reduce:
+        return reduce(own);
+      default:
+        return index_function(own);
+    }
+  }
+
+  Code index_function(const Expr& own) {
+    const Code index = coordinates_.every_lane(coordinates_.settle(own.index));
+    if (own.kind == Expr::Kind::index) return index;
+    const Code size = emitter_->size(max(own.size, 1));
+    if (own.kind == Expr::Kind::clamped || own.kind == Expr::Kind::stretched) {
+      return apply(Op::max, {apply(Op::min, {index, size - 1}), index.like(0)});
+    }
+    // Unsigned, so that a remainder is in range even where the index is not.
+    const std::optional<Size> most = exprs_->most(own.index);
+    const auto fits = [](const Size& bound) {
+      return bound.is_constant() && std::in_range<std::int32_t>(bound.offset());
+    };
+    const DType dtype = most && fits(*most) && fits(own.size) ? DType::u32 : DType::u64;
+    return apply(own.kind == Expr::Kind::quotient ? Op::div : Op::rem, {index.to(dtype), size.to(dtype)})
+        .to(DType::i64);
+  }
+
+  Code load(const Expr& own) {
+    Code guard = coordinates_.inside(own.axes);
+    if (!own.operands.empty()) guard = both(guard, value(own.operands[0]));
+    return widened(accesses_.read(own.number, coordinates_.settle(own.index), guard), own.dtype);
+  }
+
+  Code apply_primitive(ExprId id) {
+    const Expr& own = expr(id);
+    if (own.primitive == Primitive::select) return choose(own);
+    if (own.primitive == Primitive::cast) {
+      const Code operand = value(own.operands[0]);
+      if (own.dtype == DType::boolean) return convert(operand, own.dtype);
+      return widened(narrowed(operand, own.dtype, own.number != 0), own.dtype);
+    }
+    if (own.primitive == Primitive::bitcast) {
+      return widened(to_store(own.operands[0], expr(own.operands[0]).dtype).bits_as(stored_type(own.dtype)), own.dtype);
+    }
+    if (const Code shortcut = is_fast(own) ? approximate(id) : Code{}) return shortcut;
+
+    std::vector<Code> operands;
+    operands.reserve(own.operands.size());
+    for (const ExprId operand : own.operands) operands.push_back(value(operand));
+    const Code result = pointwise(own.primitive, operands, approximations_);
+    return is_float(own.dtype) ? result : convert(result, own.dtype);
+  }
+
+  // A case that is known not to be taken is not evaluated.
+  Code choose(const Expr& own) {
+    const Code condition = value(own.operands[0]);
+    if (const auto known = condition.integer()) return value(own.operands[*known != 0 ? 1 : 2]);
+    const Code then = value(own.operands[1]);
+    return select(condition, then, value(own.operands[2]));
+  }
+
+  // Only a product that nothing else reads is contracted: `p - max(p)` must reach 0.
+  [[nodiscard]] bool can_contract(ExprId id) const {
+    return expr(id).applies(Primitive::mul) && is_fast(expr(id)) && notes_[id.index].uses == 1;
+  }
+
+  Code multiply_add(ExprId product, Code addend) {
+    const Code factor = value(expr(product).operands[0]);
+    return fma(factor, value(expr(product).operands[1]), addend);
+  }
+
+  // A faster form that looks at more than the operands' values, or none.
+  Code approximate(ExprId id) {
+    const Expr& own = expr(id);
+    if (notes_[id.index].before_step || own.operands.size() != 2) return {};
+    const ExprId a = own.operands[0];
+    const ExprId b = own.operands[1];
+    if (own.primitive == Primitive::add || own.primitive == Primitive::sub) {
+      if (can_contract(a)) return multiply_add(a, own.primitive == Primitive::add ? value(b) : -value(b));
+      if (can_contract(b) && own.primitive == Primitive::add) return multiply_add(b, value(a));
+    }
+    if (own.primitive != Primitive::div) return {};
+    const Code dividend = value(a);
+    if (expr(b).applies(Primitive::sqrt)) return dividend * Elementary::rsqrt(value(expr(b).operands[0]));
+    return dividend.lanes() > 1 || value(b).lanes() > 1 ? Elementary::divide(dividend, value(b)) : Code{};
+  }
+
+  [[nodiscard]] DType total_type(const Expr& own) const {
+    const DType held = own.dtype == DType::boolean ? DType::i32 : held_type(own.dtype);
+    if (held != DType::f32 || own.primitive != Primitive::add) return held;
+    Size terms = 1;
+    for (const std::size_t axis : members(own.number)) terms = terms * schedule_->splits[axis].loops;
+    const bool is_long = !terms.is_constant() || typical(terms) > most_f32_terms;
+    return !approximations_ || (is_long && emitter_->machine().is_cpu()) ? DType::f64 : held;
+  }
+
+  Code identity(const Expr& own) {
+    const double extreme = own.primitive == Primitive::max ? -INFINITY : INFINITY;
+    const double start = own.primitive == Primitive::add ? 0
+                         : is_float(own.dtype)           ? extreme
+                                                         : round_to(extreme, own.dtype);
+    const DType dtype = total_type(own);
+    return (is_float(dtype) ? emitter_->real(dtype, 0) : emitter_->integer(dtype, 0)).like(start);
+  }
+
+  // Padding is left out here, and not at the loads: a function of 0 need not be the identity.
+  Code accumulate(const Expr& own, Code total, const Join& join) {
+    const ExprId body = own.operands[0];
+    Code counts = coordinates_.inside(own.number);
+    if (own.operands.size() > 1) counts = both(counts, value(own.operands[1]));
+    const bool contracts = own.primitive == Primitive::add && total.dtype() == DType::f32 && can_contract(body);
+    const Code next = contracts ? multiply_add(body, total) : join(total, value(body).to(total.dtype()));
+    return counts ? select(counts, next, total) : next;
+  }
+
+  Code reduce(const Expr& own) {
+    const Op op = own.primitive == Primitive::add ? Op::add : own.primitive == Primitive::max ? Op::max : Op::min;
+    const Join join = [op](Code a, Code b) { return apply(op, {a, b}); };
+    const bool joins_lanes = schedule_->wide && contains(own.number, *schedule_->wide);
+    const bool has_lanes = schedule_->wide && contains(own.number | own.axes, *schedule_->wide);
+    const int lanes = has_lanes ? schedule_->lanes() : 1;
+    const auto is_looped = [&](std::size_t axis) { return schedule_->splits[axis].loops != 1; };
+
+    Code total = identity(own);
+    if (std::ranges::any_of(members(own.number), is_looped)) {
+      const Code running = emitter_->copy(total.spread(lanes));
+      coordinates_.for_each(own.number,
+                            [&] { emitter_->update(running, accumulate(own, emitter_->copy(running), join)); });
+      total = emitter_->copy(running);
+    } else {
+      coordinates_.for_each(own.number, [&] { total = accumulate(own, total, join); });
+    }
+    if (joins_lanes) total = across_lanes(total.spread(lanes), join);
+    total = across_threads(total, join, *schedule_, own.number, threads_);
+    return is_float(own.dtype) ? total.to(held_type(own.dtype)) : convert(total, own.dtype);
+  }
+
+  const Expressions* exprs_;
+  const Schedule* schedule_;
+  Emitter* emitter_;
+  int threads_;
+  std::span<const Buffer> buffers_;
+  std::vector<Notes> notes_;  // on each expression
+  Coordinates coordinates_;
+  Accesses accesses_;
+  std::optional<Elementary> approximations_;
+  std::map<std::pair<ExprId, std::vector<std::int64_t>>, Code> values_;
+  std::map<std::pair<Var, DType>, Code> stored_forms_;  // of the values that were widened from them
+};
+
+}  // namespace
+
+void lower(const Part& part, const Schedule& schedule, Assumptions& assumptions, const LoweringOptions& options) {
+  Lowering(part, schedule, assumptions, options).store_all(part.stores);
+}
+
+}  // namespace fusible::kernel

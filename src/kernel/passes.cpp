@@ -1,0 +1,129 @@
+#include "kernel/passes.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <utility>
+#include <vector>
+
+namespace fusible::kernel {
+namespace {
+
+// A statement's variables, leaving out those of a body that it holds.
+struct Flow {
+  Var result;  // none for a statement that is there for its effect
+  std::vector<Var> operands;
+};
+
+Flow flow_of(const Statement& statement) {
+  const auto& held = statement.held;
+  Flow flow;
+  if (const auto* assign = std::get_if<Assign>(&held)) flow = {assign->result, assign->operands};
+  if (const auto* pick = std::get_if<Pick>(&held)) flow = {pick->result, pick->sources};
+  if (const auto* read = std::get_if<Read>(&held)) flow = {read->result, {read->address.offset, read->address.guard}};
+  if (const auto* write = std::get_if<Write>(&held)) {
+    flow.operands = {write->value, write->address.offset, write->address.guard};
+  }
+  if (const auto* update = std::get_if<Update>(&held)) flow.operands = {update->variable, update->value};
+  if (const auto* loop = std::get_if<Loop>(&held)) flow.operands = {loop->count};
+  if (const auto* branch = std::get_if<If>(&held)) flow.operands = {branch->condition};
+  std::erase(flow.operands, Var{});
+  return flow;
+}
+
+template <class AnyStatement>
+auto* inner_body(AnyStatement& statement) {
+  auto* loop = std::get_if<Loop>(&statement.held);
+  auto* branch = std::get_if<If>(&statement.held);
+  return loop != nullptr ? &loop->body : branch != nullptr ? &branch->body : nullptr;
+}
+
+void remove_unused(Body& body, std::vector<bool>& used) {
+  Body kept;
+  for (Statement& statement : body | std::views::reverse) {
+    if (Body* inner = inner_body(statement)) remove_unused(*inner, used);
+    const Flow flow = flow_of(statement);
+    if (flow.result && !used[flow.result.index]) continue;
+    for (const Var operand : flow.operands) used[operand.index] = true;
+    kept.push_back(std::move(statement));
+  }
+  std::ranges::reverse(kept);
+  body = std::move(kept);
+}
+
+// Whether the result depends on where the statement stands.
+bool is_pinned(const Statement& statement) {
+  if (const auto* read = std::get_if<Read>(&statement.held)) return read->address.is_shared;
+  const auto* assign = std::get_if<Assign>(&statement.held);
+  return assign != nullptr && (assign->op == Op::copy || assign->op == Op::shuffle_xor);
+}
+
+void issue_reads_first(Body& body, std::size_t variables) {
+  std::vector<bool> pinned(variables);
+  for (Statement& statement : body) {
+    if (Body* inner = inner_body(statement)) issue_reads_first(*inner, variables);
+    const Flow flow = flow_of(statement);
+    if (!flow.result) continue;
+    pinned[flow.result.index] =
+        is_pinned(statement) || std::ranges::any_of(flow.operands, [&](Var operand) { return pinned[operand.index]; });
+  }
+  std::vector<bool> early(variables);
+  for (const Statement& statement : body | std::views::reverse) {
+    const Flow flow = flow_of(statement);
+    if (std::holds_alternative<Read>(statement.held) && !pinned[flow.result.index]) early[flow.result.index] = true;
+    if (!flow.result || !early[flow.result.index]) continue;
+    for (const Var operand : flow.operands) early[operand.index] = true;
+  }
+  std::ranges::stable_partition(body, [&](const Statement& statement) {
+    const Var result = flow_of(statement).result;
+    return result && early[result.index];
+  });
+}
+
+class Liveness {
+ public:
+  explicit Liveness(const Kernel& kernel) : kernel_(&kernel) {}
+
+  int peak(const Body& body) {
+    int most = 0;
+    for (const Statement& statement : body | std::views::reverse) {
+      if (const Body* inner = inner_body(statement)) most = std::max(most, peak(*inner));
+      const Flow flow = flow_of(statement);
+      if (const auto defined = live_.find(flow.result); defined != live_.end()) {
+        total_ -= defined->second;
+        live_.erase(defined);
+      }
+      for (const Var operand : flow.operands) {
+        if (live_.emplace(operand, registers(operand)).second) total_ += registers(operand);
+      }
+      most = std::max(most, total_);
+    }
+    return most;
+  }
+
+ private:
+  // Truths have registers of their own, and addresses are mostly one base and a constant.
+  [[nodiscard]] int registers(Var var) const {
+    const Variable& variable = (*kernel_)[var];
+    if (variable.kind != Variable::Kind::local || variable.type.dtype == DType::boolean) return 0;
+    if (variable.type.lanes == 1) return 1;
+    return (variable.type.lanes * bit_width(variable.type.dtype) + 31) / 32;
+  }
+
+  const Kernel* kernel_;
+  std::map<Var, int> live_;
+  int total_ = 0;
+};
+
+}  // namespace
+
+void remove_unused(Kernel& kernel) {
+  std::vector<bool> used(kernel.variables.size());
+  remove_unused(kernel.body, used);
+}
+
+void issue_reads_first(Kernel& kernel) { issue_reads_first(kernel.body, kernel.variables.size()); }
+
+int live_registers(const Kernel& kernel) { return Liveness(kernel).peak(kernel.body); }
+
+}  // namespace fusible::kernel

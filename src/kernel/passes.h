@@ -1,0 +1,17 @@
+#pragma once
+
+#include "kernel/ir.h"
+
+// What is done to a kernel's statements once they are all there.
+namespace fusible::kernel {
+
+/// Drops the statements whose results nothing reads.
+void remove_unused(Kernel& kernel);
+
+/// Moves each body's reads of buffers, and what their addresses need, to its start, so that all are in flight at once.
+void issue_reads_first(Kernel& kernel);
+
+/// The 32-bit registers that a thread's values fill at the worst point.
+int live_registers(const Kernel& kernel);
+
+}  // namespace fusible::kernel
