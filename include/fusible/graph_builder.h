@@ -11,6 +11,8 @@
 
 namespace fusible {
 
+class Builder;
+
 struct NodeOptions {
   std::uint64_t tag = 0;  // the host's handle, which comes back in edits
   std::string name;
@@ -52,6 +54,8 @@ class GraphBuilder {
   Graph finish();
 
  private:
+  friend Builder& primitives(GraphBuilder& builder);
+
   struct State;
   std::unique_ptr<State> state_;
 };

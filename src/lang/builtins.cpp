@@ -97,6 +97,12 @@ Datum truncated(const Graph& graph, Arguments given) {
   return static_cast<std::int64_t>(number.number());
 }
 
+Datum broadcast_sizes(const Graph& /*graph*/, Arguments given) {
+  const auto size = broadcast(given[0].size(), given[1].size());
+  if (!size) throw Error("these sizes do not broadcast");
+  return *size;
+}
+
 template <Size (*Operation)(const Size&, const Size&)>
 Datum divided(const Graph& graph, Arguments given) {
   const Size divisor = as_number(graph, given[1]).size();
@@ -116,6 +122,7 @@ std::span<const Builtin> all_builtins() {
       {"[:]", {"list", "start", "stop"}, 3, "", sublist},
       {"//", {"a", "b"}, 2, "", divided<floor_div>},
       {"%", {"a", "b"}, 2, "", divided<mod>},
+      {"broadcast sizes", {"a", "b"}, 2, "", broadcast_sizes},
       {"ceil_div", {"a", "b"}, 2, "The quotient of two integers, rounded up.", divided<ceil_div>},
       {"shape", {"x", "axis"}, 1, "The sizes of a tensor, or the one at an axis.", shape},
       {"stride", {"x", "axis"}, 2, "The step along an axis, in elements.", stride},
@@ -126,23 +133,46 @@ std::span<const Builtin> all_builtins() {
       {"int", {"number"}, 1, "A number without its fraction.", truncated},
       {"float", {"number"}, 1, "A number as a float.", [](G g, A a) -> Datum { return as_number(g, a[0]).number(); }},
       {"rank", {"x"}, 1, "How many axes a tensor has.", [](G g, A a) -> Datum { return type_of(g, a[0]).rank(); }},
-      {"count", {"x"}, 1, "How many elements a tensor has.", [](G g, A a) -> Datum { return type_of(g, a[0]).count(); }},
+      {"count",
+       {"x"},
+       1,
+       "How many elements a tensor has.",
+       [](G g, A a) -> Datum { return type_of(g, a[0]).count(); }},
       {"dtype", {"x"}, 1, "The element type of a tensor.", [](G g, A a) -> Datum { return dtype_of(g, a[0]); }},
       {"bits", {"type"}, 1, "The bits of one element.", [](G g, A a) -> Datum { return bit_width(dtype_of(g, a[0])); }},
-      {"largest", {"type"}, 1, "The largest finite value of a type.",
+      {"largest",
+       {"type"},
+       1,
+       "The largest finite value of a type.",
        [](G g, A a) -> Datum { return largest(dtype_of(g, a[0])); }},
-      {"epsilon", {"type"}, 1, "The distance from 1 to the next value of a type.",
+      {"epsilon",
+       {"type"},
+       1,
+       "The distance from 1 to the next value of a type.",
        [](G g, A a) -> Datum { return epsilon(dtype_of(g, a[0])); }},
-      {"users", {"x"}, 1, "How often a tensor is read, by nodes and as an output of the graph.",
+      {"users",
+       {"x"},
+       1,
+       "How often a tensor is read, by nodes and as an output of the graph.",
        [](G g, A a) -> Datum { return g[a[0].value()].use_count(); }},
-      {"is_const", {"x"}, 1, "Whether a tensor is a constant or a weight.",
+      {"is_const",
+       {"x"},
+       1,
+       "Whether a tensor is a constant or a weight.",
        [](G g, A a) -> Datum { return is_number(a[0]) || is_constant(g, a[0].value()); }},
-      {"is_known", {"x"}, 1, "Whether `value` can give the elements of a tensor.",
+      {"is_known",
+       {"x"},
+       1,
+       "Whether `value` can give the elements of a tensor.",
        [](G g, A a) -> Datum {
          return a[0].get_if<ValueId>() != nullptr ? contents(g, a[0].value()).has_value() : !a[0].is_none();
        }},
       {"len", {"list"}, 1, "How many items a list has.", [](G, A a) -> Datum { return a[0].list().size(); }},
-      {"product", {"list"}, 1, "The product of a list of sizes.", [](G, A a) -> Datum { return product(a[0].sizes()); }},
+      {"product",
+       {"list"},
+       1,
+       "The product of a list of sizes.",
+       [](G, A a) -> Datum { return product(a[0].sizes()); }},
   };
   return table;
 }

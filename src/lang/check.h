@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lang/program.h"
+#include "lang/sources.h"
+
+namespace fusible {
+
+struct CheckOptions {
+  bool standard_rules = true;
+  std::map<std::string, HostFunction, std::less<>> functions;
+  UnsavedFiles unsaved;
+};
+
+/// A name in a user's file, and where what it means is declared.
+struct Reference {
+  Span use;
+  Span declaration;
+};
+
+struct Analysis {
+  /// With errors it is incomplete: good for an editor's questions, and not to be run.
+  std::shared_ptr<const Program> program;
+  std::vector<Diagnostic> errors;  // by file and place
+  std::vector<Reference> references;
+};
+
+/// Reads and checks the standard files and the given ones, and finds all their errors at once.
+Analysis analyze(std::span<const std::filesystem::path> files, const CheckOptions& options = {});
+
+}  // namespace fusible
