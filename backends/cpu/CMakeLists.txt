@@ -1,0 +1,5 @@
+find_package(LLVM CONFIG REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+llvm_map_components_to_libnames(llvm_libraries OrcJIT Passes native)
+fusible_folder(cpu IN kernels USES ${llvm_libraries} OpenMP::OpenMP_CXX)
+target_include_directories(folder_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

@@ -1,0 +1,128 @@
+#include "backends/cpu/cpu.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <omp.h>
+#include <unistd.h>
+
+#include "backends/cpu/jit.h"
+#include "backends/cpu/translate.h"
+
+namespace fusible::cpu {
+namespace {
+
+// A launch over less memory than this is done sooner than other threads could start.
+constexpr std::int64_t fewest_parallel_bytes = std::int64_t{64} << 10;
+
+class HostModule final : public kernel::Module {
+ public:
+  explicit HostModule(LoadedCode code) : code_(std::move(code)) {}
+
+  // OpenMP's threads are PyTorch's too, so the two do not compete for cores.
+  void launch(const kernel::Launch& launch) const override {
+    const Entry entry = code_.entries[launch.entry];
+    if (launch.blocks == 1 || launch.bytes < fewest_parallel_bytes) {
+      entry(launch.words.data(), 0, launch.blocks);
+      return;
+    }
+#pragma omp parallel
+    {
+      const auto boundary = [&](int thread) { return launch.blocks * thread / omp_get_num_threads(); };
+      entry(launch.words.data(), boundary(omp_get_thread_num()), boundary(omp_get_thread_num() + 1));
+    }
+  }
+
+ private:
+  LoadedCode code_;
+};
+
+class Host final : public kernel::HostDevice {
+ public:
+  [[nodiscard]] DeviceInfo info() const override {
+    const Processor& host = host_processor();
+    return {.vendor = "cpu",
+            .name = host.name,
+            .arch = host.triple.substr(0, host.triple.find('-')),
+            .target = "cpu",
+            .wave_size = 1,
+            .processors = omp_get_max_threads(),
+            .cache_bytes = std::max({sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE), 0L}),
+            .total_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+            .free_bytes = sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+  }
+
+  [[nodiscard]] std::unique_ptr<kernel::Module> load(const std::string& binary,
+                                                     std::span<const std::string> entries) const override {
+    return std::make_unique<HostModule>(cpu::load(binary, entries));
+  }
+
+  // A copy is what kernels are timed against, so it gets the same threads.
+  void copy(void* to, const void* from, std::size_t bytes, void* /*stream*/) const override {
+#pragma omp parallel if (std::cmp_greater_equal(2 * bytes, fewest_parallel_bytes))
+    {
+      const std::size_t first = bytes * omp_get_thread_num() / omp_get_num_threads();
+      const std::size_t end = bytes * (omp_get_thread_num() + 1) / omp_get_num_threads();
+      std::copy_n(static_cast<const std::byte*>(from) + first, end - first, static_cast<std::byte*>(to) + first);
+    }
+  }
+};
+
+kernel::Machine host_machine() {
+  const Processor& host = host_processor();
+  kernel::Machine machine{.vector_bytes = host.has("avx512bw") ? 64 : host.has("avx2") ? 32 : 16};
+  if (host.has("f16c") || host.has("neon")) machine.native_floats = {DType::f16};
+  return machine;
+}
+
+class CpuBackend final : public kernel::Backend {
+ public:
+  [[nodiscard]] const kernel::Machine& machine() const override { return machine_; }
+  [[nodiscard]] std::span<const kernel::Stage> stages() const override { return stages_; }
+
+  [[nodiscard]] std::string emit(const kernel::Program& program, std::string_view name) const override {
+    return translate(program, name);
+  }
+
+  [[nodiscard]] std::string compiler() const override {
+    const Processor& host = host_processor();
+    return fmt::format("LLVM {} {} {} {}", llvm_version(), host.triple, host.name, fmt::join(host.features, ","));
+  }
+
+  [[nodiscard]] const kernel::Device& device(int index) const override {
+    if (index != 0) throw Error(fmt::format("there is no CPU device {}: the only one is 0", index));
+    return host_;
+  }
+
+ private:
+  static void make_object(kernel::Build& build) { build.products[".o"] = compile(build.products[".ll"], build.name); }
+
+  kernel::Machine machine_ = host_machine();
+  std::vector<kernel::Stage> stages_{{"source", ".ll"}, {"binary", ".o", make_object}};
+  Host host_;
+};
+
+const kernel::Backend& host_backend(std::string_view /*target*/, bool /*simulate*/) {
+  static const auto* const backend = new CpuBackend;  // never destroyed: kernels may be static too
+  return *backend;
+}
+
+void survey_host(DeviceSurvey& found) {
+  found.devices.push_back(Host().info());
+  found.components.push_back({.name = "LLVM", .version = std::string(llvm_version())});
+}
+
+}  // namespace
+
+const kernel::Vendor& vendor() {
+  static const kernel::Vendor host{.name = "cpu",
+                                   .targets = {"cpu"},
+                                   .backend = host_backend,
+                                   .present_target = [] { return std::string("cpu"); },
+                                   .survey = survey_host};
+  return host;
+}
+
+}  // namespace fusible::cpu

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "kernel/backend.h"
+
+namespace fusible::cpu {
+
+const kernel::Vendor& vendor();
+
+}  // namespace fusible::cpu
