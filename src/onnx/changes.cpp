@@ -1,0 +1,74 @@
+#include "onnx/changes.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/builder.h"
+
+namespace fusible::onnx {
+
+Changes::Changes(const Graph& graph, const OnnxOrigin& origin)
+    : graph_(graph), origin_(origin), touched_(origin.steps.size()), follows_change_(origin.steps.size()) {
+  for (std::size_t index = 0; index < origin.steps.size(); ++index) {
+    const Step& step = origin.steps[index];
+    if (std::ranges::any_of(step.made, [&](ValueId value) { return is_taken(value); })) {
+      touched_[index] = true;
+      if (step.call) touched_[*step.call] = true;
+    }
+    bool follows = touched_[index];
+    for (std::size_t i = 0; i < step.inputs.size() && !follows; ++i) {
+      const ValueId input = step.inputs[i];
+      if (!input) continue;
+      const auto source = origin.definitions[input.index];
+      const auto writer = std::cmp_less(i, step.proto->input_size())
+                              ? origin.writers.find(step.proto->input(static_cast<int>(i)))
+                              : origin.writers.end();
+      follows = graph[input].replacement || is_fused(input) || (source && follows_change_[source->step]) ||
+                (writer != origin.writers.end() && follows_change_[writer->second.step]);
+    }
+    follows_change_[index] = follows;
+  }
+}
+
+std::optional<StepOutput> Changes::definition(ValueId value) const {
+  if (value.index >= origin_.definitions.size() || is_fused(value)) return std::nullopt;
+  const std::optional<StepOutput> output = origin_.definitions[value.index];
+  if (!output || !is_whole(origin_.steps[output->step])) return std::nullopt;
+  const Step& step = origin_.steps[output->step];
+  const bool reads_a_type = step.proto->op_type() == "CastLike" || known_elements(graph_, value).has_value();
+  return reads_a_type && follows_change_[output->step] ? std::nullopt : output;
+}
+
+std::optional<StepOutput> Changes::unchanged_writer(std::string_view name) const {
+  const auto writer = origin_.writers.find(name);
+  if (writer == origin_.writers.end() || follows_change_[writer->second.step]) return std::nullopt;
+  return writer->second;
+}
+
+StepOutput Changes::outermost(StepOutput output) const {
+  const Step& step = origin_.steps[output.step];
+  if (!step.call || touched_[*step.call]) return output;
+  const auto& names = origin_.steps[*step.call].proto->output();
+  const std::string& name = step.proto->output(static_cast<int>(output.slot));
+  const auto slot = std::ranges::find(names, name);
+  if (name.empty() || slot == names.end()) return output;
+  return {.step = *step.call, .slot = static_cast<std::size_t>(slot - names.begin())};
+}
+
+bool Changes::is_fused(ValueId value) const {
+  const NodeId producer = graph_[value].producer;
+  return producer && producer.index >= origin_.node_slots && graph_[producer].primitive == Primitive::region;
+}
+
+bool Changes::is_taken(ValueId value) const {
+  return graph_[value].replacement || !graph_.is_live(value) || is_fused(value);
+}
+
+/// A rule may take some outputs of a step. If it took a value on the way to them, what is left is no longer the step.
+bool Changes::is_whole(const Step& step) const {
+  return std::ranges::none_of(step.made, [&](ValueId value) {
+    return (graph_[value].replacement || is_fused(value)) && std::ranges::count(step.outputs, value) == 0;
+  });
+}
+
+}  // namespace fusible::onnx

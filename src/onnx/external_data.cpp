@@ -1,0 +1,142 @@
+#include "onnx/external_data.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstdio>
+#include <map>
+#include <memory>
+#include <string>
+#include <system_error>
+
+#include <fmt/format.h>
+#include <onnx/onnx_pb.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "fusible/diagnostic.h"
+#include "onnx/traversal.h"
+#include "support/text.h"
+
+namespace fusible::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+Error failure(const fs::path& path, std::string_view action) {
+  return Error(fmt::format("cannot {} {}: {}", action, quote(path.string()), std::generic_category().message(errno)));
+}
+
+File open_file(const fs::path& path, const char* mode) {
+  File file(std::fopen(path.c_str(), mode), &std::fclose);
+  if (!file) throw failure(path, "open");
+  return file;
+}
+
+const std::string* entry(const pb::TensorProto& proto, std::string_view key) {
+  const auto found = std::ranges::find(proto.external_data(), key, &pb::StringStringEntryProto::key);
+  return found == proto.external_data().end() ? nullptr : &found->value();
+}
+
+std::uint64_t byte_count(const pb::TensorProto& proto, std::string_view key, std::uint64_t fallback) {
+  const std::string* text = entry(proto, key);
+  if (text == nullptr) return fallback;
+  std::uint64_t count = 0;
+  const char* end = text->data() + text->size();
+  if (std::from_chars(text->data(), end, count) != std::from_chars_result{.ptr = end, .ec = {}}) {
+    throw Error(fmt::format("the {} of its external data, {}, is no number of bytes", key, quote(*text)));
+  }
+  return count;
+}
+
+fs::path folder_of(const fs::path& file) { return fs::weakly_canonical(fs::absolute(file).parent_path()); }
+
+bool leads_outside(const fs::path& relative) { return relative.is_absolute() || *relative.begin() == ".."; }
+
+fs::path data_file(const pb::TensorProto& proto, const fs::path& model_file) {
+  const std::string* location = entry(proto, "location");
+  if (location == nullptr || location->empty()) throw Error("its external data has no location");
+  const auto outside = [&] {
+    return Error(fmt::format("its external data, {}, is outside the model's folder", quote(*location)));
+  };
+  if (leads_outside(fs::path(*location).lexically_normal())) throw outside();
+  const fs::path folder = folder_of(model_file);
+  std::error_code error;
+  fs::path file = fs::canonical(folder / *location, error);
+  if (error || !fs::is_regular_file(file)) {
+    throw Error(fmt::format("its external data, {}, is missing", quote(*location)));
+  }
+  if (leads_outside(file.lexically_relative(folder)) &&
+      leads_outside(file.lexically_relative(fs::weakly_canonical(fs::absolute(model_file)).parent_path()))) {
+    throw outside();
+  }
+  return file;
+}
+
+/// The kernel does the copying, so no byte passes through this process. Holes stay holes.
+void copy_contents(const fs::path& from, const fs::path& to) {
+  const File source = open_file(from, "rb");
+  const File target = open_file(to, "wb");
+  const int in = fileno(source.get());
+  const int out = fileno(target.get());
+  if (ftruncate(out, static_cast<off_t>(fs::file_size(from))) != 0) throw failure(to, "write");
+  for (off_t at = lseek(in, 0, SEEK_DATA); at >= 0; at = lseek(in, at, SEEK_DATA)) {
+    const auto length = static_cast<std::size_t>(lseek(in, at, SEEK_HOLE) - at);
+    if (lseek(out, at, SEEK_SET) < 0 || sendfile(out, in, &at, length) <= 0) throw failure(to, "write");
+  }
+  if (errno != ENXIO) throw failure(from, "read");
+}
+
+void copy_atomically(const fs::path& from, const fs::path& to) {
+  const fs::path temporary = to.parent_path() / fmt::format(".fusible-{}-{}", getpid(), to.filename().string());
+  try {
+    copy_contents(from, temporary);
+    fs::rename(temporary, to);
+  } catch (...) {
+    unlink(temporary.c_str());
+    throw;
+  }
+}
+
+}  // namespace
+
+bool is_external(const pb::TensorProto& proto) { return proto.data_location() == pb::TensorProto::EXTERNAL; }
+
+DataRange locate_data(const pb::TensorProto& proto, const fs::path& model_file) {
+  DataRange range{.file = data_file(proto, model_file), .offset = byte_count(proto, "offset", 0)};
+  const std::uint64_t size = fs::file_size(range.file);
+  range.length = byte_count(proto, "length", size - std::min(size, range.offset));
+  if (range.offset > size || range.length > size - range.offset) {
+    throw Error(fmt::format("its external data, {}, is cut short", quote(*entry(proto, "location"))));
+  }
+  return range;
+}
+
+void read_data(const DataRange& range, std::span<std::byte> into) {
+  const File file = open_file(range.file, "rb");
+  if (fseeko(file.get(), static_cast<off_t>(range.offset), SEEK_SET) != 0 ||
+      std::fread(into.data(), 1, into.size(), file.get()) != into.size()) {
+    throw failure(range.file, "read");
+  }
+}
+
+void move_external_data(pb::ModelProto& model, const fs::path& from, const fs::path& to) {
+  const bool stays = folder_of(from) == folder_of(to);
+  std::map<fs::path, std::string> copies;
+  for_each_tensor(model, [&](pb::TensorProto& tensor) {
+    if (!is_external(tensor)) return;
+    const fs::path file = data_file(tensor, from);
+    if (file == fs::weakly_canonical(fs::absolute(to))) throw Error("the file holds the model's external data");
+    // A link that leaves the folder loads only beside a model that is such a link too.
+    if (stays && !leads_outside(file.lexically_relative(folder_of(to)))) return;
+    const std::string number = copies.empty() ? "" : fmt::format(".{}", copies.size());
+    const auto [copy, is_new] = copies.try_emplace(file, fmt::format("{}{}.data", to.filename().string(), number));
+    if (is_new) copy_atomically(file, folder_of(to) / copy->second);
+    for (pb::StringStringEntryProto& field : *tensor.mutable_external_data()) {
+      if (field.key() == "location") field.set_value(copy->second);
+    }
+  });
+}
+
+}  // namespace fusible::onnx

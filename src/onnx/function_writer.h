@@ -1,0 +1,20 @@
+#pragma once
+
+#include "onnx/node_writer.h"
+#include "onnx/origin.h"
+
+namespace fusible::onnx {
+
+/// The attribute of a call that lists the nodes which it stands for.
+constexpr const char* replaced_nodes_attribute = "replaces";
+
+struct RegionFunction {
+  /// It has no name yet. Nothing in it tells one region from another of the same form.
+  pb::FunctionProto function;
+  NodeWriter::Names arguments;  // in the caller's names
+};
+
+/// Constants go inside. Weights and symbolic sizes come from `caller`, as further inputs.
+RegionFunction write_function(const Node& region, const OnnxOrigin& origin, const Opsets& opsets, NodeWriter& caller);
+
+}  // namespace fusible::onnx

@@ -1,0 +1,255 @@
+#include "onnx/import.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <tuple>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "fusible/graph_builder.h"
+#include "onnx/attributes.h"
+#include "onnx/local_functions.h"
+#include "onnx/node_reader.h"
+#include "onnx/regroup.h"
+#include "onnx/stored_tensors.h"
+#include "onnx/tensor_proto.h"
+#include "onnx/traversal.h"
+#include "onnx/types.h"
+#include "rewrite/graph_builder.h"
+#include "support/text.h"
+
+namespace fusible::onnx {
+namespace {
+
+constexpr int max_call_depth = 32;
+
+/// Before this version every initializer had to be an input too, and was a constant all the same.
+constexpr std::int64_t first_ir_with_defaults = 4;
+
+std::shared_ptr<OnnxOrigin> origin_of(const SharedFile& file) {
+  auto origin = std::make_shared<OnnxOrigin>();
+  origin->file = file;
+  for (const auto& opset : file->model->opset_import())
+    origin->opsets[std::string(plain_domain(opset.domain()))] = opset.version();
+  if (origin->opsets.empty()) throw Error("the model imports no opset: it is cut short or damaged");
+  return origin;
+}
+
+class Importer {
+ public:
+  Importer(const SharedFile& file, const RuleSet& rules)
+      : file_(file),
+        proto_(file->model->graph()),
+        origin_(origin_of(file)),
+        functions_(*origin_),
+        types_(proto_, origin_->opsets),
+        program_(rules.program()),
+        host_(rules),
+        builder_(&primitives(host_)) {}
+
+  OnnxModel run() && {
+    graph().name = proto_.name();
+    add_inputs_and_initializers();
+    const std::vector<const pb::NodeProto*> nodes(proto_.node().pointer_begin(), proto_.node().pointer_end());
+    for (const std::size_t index : node_order(nodes)) add_main_node(*nodes[index], index);
+    if (proto_.output().empty()) throw Error("the graph has no outputs");
+    for (const auto& output : proto_.output()) graph().add_output(output.name(), value_named(output.name()));
+    Graph finished = host_.finish();
+    settle_origin(finished);
+    return {.graph = std::move(finished), .origin = std::move(origin_)};
+  }
+
+ private:
+  Graph& graph() { return builder_->graph(); }
+
+  [[nodiscard]] ValueId value_named(const std::string& name) const {
+    const auto found = values_.find(name);
+    if (found == values_.end()) throw Error(fmt::format("{} is read, but nothing defines it", quote(name)));
+    return found->second;
+  }
+
+  void bind(const std::string& name, ValueId value) {
+    if (name.empty()) return;
+    if (!values_.emplace(name, value).second) throw Error(fmt::format("{} is defined twice", quote(name)));
+    if (graph()[value].name.empty()) graph().set_name(value, name);
+  }
+
+  void add_input(const std::string& name, const pb::TensorProto* fallback) try {
+    TensorType type = types_.input_type(name);
+    if (type.is_known()) std::ignore = type.bytes();  // throws if the size overflows
+    if (fallback != nullptr) checked_type(*fallback, file_->path);
+    bind(name, graph().add_input(name, std::move(type), fallback != nullptr ? loader_of(*fallback, file_) : nullptr));
+  } catch (const Error& error) {
+    throw Error(fmt::format("input {}: {}", quote(name), error.what()));
+  }
+
+  void add_inputs_and_initializers() {
+    std::unordered_map<std::string_view, const pb::TensorProto*> stored;
+    for (const auto& tensor : proto_.initializer()) stored.emplace(tensor.name(), &tensor);
+    std::unordered_set<const pb::TensorProto*> defaults;
+    for (const auto& input : proto_.input()) {
+      const auto found = stored.find(input.name());
+      if (found == stored.end()) {
+        add_input(input.name(), nullptr);
+      } else if (file_->model->ir_version() >= first_ir_with_defaults) {
+        add_input(input.name(), found->second);
+        defaults.insert(found->second);
+      }
+    }
+    for (const auto& tensor : proto_.initializer()) {
+      if (!defaults.contains(&tensor)) bind(tensor.name(), add_stored(tensor, file_, *builder_));
+    }
+    for (const auto& sparse : proto_.sparse_initializer())
+      bind(sparse.values().name(), add_stored(sparse, file_, *builder_));
+  }
+
+  void add_main_node(const pb::NodeProto& node, std::size_t tag) try {
+    tag_ = tag;
+    const pb::FunctionProto* function = function_of(node);
+    if (function == nullptr) {
+      add_operator(node);
+    } else if (node.domain() == region_domain && origin_->opsets.at(node.domain()) == region_format) {
+      add_region(node, *function);
+    } else {
+      add_call(node, *function);
+    }
+  } catch (const Error& error) {
+    throw Error(fmt::format("node {} ({}): {}", quote(display_name(node)), printable(node.op_type()), error.what()));
+  }
+
+  /// A rule file that declares the operator has the last word on it.
+  [[nodiscard]] const pb::FunctionProto* function_of(const pb::NodeProto& node) const {
+    if (!origin_->opsets.contains(plain_domain(node.domain()))) {
+      throw Error(fmt::format("the model imports no opset for the domain {}", quote(node.domain())));
+    }
+    const pb::FunctionProto* function = functions_.find(node);
+    return function != nullptr && program_.callable.contains(operator_name(node.domain(), node.op_type())) ? nullptr
+                                                                                                           : function;
+  }
+
+  [[nodiscard]] std::vector<ValueId> values_named(const google::protobuf::RepeatedPtrField<std::string>& names) const {
+    std::vector<ValueId> values;
+    for (const std::string& name : names) values.push_back(name.empty() ? ValueId{} : value_named(name));
+    return values;
+  }
+
+  [[nodiscard]] Source source_of(const pb::NodeProto& node) const {
+    return {.op = operator_name(node.domain(), node.op_type()),
+            .name = display_name(node),
+            .tag = tag_,
+            .inputs = values_named(node.input()),
+            .attributes = node.op_type() == "Constant" ? Attributes() : read_attributes(node, file_->path)};
+  }
+
+  void add_operator(const pb::NodeProto& node) {
+    Source source = source_of(node);
+    for (const std::string& name : captured_names(node)) source.inputs.push_back(value_named(name));
+    Step step{.proto = &node, .inputs = source.inputs};
+    const std::size_t first_value = graph().value_slots();
+    builder_->begin_source(source);
+    step.outputs =
+        NodeReader{.program = program_, .origin = *origin_, .types = types_, .builder = *builder_}.read(node, source);
+    builder_->end_source(step.outputs);
+    for (int slot = 0; slot < node.output_size(); ++slot)
+      bind(node.output(slot), step.outputs[static_cast<std::size_t>(slot)]);
+    add_step(std::move(step), first_value);
+  }
+
+  void inline_body(const pb::NodeProto& call, const pb::FunctionProto& function, int depth) {
+    if (depth > max_call_depth) throw Error(fmt::format("calls of functions nest more than {} deep", max_call_depth));
+    for (const pb::NodeProto* node : functions_.expand(call, function)) {
+      if (const pb::FunctionProto* inner = function_of(*node)) {
+        inline_body(*node, *inner, depth + 1);
+      } else {
+        add_operator(*node);
+      }
+    }
+  }
+
+  [[nodiscard]] Step step_of_call(const pb::NodeProto& call) const {
+    return {.proto = &call, .inputs = values_named(call.input()), .outputs = values_named(call.output())};
+  }
+
+  void add_call(const pb::NodeProto& call, const pb::FunctionProto& function) {
+    const std::size_t first_step = origin_->steps.size();
+    inline_body(call, function, 1);
+    for (Step& step : std::span(origin_->steps).subspan(first_step)) step.call = origin_->steps.size();
+    add_step(step_of_call(call), graph().value_slots());
+  }
+
+  /// The body has a builder of its own, so that no node of it is merged with one outside.
+  void add_region(const pb::NodeProto& call, const pb::FunctionProto& function) {
+    const std::size_t first_step = origin_->steps.size();
+    const std::size_t first_value = graph().value_slots();
+    Builder body(graph());
+    Builder* const outer = std::exchange(builder_, &body);
+    inline_body(call, function, 1);
+    builder_ = outer;
+    origin_->steps.resize(first_step);
+    first_values_.resize(first_step);
+    Source source = source_of(call);
+    source.outputs = values_named(call.output());
+    regroup(graph(), body.added(), call.op_type(), std::move(source));
+    add_step(step_of_call(call), first_value);
+  }
+
+  void add_step(Step step, std::size_t first_value) {
+    for (ValueId made{static_cast<std::uint32_t>(first_value)}; made.index < graph().value_slots(); ++made.index) {
+      step.made.push_back(made);
+    }
+    step.has_effects = step.outputs.empty() || std::ranges::any_of(step.made, [&](ValueId value) {
+                         return graph().producer(value) != nullptr && graph().producer(value)->has_effects;
+                       });
+    origin_->steps.push_back(std::move(step));
+    first_values_.push_back(first_value);
+  }
+
+  /// Brings the steps up to date with the normal form, and indexes them.
+  void settle_origin(const Graph& finished) {
+    origin_->node_slots = finished.node_slots();
+    origin_->definitions.resize(finished.value_slots());
+    for (std::size_t index = 0; index < origin_->steps.size(); ++index) {
+      Step& step = origin_->steps[index];
+      for (auto* values : {&step.inputs, &step.outputs, &step.made}) {
+        for (ValueId& value : *values) value = value ? finished.resolve(value) : value;
+      }
+      std::erase_if(step.made, [&](ValueId value) {
+        return value.index < first_values_[index] || !finished.is_live(value) || is_constant(finished, value);
+      });
+      for (std::size_t slot = 0; slot < step.outputs.size(); ++slot) {
+        const StepOutput output{.step = index, .slot = slot};
+        const ValueId value = step.outputs[slot];
+        const std::string& name = step.proto->output(static_cast<int>(slot));
+        if (!name.empty()) origin_->writers.emplace(name, output);
+        const bool is_new = value && value.index >= first_values_[index] && !origin_->definitions[value.index];
+        if (is_new && (!name.empty() || finished.producer(value)->primitive == Primitive::opaque)) {
+          origin_->definitions[value.index] = output;
+        }
+      }
+    }
+  }
+
+  SharedFile file_;
+  const pb::GraphProto& proto_;
+  std::shared_ptr<OnnxOrigin> origin_;
+  LocalFunctions functions_;
+  TypeReader types_;
+  const Program& program_;
+  GraphBuilder host_;
+  Builder* builder_;
+  std::unordered_map<std::string_view, ValueId> values_;
+  std::vector<std::size_t> first_values_;  // by step: the values before it were there already
+  std::size_t tag_ = 0;                    // the position in the file of the node being read, or of its caller
+};
+
+}  // namespace
+
+OnnxModel import_model(const std::shared_ptr<const ModelFile>& file, const RuleSet& rules) {
+  return Importer(file, rules).run();
+}
+
+}  // namespace fusible::onnx

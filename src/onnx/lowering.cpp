@@ -1,0 +1,208 @@
+#include "onnx/lowering.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <numbers>
+#include <span>
+
+#include <fmt/format.h>
+
+#include "fusible/diagnostic.h"
+#include "onnx/element_type.h"
+#include "onnx/namesakes.h"
+
+namespace fusible::onnx {
+namespace {
+
+/// Negative axes, and bounds and pads as operands, date from this opset.
+constexpr int oldest_opset = 11;
+
+std::string_view namesake(std::span<const Namesake> table, Primitive primitive) {
+  const auto found = std::ranges::find(table, primitive, &Namesake::primitive);
+  return found == table.end() ? "" : found->op_type;
+}
+
+class Lowering {
+ public:
+  Lowering(const Node& node, NodeWriter& out) : node_(node), out_(out), type_(out.graph().type(node.outputs.front())) {
+    for (const ValueId input : node.inputs) inputs_.push_back(out.name(out.graph().resolve(input)));
+  }
+
+  std::string run() {
+    switch (node_.primitive) {
+      case Primitive::full:
+        return full();
+      case Primitive::sizes:
+        return cast_sizes(shaped(attribute("values").sizes(), type_.dims()));
+      case Primitive::iota:
+        return cast_sizes(range(0, type_.dim(0), 1));
+      default:
+        break;
+    }
+    out_.require_opset(oldest_opset, fmt::format("a new {}", to_string(node_.primitive)));
+    if (const auto op_type = namesake(reduction_namesakes, node_.primitive); !op_type.empty()) return reduce(op_type);
+    if (const auto op_type = namesake(bitwise_namesakes, node_.primitive);
+        !op_type.empty() && is_integer(type_.dtype)) {
+      out_.require_opset(18, op_type);
+      return out_.add(op_type, inputs_);
+    }
+    if (node_.primitive == Primitive::matmul && inputs_.size() > 2) throw Error("ONNX has no matmul with offsets");
+    if (const auto op_type = namesake(plain_namesakes, node_.primitive); !op_type.empty()) {
+      if (op_type.ends_with("OrEqual")) out_.require_opset(12, op_type);
+      return out_.add(op_type, inputs_);
+    }
+    return other();
+  }
+
+ private:
+  std::string other() {
+    switch (node_.primitive) {
+      case Primitive::rem:
+        return out_.add("Mod", inputs_, {{"fmod", 1}});
+      case Primitive::min:
+        return out_.add("Min", inputs_);
+      case Primitive::max:
+        return out_.add("Max", inputs_);
+      case Primitive::not_equal:
+        return out_.add("Not", {out_.add("Equal", inputs_)});
+      case Primitive::exp2:
+        return out_.add("Pow", {scalar(2, type_.dtype), inputs_[0]});
+      case Primitive::log2:  // in f64, so that a power of two gives a whole number
+        return cast(
+            out_.add("Div", {out_.add("Log", {cast(inputs_[0], DType::f64)}), scalar(std::numbers::ln2, DType::f64)}),
+            type_.dtype);
+      case Primitive::cast:
+        return cast(inputs_[0], type_.dtype, is_f8(type_.dtype) ? attribute("saturate") : Datum());
+      case Primitive::bitcast:
+        out_.require_opset(26, "a bitcast");
+        return out_.add("BitCast", inputs_, {{"to", type_.dtype}});
+      case Primitive::reshape:
+        return reshape(inputs_[0], type_.dims());
+      case Primitive::transpose:
+        return out_.add("Transpose", inputs_, {{"perm", attribute("perm")}});
+      case Primitive::slice:
+        return slice();
+      case Primitive::concat:
+        return out_.add("Concat", inputs_, {{"axis", attribute("axis")}});
+      case Primitive::broadcast:
+        return out_.add("Expand", {inputs_[0], out_.sizes(type_.dims())});
+      case Primitive::pad:
+        return pad();
+      case Primitive::gather:
+        return out_.add("Gather", inputs_, {{"axis", attribute("axis")}});
+      case Primitive::take_along:
+        return out_.add("GatherElements", inputs_, {{"axis", attribute("axis")}});
+      case Primitive::scatter:
+        return scatter(inputs_[1], operand_type(1).count(), inputs_[2]);
+      case Primitive::slice_scatter:
+        return scatter(range(attribute("start").size(), attribute("stop").size(), attribute("step").size()),
+                       operand_type(1).dims()[axis()], inputs_[1]);
+      case Primitive::cumsum:
+        return out_.add("CumSum", {inputs_[0], scalar(attribute("axis"), DType::i64)});
+      default:
+        throw Error(fmt::format("ONNX has no operator for {}", to_string(node_.primitive)));
+    }
+  }
+
+  [[nodiscard]] const Datum& attribute(std::string_view name) const { return node_.attributes[name]; }
+
+  [[nodiscard]] const TensorType& operand_type(std::size_t index) const {
+    return out_.graph().type(node_.inputs[index]);
+  }
+
+  [[nodiscard]] std::size_t axis() const {
+    return static_cast<std::size_t>(attribute("axis").integer() + operand_type(0).rank());
+  }
+
+  std::string cast(const std::string& x, DType to, const Datum& saturate = {}) {
+    out_.require_opset(first_opset(to), to_string(to));
+    const Datum rounding = to == DType::f8e8m0 ? Datum("nearest") : Datum();
+    return out_.add("Cast", {x}, {{"to", to}, {"saturate", saturate}, {"round_mode", rounding}});
+  }
+
+  std::string cast_sizes(const std::string& x) { return type_.dtype == DType::i64 ? x : cast(x, type_.dtype); }
+
+  std::string reshape(const std::string& x, const Shape& shape) {
+    const bool may_be_empty =
+        std::ranges::any_of(shape, [](const Size& size) { return size.constant().value_or(0) == 0; });
+    const Datum allow_zero = may_be_empty && out_.opset() >= 14 ? Datum(1) : Datum();
+    return out_.add("Reshape", {x, out_.sizes(shape)}, {{"allowzero", allow_zero}});
+  }
+
+  std::string shaped(const Shape& elements, const Shape& shape) {
+    const std::string list = out_.sizes(elements);
+    return shape.size() == 1 ? list : reshape(list, shape);
+  }
+
+  std::string scalar(const Datum& value, DType dtype, const std::vector<std::int64_t>& ones = {}) {
+    const Size* size = value.get_if<Size>();
+    if (size != nullptr && !size->is_constant()) {
+      const std::string whole = shaped({*size}, Shape(ones.begin(), ones.end()));
+      return dtype == DType::i64 ? whole : cast(whole, dtype);
+    }
+    Tensor tensor(dtype, ones);
+    if (size != nullptr && !is_float(dtype)) {
+      tensor.set_integer(0, size->offset());
+    } else {
+      tensor.set(0, value.number());
+    }
+    return out_.constant(tensor);
+  }
+
+  std::string full() {
+    const Shape& dims = type_.dims();
+    if (type_.count() == 1) return scalar(attribute("value"), type_.dtype, std::vector<std::int64_t>(dims.size(), 1));
+    return out_.add("Expand", {scalar(attribute("value"), type_.dtype), out_.sizes(dims)});
+  }
+
+  std::string range(const Size& start, const Size& stop, const Size& step) {
+    return out_.add("Range", {scalar(start, DType::i64), scalar(stop, DType::i64), scalar(step, DType::i64)});
+  }
+
+  std::string reduce(std::string_view op_type) {
+    const Shape axes = attribute("axis").sizes();
+    Attributes attributes = {{"keepdims", attribute("keep")}};
+    if (out_.opset() >= (node_.primitive == Primitive::sum ? 13 : 18)) {
+      return out_.add(op_type, {inputs_[0], out_.sizes(axes)}, attributes);
+    }
+    attributes.set("axes", axes);
+    return out_.add(op_type, inputs_, attributes);
+  }
+
+  std::string slice() {
+    const Size& step = attribute("step").size();
+    Size stop = attribute("stop").size();
+    // Counted from the end, since -1 would mean the last element.
+    if (step.offset() < 0) stop = stop - operand_type(0).dims()[axis()];
+    return out_.add("Slice", {inputs_[0], out_.sizes({attribute("start").size()}), out_.sizes({stop}),
+                              out_.sizes({attribute("axis").size()}), out_.sizes({step})});
+  }
+
+  std::string pad() {
+    const std::size_t rank = type_.dims().size();
+    Shape amounts(2 * rank, 0);
+    amounts[axis()] = attribute("before").size();
+    amounts[rank + axis()] = attribute("after").size();
+    return out_.add("Pad", {inputs_[0], out_.sizes(amounts), scalar(attribute("value"), type_.dtype)});
+  }
+
+  std::string scatter(const std::string& indices, const Size& count, const std::string& updates) {
+    Shape written = type_.dims();
+    Shape spread(written.size(), 1);
+    written[axis()] = spread[axis()] = count;
+    const std::string positions = out_.add("Expand", {reshape(indices, spread), out_.sizes(written)});
+    return out_.add("ScatterElements", {inputs_[0], positions, reshape(updates, written)},
+                    {{"axis", attribute("axis")}});
+  }
+
+  const Node& node_;
+  NodeWriter& out_;
+  const TensorType& type_;
+  NodeWriter::Names inputs_;
+};
+
+}  // namespace
+
+std::string lower(const Node& node, NodeWriter& writer) { return Lowering(node, writer).run(); }
+
+}  // namespace fusible::onnx

@@ -1,0 +1,98 @@
+#include <climits>
+#include <memory>
+#include <stdexcept>
+
+#include <fmt/format.h>
+
+#include "fusible/onnx.h"
+#include "onnx/export.h"
+#include "onnx/external_data.h"
+#include "onnx/import.h"
+#include "onnx/origin.h"
+#include "onnx/text_format.h"
+#include "support/files.h"
+
+namespace fusible {
+namespace {
+
+/// Protobuf's limit. Larger models keep their weights in external data.
+constexpr std::size_t max_file_bytes = INT_MAX;
+
+OnnxFormat format_of(const std::filesystem::path& file) {
+  return file.extension() == ".onnxtxt" ? OnnxFormat::text : OnnxFormat::binary;
+}
+
+Error about(const std::filesystem::path& file, std::string_view cause) {
+  return Error(fmt::format("{}: {}", file.string(), cause));
+}
+
+void refuse_stand_ins(std::string_view bytes) {
+  const std::size_t start = bytes.find_first_not_of(" \t\r\n");
+  if (start == std::string_view::npos) throw Error("the file is empty");
+  bytes.remove_prefix(start);
+  if (bytes.starts_with("version https://git-lfs")) {
+    throw Error("this is a Git LFS pointer, not a model: run `git lfs pull`");
+  }
+  if (bytes.starts_with("<!") || bytes.starts_with("<html") || bytes.starts_with("<HTML")) {
+    throw Error("this is an HTML page, not a model: download the raw file");
+  }
+}
+
+void parse(std::string_view bytes, OnnxFormat format, ::onnx::ModelProto& into) {
+  refuse_stand_ins(bytes);
+  if (format == OnnxFormat::text) {
+    onnx::parse_text(bytes, into);
+  } else if (bytes.size() > max_file_bytes || !into.ParseFromString(bytes)) {
+    throw Error("not an ONNX model, or one that is cut short or damaged");
+  }
+  if (!into.has_graph()) throw Error("not an ONNX model, or one that is cut short: it has no graph");
+}
+
+std::string serialize(::onnx::ModelProto& proto, OnnxFormat format) {
+  if (format == OnnxFormat::text) return onnx::print_text(proto);
+  if (proto.ByteSizeLong() > max_file_bytes) throw Error("the model is over 2 GiB, which is the limit of a file");
+  return proto.SerializeAsString();
+}
+
+}  // namespace
+
+OnnxModel load_onnx(const Context& context, const std::filesystem::path& file) {
+  if (std::error_code error; std::filesystem::file_size(file, error) > max_file_bytes && !error) {
+    throw about(file, "an ONNX file has at most 2 GiB: larger weights go in external data");
+  }
+  return parse_onnx(context, read_file(file), format_of(file), file);
+}
+
+OnnxModel parse_onnx(const Context& context, std::string_view bytes, OnnxFormat format,
+                     const std::filesystem::path& file) {
+  const RuleSet rules = context.rules();
+  try {
+    const auto parsed = std::make_shared<onnx::ModelFile>();
+    parsed->path = file;
+    parse(bytes, format, *parsed->model);
+    return onnx::import_model(parsed, rules);
+  } catch (const std::runtime_error& error) {
+    throw about(file, error.what());
+  }
+}
+
+void save_onnx(const OnnxModel& model, const std::filesystem::path& file) {
+  std::string bytes;
+  try {
+    const onnx::ModelFile saved;
+    onnx::export_model(model, *saved.model);
+    if (model.origin) onnx::move_external_data(*saved.model, model.origin->file->path, file);
+    bytes = serialize(*saved.model, format_of(file));
+  } catch (const std::runtime_error& error) {
+    throw about(file, error.what());
+  }
+  write_file(file, bytes);
+}
+
+std::string serialize_onnx(const OnnxModel& model, OnnxFormat format) {
+  const onnx::ModelFile saved;
+  onnx::export_model(model, *saved.model);
+  return serialize(*saved.model, format);
+}
+
+}  // namespace fusible

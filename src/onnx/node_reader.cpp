@@ -1,0 +1,94 @@
+#include "onnx/node_reader.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "lang/host_ops.h"
+#include "onnx/operators.h"
+#include "onnx/stored_tensors.h"
+#include "onnx/traversal.h"
+#include "support/text.h"
+
+namespace fusible::onnx {
+namespace {
+
+using Values = std::optional<std::vector<ValueId>>;
+
+/// Before it, operators broadcast in a way of their own.
+constexpr std::int64_t oldest_opset = 7;
+
+bool is_standard(const pb::NodeProto& node) { return plain_domain(node.domain()).empty(); }
+
+bool has_effects(const pb::NodeProto& node) {
+  const std::string& op = node.op_type();
+  const bool is_random = op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial" || op == "Dropout";
+  return node.output().empty() || (is_standard(node) && is_random);
+}
+
+/// Meanings follow the operators as of opset 13. Until then the softmaxes flattened the axes from `axis` on, and its
+/// default was 1. False if that is not the same.
+bool bring_up_to_date(const pb::NodeProto& node, std::int64_t opset, const Graph& graph, HostOp& op) {
+  if (opset >= 13 || !(node.op_type().ends_with("Softmax") || node.op_type() == "Hardmax")) return true;
+  if (op.inputs.empty() || !op.inputs.front() || !graph.type(op.inputs.front()).shape) return false;
+  const Datum axis = op.attributes["axis"].is_none() ? Datum(1) : op.attributes["axis"];
+  op.attributes.set("axis", axis);
+  return axis == -1 || axis == graph.type(op.inputs.front()).rank() - 1;
+}
+
+Values by_meaning(const NodeReader& reader, const pb::NodeProto& node, const Source& source, std::int64_t opset) {
+  if (!reader.program.callable.contains(source.op) || node.output().empty() || has_subgraph(node)) return std::nullopt;
+  HostOp op{.name = source.op, .inputs = source.inputs, .attributes = source.attributes};
+  op.results.resize(static_cast<std::size_t>(node.output_size()));
+  if (is_standard(node) && !bring_up_to_date(node, opset, reader.builder.graph(), op)) return std::nullopt;
+  return try_open(reader.program, reader.builder, op);
+}
+
+Values by_table(const NodeReader& reader, const pb::NodeProto& node, const Source& source, std::int64_t opset) {
+  const Translation* translate = find_translation(node.op_type());
+  if (translate == nullptr) return std::nullopt;
+  const std::size_t mark = reader.builder.added().size();
+  Call call(reader.builder, source.inputs, source.attributes, opset, static_cast<std::size_t>(node.output_size()));
+  try {
+    std::vector<ValueId> values = (*translate)(call);
+    if (!call.has_unread_attribute() && values.size() == call.result_count()) return values;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it stays opaque, and ONNX judges whether it is valid
+  }
+  reader.builder.roll_back(mark);
+  return std::nullopt;
+}
+
+std::vector<ValueId> as_opaque(const NodeReader& reader, const pb::NodeProto& node, const Source& source) {
+  const std::vector<std::string> captured = captured_names(node);
+  std::vector<TypeReader::Operand> operands;
+  for (const std::string& name : node.input()) operands.push_back({name, source.inputs[operands.size()]});
+  for (const std::string& name : captured) operands.push_back({name, source.inputs[operands.size()]});
+  auto [types, fault] = reader.types.result_types(node, operands, reader.builder.graph());
+  const bool is_familiar = find_translation(node.op_type()) != nullptr || reader.program.callable.contains(source.op);
+  if (!fault.empty() && is_familiar) throw Error(printable(fault.substr(0, fault.find('\n'))));
+  const HostOp op{.name = source.op,
+                  .inputs = source.inputs,
+                  .attributes = source.attributes,
+                  .results = std::move(types),
+                  .has_effects = has_effects(node)};
+  std::vector<ValueId> values = add_unopened(reader.program, reader.builder, op);
+  values.resize(op.results.size());
+  return values;
+}
+
+}  // namespace
+
+std::vector<ValueId> NodeReader::read(const pb::NodeProto& node, const Source& source) const {
+  if (const ValueId constant = add_constant_node(node, origin.file, builder)) return {constant};
+  const std::int64_t opset = origin.opsets.find(plain_domain(node.domain()))->second;
+  Values values;
+  if (!is_standard(node) || opset >= oldest_opset) {
+    values = by_meaning(*this, node, source, opset);
+    if (!values && is_standard(node)) values = by_table(*this, node, source, opset);
+  }
+  return values ? *std::move(values) : as_opaque(*this, node, source);
+}
+
+}  // namespace fusible::onnx

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include <onnx/onnx_pb.h>
+
+#include "fusible/datum.h"
+#include "onnx/operator_name.h"
+#include "onnx/proto.h"
+
+namespace fusible::onnx {
+
+/// A node of the file, and what its names meant once the graph was loaded.
+struct Step {
+  const pb::NodeProto* proto = nullptr;
+  std::vector<ValueId> inputs;  // its own, then those that its subgraphs capture
+  std::vector<ValueId> outputs;
+  /// The live values that were made for it, constants aside: `outputs` unless they were there, and those in between.
+  std::vector<ValueId> made;
+  /// If it is from the body of a local function, the step of the main graph that calls it. That step comes later.
+  std::optional<std::size_t> call;
+  bool has_effects = false;
+};
+
+struct StepOutput {
+  std::size_t step = 0;
+  std::size_t slot = 0;
+  bool operator==(const StepOutput&) const = default;
+};
+
+/// The file, which the loaders of its weights share.
+struct ModelFile {
+  std::filesystem::path path;
+  google::protobuf::Arena arena;
+  pb::ModelProto* model = google::protobuf::Arena::Create<pb::ModelProto>(&arena);
+};
+
+}  // namespace fusible::onnx
+
+namespace fusible {
+
+struct OnnxOrigin {
+  std::shared_ptr<const onnx::ModelFile> file;
+  onnx::Opsets opsets;                                             // the model's and its functions'
+  std::deque<::onnx::NodeProto> inlined;                           // the bodies of calls, renamed
+  std::vector<onnx::Step> steps;                                   // in order
+  std::unordered_map<std::string_view, onnx::StepOutput> writers;  // of each name that is no input or initializer
+  /// By value: the first step that made it. Values past the end came from a rewrite.
+  std::vector<std::optional<onnx::StepOutput>> definitions;
+  std::size_t node_slots = 0;  // later nodes came from a rewrite
+};
+
+}  // namespace fusible

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fusible/graph.h"
+#include "onnx/operator_name.h"
+#include "onnx/proto.h"
+
+namespace fusible::onnx {
+
+/// A symbolic size is written as its text.
+void write_type(const TensorType& type, pb::TypeProto& proto);
+
+/// The first opset of an operator in the default domain, or 0 if ONNX has no such operator.
+int first_opset(const std::string& op_type);
+
+/// Finds the types that no primitive gives: those of inputs and of opaque operators' results.
+/// A size that the model leaves open becomes a symbol of its own.
+class TypeReader {
+ public:
+  TypeReader(const pb::GraphProto& graph, const Opsets& opsets);
+  TypeReader(const TypeReader&) = delete;
+  TypeReader& operator=(const TypeReader&) = delete;
+  ~TypeReader();
+
+  TensorType input_type(const std::string& name);
+
+  struct Operand {
+    std::string_view name;
+    ValueId value;
+  };
+  struct Results {
+    std::vector<TensorType> types;
+    std::string fault;  // why ONNX holds the node invalid, if it does
+  };
+  /// By ONNX's inference for that one node, then by what the model declares.
+  Results result_types(const pb::NodeProto& node, std::span<const Operand> operands, const Graph& graph);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace fusible::onnx
