@@ -4,6 +4,7 @@ project(fusible VERSION 0.1.0 LANGUAGES C CXX)
 option(FUSIBLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FUSIBLE_BUILD_PYTHON "Build the Python package" OFF)
 option(FUSIBLE_WERROR "Treat warnings as errors" OFF)
+option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which makes a first build four times as quick" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -23,6 +24,8 @@ foreach(folder IN ITEMS
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+include(cmake/install.cmake)
 
 if(FUSIBLE_BUILD_TESTS)
   enable_testing()

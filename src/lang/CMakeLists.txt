@@ -23,7 +23,7 @@ add_custom_command(
   COMMENT "Embedding patterns/")
 
 set(generated_sources ${generated}/FuseLexer.cpp ${generated}/FuseParser.cpp ${generated}/embedded_files.cpp)
-set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS -w)
+set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS -w SKIP_UNITY_BUILD_INCLUSION ON)
 
 fusible_folder(lang IN rewrite USES ${FUSIBLE_ANTLR_RUNTIME} Threads::Threads)
 target_sources(folder_lang PRIVATE ${generated_sources})

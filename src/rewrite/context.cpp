@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "lang/check.h"
+#include "match/rule_index.h"
 
 namespace fusible {
 namespace {
@@ -16,7 +17,8 @@ RuleSet checked(std::span<const std::filesystem::path> files, const CheckOptions
 
 }  // namespace
 
-RuleSet::RuleSet(std::shared_ptr<const Program> program) : program_(std::move(program)) {}
+RuleSet::RuleSet(std::shared_ptr<const Program> program)
+    : program_(std::move(program)), index_(std::make_shared<const RuleIndex>(*program_)) {}
 
 std::vector<std::string> RuleSet::rule_names() const {
   std::vector<std::string> names;

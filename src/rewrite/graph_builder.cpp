@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "lang/host_ops.h"
+#include "rewrite/pipeline.h"
 #include "support/text.h"
 
 namespace fusible {
@@ -81,6 +82,7 @@ Results GraphBuilder::add(std::string_view op, std::vector<ValueId> inputs, Attr
 Graph GraphBuilder::finish() {
   const std::unique_ptr<State> state = std::exchange(state_, std::make_unique<State>(state_->rules));
   state->graph.remove_unused();
+  normalize(state->graph, state->rules);
   return std::move(state->graph);
 }
 

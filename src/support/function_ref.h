@@ -14,7 +14,7 @@ class FunctionRef<Result(Arguments...)> {
  public:
   template <class Callable>
     requires std::is_invocable_r_v<Result, const Callable&, Arguments...>
-  FunctionRef(const Callable& callable)  // NOLINT(*-explicit-*): lambdas are passed as they are
+  FunctionRef(const Callable& callable)  // implicit: lambdas are passed as they are
       : callable_(&callable), call_([](const void* held, Arguments... arguments) -> Result {
           return (*static_cast<const Callable*>(held))(std::forward<Arguments>(arguments)...);
         }) {}

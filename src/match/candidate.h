@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "match/mismatch.h"
+#include "match/pattern.h"
+
+namespace fusible {
+
+/// An op or pattern as a match used it, for a rewrite to rebuild.
+struct Instance {
+  DefinitionId definition;
+  std::vector<Datum> arguments;
+  std::vector<ValueId> results;  // none for one that the match did not need
+};
+
+/// One way in which a rule fits the graph.
+struct Candidate {
+  const Pattern* pattern = nullptr;
+  std::vector<NodeId> nodes;  // in order, with the views skipped between them
+  std::vector<NodeId> roots;  // the first is where the rule was tried
+  std::vector<DefinitionId> uses;
+  std::vector<Datum> variables;     // the rule's
+  std::vector<Instance> instances;  // of a rewrite rule, the outermost first
+  std::vector<Mismatch> forgiven;   // of a near miss
+  int closeness = 0;                // how much of the rule fitted, less what was forgiven
+
+  [[nodiscard]] const Rule& rule() const { return *pattern->rule; }
+};
+
+}  // namespace fusible

@@ -1,0 +1,301 @@
+#include "match/matcher.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "graph/primitives.h"
+
+namespace fusible {
+
+bool is_precision_cast(const Graph& graph, const Node& node) {
+  const auto is_wide_float = [&](ValueId value) {
+    return is_float(graph.type(value).dtype) && bit_width(graph.type(value).dtype) >= 16;
+  };
+  return node.primitive == Primitive::cast && is_wide_float(node.inputs[0]) && is_wide_float(node.outputs[0]);
+}
+
+Matcher::Matcher(const MatchContext& context, const Pattern& pattern)
+    : context_(context),
+      graph_(context.graph),
+      pattern_(pattern),
+      fuses_(pattern.rule->action == Action::fuse),
+      bindings_(pattern.terms.size()),
+      chosen_(pattern.calls.size()),
+      foreigns_(pattern.calls.size()),
+      frames_{FrameId{0}} {}
+
+void Matcher::match_at(NodeId node, std::vector<Candidate>& found) {
+  found_ = &found;
+  first_found_ = found.size();
+  steps_ = 0;
+  closest_ = context_.least_closeness;
+  roots_ = {node};
+  report(Event::Kind::attempt, pattern_.rule->span, {});
+  const auto guards = [&] { check_guards([&] { record(); }); };
+  const auto checks = [&] { check_deferred(0, [&] { check_absent_steps(guards); }); };
+  match_root(pattern_.top().roots.front(), node, [&] { match_remaining_roots(checks); });
+  report(Event::Kind::done, pattern_.rule->span, {});
+}
+
+void Matcher::match(TermId id, ValueId value, Next next) {
+  if (++steps_ > max_steps) {
+    throw Error({{.message = fmt::format("rule '{}' backtracks for more than {} steps at node '{}'",
+                                         pattern_.rule->name, max_steps, display_name(graph_, graph_[roots_.front()])),
+                  .span = pattern_.rule->span}});
+  }
+  const Term& term = pattern_[id];
+  if (!admits(term.needs, value)) return;
+  switch (term.kind) {
+    case Term::Kind::name:
+      match_name(id, value, next);
+      break;
+    case Term::Kind::primitive:
+      match_primitive(id, value, next);
+      break;
+    case Term::Kind::result:
+      match_result(id, value, next);
+      break;
+    default:
+      match_literal(id, value, next);
+  }
+}
+
+void Matcher::match_name(TermId id, ValueId value, Next next) {
+  const Term& term = pattern_[id];
+  const Binding held = bindings_[id.index];
+  const auto typed = [&] { term.type ? match_type(id, value, next) : next(); };
+  const auto named = [&] {
+    if (term.inner) {
+      match(term.inner, value, typed);
+    } else if (fuses_) {
+      typed();  // the region decides which views at its edges to take in
+    } else {
+      along_run(value, [&](ValueId at) { skips(at) ? void() : typed(); });
+    }
+  };
+  const auto bound = [&] {
+    if (!held.is_bound()) {
+      bind(id, {.value = value}, named);
+    } else if (held.value && skipped(held.value) == skipped(value)) {
+      named();
+    } else {  // two constants may still be equal
+      compare(id, held.value ? Datum(skipped(held.value)) : *held.datum, skipped(value),
+              {.kind = Kind::repeated_name, .value = skipped(value)}, typed);
+    }
+  };
+  if (term.is_const && !is_constant(graph_, skipped(value))) {
+    fail({.kind = Kind::not_constant, .term = id, .value = skipped(value)}, bound);
+  } else {
+    bound();
+  }
+}
+
+void Matcher::match_literal(TermId id, ValueId value, Next next) {
+  const Term& term = pattern_[id];
+  const Site site{.kind = Kind::constant, .value = skipped(value)};
+  if (term.kind != Term::Kind::literal) {
+    defer({.term = id, .site = site}, next);
+  } else if (same_datum(*term.literal, site.value, site)) {
+    bind(id, {.value = value}, next);
+  } else if (reports_failures()) {
+    fail({.kind = term.literal->is_none() ? Kind::other_value : Kind::constant, .term = id, .value = site.value},
+         [&] { bind(id, {.value = value}, next); });
+  }
+}
+
+void Matcher::match_primitive(TermId id, ValueId value, Next next) {
+  const Term& term = pattern_[id];
+  if (const ValueId bound = bindings_[id.index].value) {
+    find_same(id, bound, value, next);
+    return;
+  }
+  if (term.may_fold && splat_value(graph_, skipped(value)) != nullptr) {
+    match_literal(id, value, next);
+    return;
+  }
+  const auto at_node = [&](ValueId at) {
+    bind(id, {.value = at}, [&] { match_node(id, *graph_.producer(at), next); });
+  };
+  find_node(id, value, at_node);
+  if (reports_failures()) forgive_operator(id, value, at_node, next);
+}
+
+void Matcher::match_node(TermId id, const Node& node, Next next) {
+  const Term& term = pattern_[id];
+  if (fuses_ && (bit(term.primitive) & chainable) != 0) {
+    match_chain(id, node, next);
+    return;
+  }
+  const auto operands = [&] {
+    match_each(term.operands, node.inputs, next);
+    if (info(term.primitive).commutative && node.inputs[0] != node.inputs[1]) {
+      match_each(term.operands, std::array{node.inputs[1], node.inputs[0]}, next);
+    }
+  };
+  // A forgiven operator has attributes of its own.
+  node.primitive == term.primitive ? match_attributes(term, node, 0, operands) : operands();
+}
+
+void Matcher::match_each(std::span<const TermId> terms, std::span<const ValueId> values, Next next) {
+  if (terms.empty()) {
+    next();
+    return;
+  }
+  match(terms[0], values[0], [&] { match_each(terms.subspan(1), values.subspan(1), next); });
+}
+
+void Matcher::match_result(TermId id, ValueId value, Next next) {
+  const Term& term = pattern_[id];
+  const CallSite& call = pattern_[term.call];
+  if (call.kind == CallSite::Kind::foreign) {
+    match_foreign(id, value, next);
+  } else if (const FrameId frame = chosen_[term.call.index]) {
+    match(pattern_[frame].results[term.index], value, next);
+  } else {
+    for (const FrameId option : call.frames) {
+      const TermId result = pattern_[option].results[term.index];
+      if (admits(pattern_[result].needs, value)) choose(option, [&] { match(result, value, next); });
+    }
+  }
+}
+
+void Matcher::choose(FrameId frame, Next next) {
+  FrameId& chosen = chosen_[pattern_[frame].call.index];
+  chosen = frame;
+  frames_.push_back(frame);
+  next();
+  frames_.pop_back();
+  chosen = {};
+}
+
+void Matcher::bind(TermId id, Binding binding, Next next) {
+  const Binding before = std::exchange(bindings_[id.index], binding);
+  if (const Term& term = pattern_[id]; context_.observer != nullptr && !term.name.empty() && !term.is_parameter) {
+    report(Event::Kind::bind, *term.span,
+           fmt::format("{} = {}", term.name, describe(graph_, binding.value ? Datum(binding.value) : *binding.datum)));
+  }
+  next();
+  bindings_[id.index] = before;
+}
+
+void Matcher::cover(std::span<const NodeId> nodes, Next next) {
+  const std::size_t before = covered_.size();
+  for (const NodeId node : nodes) covered_.push_back(node);
+  next();
+  covered_.resize(before);
+}
+
+/// Visits the value and each one behind the views that the rule skips, with those views covered.
+void Matcher::along_run(ValueId value, FunctionRef<void(ValueId)> visit) {
+  const std::size_t before = covered_.size();
+  for (visit(value); skips(value); visit(value)) {
+    covered_.push_back(graph_[value].producer);
+    value = graph_.producer(value)->inputs[0];
+  }
+  covered_.resize(before);
+}
+
+/// Visits each value along the run whose node has the term's primitive, with that node covered.
+void Matcher::find_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node) {
+  const Term& term = pattern_[id];
+  along_run(value, [&](ValueId at) {
+    const Node* node = graph_.producer(at);
+    if (node == nullptr || node->primitive != term.primitive || node->inputs.size() != term.operands.size()) return;
+    covered_.push_back(graph_[at].producer);
+    at_node(at);
+    covered_.pop_back();
+  });
+}
+
+/// A term that is already bound fits only the same value again.
+void Matcher::find_same(TermId id, ValueId bound, ValueId value, Next next) {
+  bool found = false;
+  along_run(value, [&](ValueId at) {
+    if (at != bound) return;
+    found = true;
+    next();
+  });
+  if (!found && reports_failures()) {
+    fail({.kind = Kind::repeated_name, .term = id, .value = value, .expected = bound, .found = skipped(value)}, next);
+  }
+}
+
+/// The match ends here, unless this is a search for near misses and nothing was forgiven yet.
+void Matcher::fail(const Mismatch& mismatch, Next next) {
+  if (context_.observer != nullptr) {
+    report(Event::Kind::backtrack, span_of(pattern_, mismatch), describe(context_.program, pattern_, graph_, mismatch));
+  }
+  if (!can_forgive()) return;
+  forgiven_.push_back(mismatch);
+  next();
+  forgiven_.pop_back();
+}
+
+/// Goes on from a value that is not the term's, in each way that one slip could explain it.
+void Matcher::forgive_operator(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node, Next next) {
+  const Term& term = pattern_[id];
+  const ValueId source = skipped(value);
+  const Node* node = graph_.producer(source);
+  if (node == nullptr || node->primitive != term.primitive) {
+    fail({.kind = Kind::other_value, .term = id, .value = source}, next);
+  }
+  if (can_forgive() && graph_[source].producer != roots_.back()) {
+    for (const TermId operand : term.operands) {
+      if (pattern_[pattern_.innermost(operand)].kind == Term::Kind::literal) continue;
+      fail({.kind = Kind::missing_node, .term = id, .value = source}, [&] { match(operand, value, next); });
+    }
+  }
+  forgive_node(id, value, at_node);
+}
+
+/// Takes the value's node for the term's, or for a step in between.
+void Matcher::forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node) {
+  if (!can_forgive()) return;
+  const Term& term = pattern_[id];
+  along_run(value, [&](ValueId at) {
+    const Node* node = graph_.producer(at);
+    if (skips(at) || node == nullptr || node->primitive == Primitive::region) return;
+    if (std::ranges::count(node->inputs, ValueId{}) != 0) return;
+    const NodeId producer = graph_[at].producer;
+    if (node->primitive != term.primitive && node->inputs.size() == term.operands.size()) {
+      fail({.kind = Kind::other_operator, .term = id, .value = at},
+           [&] { cover({&producer, 1}, [&] { at_node(at); }); });
+    }
+    if (producer == roots_.back()) return;
+    for (const ValueId operand : node->inputs) {
+      fail({.kind = Kind::extra_node, .term = id, .value = at}, [&] { find_node(id, operand, at_node); });
+    }
+  });
+}
+
+bool Matcher::skips(ValueId value) const {
+  if (!fuses_ && !pattern_.rule->through_cast) return false;
+  const NodeId producer = graph_[value].producer;
+  if (!producer || producer == roots_.back()) return false;
+  return fuses_ ? (bit(graph_[producer].primitive) & skippable) != 0 : is_precision_cast(graph_, graph_[producer]);
+}
+
+ValueId Matcher::skipped(ValueId value) const {
+  while (skips(value)) value = graph_.producer(value)->inputs[0];
+  return value;
+}
+
+bool Matcher::admits(const Signature& needs, ValueId value, std::size_t slack) const {
+  return context_.signatures.empty() || reports_failures() || context_.signatures[value.index].covers(needs, slack);
+}
+
+void Matcher::report(Event::Kind kind, const Span& span, std::string detail, std::vector<NodeId> nodes) const {
+  if (context_.observer == nullptr) return;
+  context_.observer->on_event(graph_, {.kind = kind,
+                                       .pass = context_.pass,
+                                       .rule = pattern_.rule->name,
+                                       .node = roots_.front(),
+                                       .nodes = std::move(nodes),
+                                       .span = span,
+                                       .detail = std::move(detail)});
+}
+
+}  // namespace fusible

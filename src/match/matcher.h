@@ -1,0 +1,161 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "fusible/observer.h"
+#include "match/candidate.h"
+#include "support/function_ref.h"
+
+namespace fusible {
+
+struct MatchContext {
+  const Program& program;
+  const Graph& graph;
+  const Attributes& options;
+  std::span<const Signature> signatures;  // by value; if empty, nothing is ruled out early
+  Observer* observer = nullptr;           // of the steps
+  std::string_view pass;
+  bool forgive = false;  // find near misses too: matches but for one mismatch
+  int least_closeness = 0;
+};
+
+/// The one backtracking matcher, for one rule. Each step takes the rest of the match as `next`, and calls it once for
+/// each way in which it fits. It undoes its own bindings when it returns, so there is no trail.
+class Matcher {
+ public:
+  static constexpr std::size_t max_steps = 10'000'000;  // at one node
+
+  Matcher(const MatchContext& context, const Pattern& pattern);
+
+  /// Appends each match whose first root is the node, once for each set of nodes.
+  void match_at(NodeId node, std::vector<Candidate>& found);
+
+ private:
+  using Next = FunctionRef<void()>;
+  using Kind = Mismatch::Kind;
+
+  /// What a term is bound to: a value or a datum.
+  struct Binding {
+    ValueId value;  // as its first reader sees it; of a primitive, the result of its node
+    const Datum* datum = nullptr;
+    [[nodiscard]] bool is_bound() const { return value || datum != nullptr; }
+  };
+
+  /// A foreign operator: an opaque node, or the source of the nodes that it was opened into.
+  struct Foreign {
+    std::span<const ValueId> inputs;
+    std::span<const ValueId> outputs;
+    const Attributes* attributes = nullptr;
+    std::span<const NodeId> nodes;
+  };
+
+  /// Where a datum comes from, which decides how it compares and what a mismatch is called.
+  struct Site {
+    Mismatch::Kind kind = Mismatch::Kind::attribute;
+    ValueId value;
+    std::string_view attribute;
+    const Node* node = nullptr;  // the primitive whose attribute it is
+    TermId typed;                // the name whose type it is part of
+  };
+
+  /// An expression to compare once all names are bound.
+  struct Deferred {
+    TermId term;
+    const Datum* datum = nullptr;  // null to compare with the constant `site.value`
+    Site site;
+  };
+
+  struct Chain;
+
+  // matcher.cpp: values.
+  void match(TermId id, ValueId value, Next next);
+  void match_name(TermId id, ValueId value, Next next);
+  void match_literal(TermId id, ValueId value, Next next);
+  void match_primitive(TermId id, ValueId value, Next next);
+  void match_node(TermId id, const Node& node, Next next);
+  void match_each(std::span<const TermId> terms, std::span<const ValueId> values, Next next);
+  void match_result(TermId id, ValueId value, Next next);
+  void choose(FrameId frame, Next next);
+  void bind(TermId id, Binding binding, Next next);
+  void cover(std::span<const NodeId> nodes, Next next);
+  void along_run(ValueId value, FunctionRef<void(ValueId)> visit);
+  void find_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node);
+  void find_same(TermId id, ValueId bound, ValueId value, Next next);
+  void fail(const Mismatch& mismatch, Next next);
+  void forgive_operator(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node, Next next);
+  void forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node);
+  [[nodiscard]] bool skips(ValueId value) const;
+  [[nodiscard]] ValueId skipped(ValueId value) const;
+  [[nodiscard]] bool can_forgive() const { return context_.forgive && forgiven_.empty(); }
+  [[nodiscard]] bool reports_failures() const { return context_.observer != nullptr || can_forgive(); }
+  [[nodiscard]] bool admits(const Signature& needs, ValueId value, std::size_t slack = 0) const;
+  void report(Event::Kind kind, const Span& span, std::string detail, std::vector<NodeId> nodes = {}) const;
+
+  // matcher_chain.cpp: sums and products in any grouping.
+  void match_chain(TermId id, const Node& node, Next next);
+  void open_chain(const Chain& chain, std::size_t leaf, const Node& node, Next next);
+  void split_chain(const Chain& chain, unsigned leaves, const Node& node, Next next);
+  void place_chain(const Chain& chain, unsigned leaves, ValueId value, Next next);
+  [[nodiscard]] bool may_place(const Chain& chain, unsigned leaves, ValueId value) const;
+
+  // matcher_foreign.cpp: extern ops.
+  void match_foreign(TermId id, ValueId value, Next next);
+  void match_arguments(const CallSite& call, const Foreign& foreign, std::size_t parameter, Next next);
+
+  // matcher_data.cpp: attributes and types.
+  void match_attributes(const Term& term, const Node& node, std::size_t index, Next next);
+  void match_datum(TermId id, const Datum& datum, const Site& site, Next next);
+  void match_data(std::span<const TermId> terms, std::span<const Datum> data, const Site& site, Next next);
+  void match_type(TermId id, ValueId seen, Next next);
+  void match_shape(TermId id, ValueId value, Next next);
+  void defer(const Deferred& deferred, Next next);
+  void check_deferred(std::size_t index, Next next);
+  void compare(TermId id, const Datum& expected, const Datum& found, const Site& site, Next next);
+  [[nodiscard]] bool same_datum(const Datum& expected, const Datum& found, const Site& site) const;
+  [[nodiscard]] bool same_size(const Size& expected, const Size& found, const Site& site) const;
+
+  // matcher_roots.cpp: further roots.
+  void match_root(TermId id, NodeId node, Next next);
+  void match_remaining_roots(Next next);
+  [[nodiscard]] std::vector<ValueId> anchors_of(TermId id) const;
+  [[nodiscard]] std::vector<NodeId> readers_near(ValueId anchor, const Term& root) const;
+
+  // matcher_finish.cpp: guards, and what a match yields.
+  void check_absent_steps(Next next);
+  void check_guards(Next next);
+  void record();
+  [[nodiscard]] int closeness() const;
+  [[nodiscard]] TermId taken(TermId id) const;
+  [[nodiscard]] ValueId node_value(TermId id) const;
+  [[nodiscard]] Datum datum_of(TermId id) const;
+  [[nodiscard]] std::vector<Datum> data_of(std::span<const TermId> terms) const;
+  [[nodiscard]] Scope scope_of(FrameId frame) const;
+  [[nodiscard]] std::vector<Instance> instances() const;
+
+  const MatchContext& context_;
+  const Graph& graph_;
+  const Pattern& pattern_;
+  const bool fuses_;
+
+  std::vector<Binding> bindings_;         // by term
+  std::vector<FrameId> chosen_;           // by call
+  std::vector<const Foreign*> foreigns_;  // by call
+  std::vector<FrameId> frames_;           // the rule's, then those chosen
+  std::vector<NodeId> covered_;
+  std::vector<NodeId> roots_;
+  std::vector<Deferred> deferred_;
+  std::vector<Mismatch> forgiven_;
+  std::vector<Candidate>* found_ = nullptr;
+  std::size_t first_found_ = 0;
+  std::size_t steps_ = 0;
+  int closest_ = 0;  // of the near misses at this node
+  std::vector<NodeId> scratch_;
+};
+
+/// Whether `through cast` looks through this node. It is a cast among the 16-bit and wider floats: any other changes
+/// more than the rounding.
+bool is_precision_cast(const Graph& graph, const Node& node);
+
+}  // namespace fusible

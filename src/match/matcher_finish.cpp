@@ -1,0 +1,213 @@
+// The last checks on a match, and what its names stand for.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "match/matcher.h"
+
+namespace fusible {
+namespace {
+
+/// The value after the casts that are all that reads it.
+ValueId after_casts(const Graph& graph, ValueId value) {
+  while (graph[value].use_count() == 1 && !graph[value].users.empty() &&
+         is_precision_cast(graph, graph[graph[value].users[0]])) {
+    value = graph[graph[value].users[0]].outputs[0];
+  }
+  return value;
+}
+
+}  // namespace
+
+/// The names that only an absent step binds are `none`, so a caller that asked for more than a name is let down.
+void Matcher::check_absent_steps(Next next) {
+  for (const FrameId frame : frames_) {
+    const CallId call = pattern_[frame].call;
+    if (!call || pattern_[call].kind != CallSite::Kind::optional || frame == pattern_[call].frames[0]) continue;
+    for (const TermId argument : pattern_[call].arguments) {
+      const TermId asked = pattern_.innermost(argument);
+      const Term& term = pattern_[asked];
+      const bool from_caller = pattern_[argument].kind == Term::Kind::name && term.frame < pattern_[call].frame &&
+                               pattern_[term.frame].call != pattern_[pattern_[call].frame].call;
+      const bool may_be_none = term.kind == Term::Kind::name || (term.literal != nullptr && term.literal->is_none());
+      const bool was_met = bindings_[asked.index].is_bound() || bindings_[argument.index].is_bound();
+      if (!from_caller || may_be_none || was_met) continue;
+      if (reports_failures()) fail({.kind = Kind::other_value, .term = asked}, next);
+      return;
+    }
+  }
+  next();
+}
+
+void Matcher::check_guards(Next next) {
+  std::optional<Mismatch> failed;
+  const auto check = [&](FrameId frame, std::span<const Expr> guards) {
+    if (failed || guards.empty()) return;
+    const Scope scope = scope_of(frame);
+    for (const Expr& guard : guards) {
+      Verdict verdict = decide(guard, scope, reports_failures());
+      if (context_.observer != nullptr && verdict.truth == Truth::yes) {
+        report(Event::Kind::guard, guard.span, fmt::format("{} holds", guard.span.text()));
+      }
+      if (verdict.truth == Truth::yes) continue;
+      failed = {.kind = Kind::guard, .frame = frame, .verdict = std::move(verdict)};
+      return;
+    }
+  };
+  // After a forgiven mismatch, names may be unbound or wrong.
+  if (forgiven_.empty()) {
+    for (const FrameId frame : frames_) {
+      const Spelling* spelling = pattern_[frame].spelling;
+      if (spelling != nullptr && spelling->guard) check(frame, {&*spelling->guard, 1});
+    }
+    check(frames_.front(), pattern_.rule->guards);
+  }
+  failed ? fail(*failed, next) : next();
+}
+
+/// Two points for each node that fitted and one for each constant, less what the mismatch leaves in doubt.
+int Matcher::closeness() const {
+  std::vector<NodeId> nodes = covered_;
+  std::erase_if(nodes, [&](NodeId node) { return fuses_ && (bit(graph_[node].primitive) & skippable) != 0; });
+  std::ranges::sort(nodes);
+  auto points = 2 * (std::ranges::unique(nodes).begin() - nodes.begin());
+  for (std::size_t i = 0; i < bindings_.size(); ++i)
+    points += pattern_.terms[i].literal != nullptr && bindings_[i].value ? 1 : 0;
+  for (const Mismatch& mismatch : forgiven_) {
+    using enum Mismatch::Kind;
+    const Mismatch::Kind kind = mismatch.kind;
+    points -= kind == other_operator || kind == other_value                    ? 3
+              : kind == extra_node || kind == missing_node || kind == constant ? 2
+              : kind == guard                                                  ? 0
+                                                                               : 1;
+  }
+  return static_cast<int>(points);
+}
+
+void Matcher::record() {
+  const int points = context_.forgive ? closeness() : 0;
+  if (!forgiven_.empty()) {
+    if (points < closest_) return;
+    closest_ = points + 1;
+  }
+  std::vector<NodeId>& nodes = scratch_ = covered_;
+  std::vector<NodeId> roots = roots_;
+  for (const TermId root : pattern_.top().roots) {
+    if (!node_value(root)) continue;
+    roots.push_back(graph_[node_value(root)].producer);
+    if (fuses_ || !pattern_.rule->through_cast) continue;
+    for (ValueId value = after_casts(graph_, node_value(root)); value != node_value(root);) {
+      nodes.push_back(graph_[value].producer);
+      value = graph_[nodes.back()].inputs[0];
+    }
+  }
+  // An opened operator's constants are not part of the match, nor are its unused parts.
+  std::erase_if(nodes, [&](NodeId node) {
+    return !graph_.is_live(node) || (graph_[node].inputs.empty() && std::ranges::count(roots, node) == 0 &&
+                                     graph_[node].primitive != Primitive::opaque);
+  });
+  std::ranges::sort(nodes, {}, [&](NodeId node) { return graph_.position(node); });
+  nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());
+  const auto earlier = std::span(*found_).subspan(first_found_);
+  if (forgiven_.empty() && std::ranges::any_of(earlier, [&](const Candidate& other) {
+        return other.forgiven.empty() && other.nodes == nodes;
+      })) {
+    return;
+  }
+
+  Candidate candidate{
+      .pattern = &pattern_, .nodes = nodes, .roots = std::move(roots), .forgiven = forgiven_, .closeness = points};
+  for (const FrameId frame : frames_) {
+    if (pattern_[frame].spelling != nullptr) candidate.uses.push_back(pattern_[pattern_[frame].call].definition);
+  }
+  candidate.variables = data_of(pattern_.top().variables);
+  if (!fuses_) candidate.instances = instances();
+  found_->push_back(std::move(candidate));
+  if (context_.observer != nullptr) report(Event::Kind::match, pattern_.rule->span, {}, nodes);
+}
+
+/// What a term comes down to, through its names and the spellings chosen.
+TermId Matcher::taken(TermId id) const {
+  for (id = pattern_.innermost(id); pattern_[id].call && chosen_[pattern_[id].call.index];) {
+    id = pattern_.innermost(pattern_[chosen_[pattern_[id].call.index]].results[pattern_[id].index]);
+  }
+  return id;
+}
+
+/// The result of the node that the term fits, if it is that kind of term and is bound.
+ValueId Matcher::node_value(TermId id) const {
+  id = taken(id);
+  const Term& term = pattern_[id];
+  if (term.kind == Term::Kind::primitive) return bindings_[id.index].value;
+  const Foreign* foreign = term.call ? foreigns_[term.call.index] : nullptr;
+  return foreign != nullptr && term.index < foreign->outputs.size() ? foreign->outputs[term.index] : ValueId{};
+}
+
+Datum Matcher::datum_of(TermId id) const {
+  const Term& term = pattern_[id];
+  const TermId innermost = taken(id);
+  const ValueId made = node_value(id);
+  if (made && !(term.is_parameter && bindings_[id.index].value)) {
+    const bool is_result = !fuses_ && pattern_.rule->through_cast && std::ranges::count(pattern_.top().roots, id) != 0;
+    return is_result ? after_casts(graph_, made) : made;
+  }
+  // An input binds before its casts, and with the shape that its reader sees.
+  if (ValueId value = bindings_[id.index].value ? bindings_[id.index].value : bindings_[innermost.index].value) {
+    if (splat_value(graph_, skipped(value)) != nullptr) return skipped(value);
+    while (value != made && skips(value) && graph_.producer(value)->primitive == Primitive::cast) {
+      value = graph_.producer(value)->inputs[0];
+    }
+    return value;
+  }
+  const Term& leaf = pattern_[innermost];
+  if (leaf.literal != nullptr) return *leaf.literal;
+  if (const Datum* datum = bindings_[innermost.index].datum) return *datum;
+  // An argument that is only computed with. Its names belong to an outer frame, so this ends.
+  if (leaf.expr == nullptr || leaf.kind == Term::Kind::name || !term.is_parameter) return {};
+  try {
+    return compute(*leaf.expr, pattern_[leaf.frame].call == pattern_[term.frame].call
+                                   ? Scope{context_.program, graph_, context_.options,
+                                           Datum::List(pattern_[leaf.frame].variables.size())}
+                                   : scope_of(leaf.frame));
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+std::vector<Datum> Matcher::data_of(std::span<const TermId> terms) const {
+  std::vector<Datum> data;
+  data.reserve(terms.size());
+  for (const TermId term : terms) data.push_back(datum_of(term));
+  return data;
+}
+
+Scope Matcher::scope_of(FrameId frame) const {
+  return {context_.program, graph_, context_.options, data_of(pattern_[frame].variables)};
+}
+
+std::vector<Instance> Matcher::instances() const {
+  std::vector<FrameId> frames = frames_;
+  std::erase_if(frames, [&](FrameId frame) { return pattern_[frame].spelling == nullptr; });
+  // Those that the rule itself calls come first, as it writes them.
+  std::ranges::sort(frames, {}, [&](FrameId frame) {
+    const CallId call = pattern_[frame].call;
+    return std::pair(pattern_[call].frame != frames_.front(), call);
+  });
+  std::vector<Instance> instances;
+  for (const FrameId frame : frames) {
+    const CallSite& call = pattern_[pattern_[frame].call];
+    Instance& instance = instances.emplace_back(call.definition, data_of(call.arguments));
+    for (const TermId result : pattern_[frame].results) {
+      ValueId value = node_value(result);
+      // A result of the rule keeps the casts after it.
+      for (const TermId root : pattern_.top().roots) {
+        if (value && node_value(root) == value) value = datum_of(root).value();
+      }
+      instance.results.push_back(value);
+    }
+  }
+  return instances;
+}
+
+}  // namespace fusible

@@ -1,0 +1,60 @@
+// A call of an extern op fits that very operator, whether it is opaque or was opened.
+
+#include <algorithm>
+
+#include "match/matcher.h"
+
+namespace fusible {
+
+void Matcher::match_foreign(TermId id, ValueId value, Next next) {
+  const Term& term = pattern_[id];
+  const CallSite& call = pattern_[term.call];
+  const Foreign*& bound = foreigns_[term.call.index];
+  if (bound != nullptr) {
+    if (term.index < bound->outputs.size()) find_same(id, bound->outputs[term.index], value, next);
+    return;
+  }
+  const std::string& op = context_.program[call.definition].name;
+  bool found = false;
+  along_run(value, [&](ValueId at) {
+    const Node* node = graph_.producer(at);
+    if (node == nullptr || node->primitive == Primitive::region) return;
+    Foreign foreign;
+    if (node->op == op) {
+      foreign = {node->inputs, node->outputs, &node->attributes, {&graph_[at].producer, 1}};
+    } else if (node->source && graph_[node->source].op == op) {
+      const Source& source = graph_[node->source];
+      foreign = {source.inputs, source.outputs, &source.attributes, source.nodes};
+    }
+    if (term.index >= foreign.outputs.size() || foreign.outputs[term.index] != at) return;
+    found = true;
+    bound = &foreign;
+    cover(foreign.nodes, [&] { match_arguments(call, foreign, 0, next); });
+    bound = nullptr;
+  });
+  if (!found && reports_failures()) fail({.kind = Kind::other_value, .term = id, .value = skipped(value)}, next);
+}
+
+void Matcher::match_arguments(const CallSite& call, const Foreign& foreign, std::size_t parameter, Next next) {
+  if (parameter == call.arguments.size()) {
+    next();
+    return;
+  }
+  const auto rest = [&] { match_arguments(call, foreign, parameter + 1, next); };
+  const Definition& op = context_.program[call.definition];
+  const Parameter& declared = op.parameters[parameter];
+  const TermId argument = call.arguments[parameter];
+  const std::optional<std::size_t> position = input_position(op, parameter);
+
+  if (declared.mode == Parameter::Mode::out) {
+    rest();
+  } else if (position && *position < foreign.inputs.size() && foreign.inputs[*position]) {
+    match(argument, graph_.resolve(foreign.inputs[*position]), rest);
+  } else {
+    Datum held = (*foreign.attributes)[declared.name];
+    if (held.is_none() && declared.fallback) held = compute(*declared.fallback, scope_of(pattern_[argument].frame));
+    match_datum(argument, held, {.value = foreign.outputs[0], .attribute = declared.name}, rest);
+  }
+}
+
+}  // namespace fusible

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "lang/program.h"
+#include "match/signature.h"
+
+// A rule's match with every op and pattern written out. A name is one term wherever it stands, so the terms form a
+// graph, and the choices between spellings stay choices.
+namespace fusible {
+
+using TermId = Id<struct TermTag>;
+using CallId = Id<struct CallTag>;
+using FrameId = Id<struct FrameTag>;
+
+struct TypeTerms {
+  const TypePattern* pattern = nullptr;
+  TermId dtype;
+  std::vector<TermId> dims;
+  std::vector<TermId> strides;
+};
+
+struct Term {
+  enum class Kind : std::uint8_t {
+    name,       // fits anything, or what `inner` fits
+    literal,    // a number, a string, a type or `none`
+    computed,   // an expression that is evaluated once its names are bound
+    list,       // of `operands`
+    primitive,  // on `operands`, with `attributes`
+    result,     // result `index` of `call`
+  };
+
+  Kind kind = Kind::name;
+  FrameId frame;
+  const Span* span = nullptr;
+  const Expr* expr = nullptr;  // what a computed or primitive term came from
+
+  std::string_view name;
+  TermId inner;
+  bool is_const = false;
+  bool is_parameter = false;
+  std::optional<TypeTerms> type;
+
+  const Datum* literal = nullptr;
+
+  Primitive primitive = Primitive::opaque;
+  std::vector<TermId> operands;
+  std::vector<TermId> attributes;  // one for each of the primitive's; none where it is free
+
+  CallId call;
+  std::size_t index = 0;
+
+  // Derived.
+  Signature needs;
+  PrimitiveSet tops = 0;      // what the node that it fits may be
+  PrimitiveSet mentions = 0;  // what any node under it may be
+  int height = 0;
+  bool may_fold = false;  // it is arithmetic that the graph may hold as one constant
+};
+
+/// The rule itself, or one way to take a call.
+struct PatternFrame {
+  CallId call;                         // none for the rule
+  const Spelling* spelling = nullptr;  // null for the rule and for an optional step
+  std::vector<TermId> variables;
+  std::vector<TermId> results;
+  std::vector<TermId> roots;  // the lines that nothing reads
+};
+
+struct CallSite {
+  enum class Kind : std::uint8_t {
+    definition,  // a frame for each spelling
+    optional,    // two frames: present, then absent
+    foreign,     // no frames
+  };
+
+  Kind kind = Kind::definition;
+  FrameId frame;  // where it stands
+  const Expr* expr = nullptr;
+  DefinitionId definition;
+  std::vector<TermId> arguments;  // one for each parameter. Of an optional step: all but the first
+  std::vector<FrameId> frames;
+};
+
+struct Pattern {
+  RuleId id;
+  const Rule* rule = nullptr;
+  std::vector<Term> terms;
+  std::vector<CallSite> calls;
+  std::vector<PatternFrame> frames;  // the rule's is first
+  Signature needs;            // of the first root
+  PrimitiveSet tops = 0;
+
+  const Term& operator[](TermId id) const { return terms[id.index]; }
+  const CallSite& operator[](CallId id) const { return calls[id.index]; }
+  const PatternFrame& operator[](FrameId id) const { return frames[id.index]; }
+  [[nodiscard]] const PatternFrame& top() const { return frames.front(); }
+  /// The term that a name stands for, through any further names.
+  [[nodiscard]] TermId innermost(TermId id) const;
+};
+
+/// Throws `Error` if the rule is too large when written out.
+Pattern compile_pattern(const Program& program, RuleId rule);
+
+/// Fills in what is derived from the terms.
+void derive_needs(const Program& program, Pattern& pattern);
+
+}  // namespace fusible

@@ -1,0 +1,137 @@
+// What a graph must have for each term of a pattern to fit it.
+
+#include <algorithm>
+
+#include "graph/primitives.h"
+#include "match/pattern.h"
+
+namespace fusible {
+namespace {
+
+constexpr PrimitiveSet anything = ~PrimitiveSet{0};
+constexpr PrimitiveSet arithmetic =
+    bit(Primitive::add) | bit(Primitive::sub) | bit(Primitive::mul) | bit(Primitive::div) | bit(Primitive::neg);
+
+class Deriver {
+ public:
+  Deriver(const Program& program, Pattern& pattern)
+      : program_(program), pattern_(pattern), states_(pattern.terms.size()) {}
+
+  const Term& derive(TermId id) {
+    Term& term = pattern_.terms[id.index];
+    State& state = states_[id.index];
+    if (state.done) return term;
+    if (state.begun) throw Error({{.message = "this value is defined in terms of itself", .span = *term.span}});
+    state.begun = true;
+    if (term.kind == Term::Kind::primitive) {
+      derive_primitive(term, state);
+    } else if (term.kind == Term::Kind::result) {
+      derive_result(term, state);
+    } else {
+      derive_leaf(term, state);
+    }
+    if (!term.may_fold) term.needs = state.as_node;
+    state.done = true;
+    return term;
+  }
+
+  [[nodiscard]] const Signature& as_node(TermId id) const { return states_[id.index].as_node; }
+
+ private:
+  struct State {
+    bool begun = false;
+    bool done = false;
+    bool is_constant = false;  // it fits nothing but constants
+    Signature as_node;         // what it needs where it is known not to be folded
+  };
+
+  void derive_leaf(Term& term, State& state) {
+    if (term.inner) {
+      const Term& inner = derive(term.inner);
+      state.as_node = as_node(term.inner);
+      state.is_constant = term.is_const || states_[term.inner.index].is_constant;
+      term.needs = inner.needs;
+      term.tops = inner.tops;
+      term.mentions = inner.mentions;
+      term.height = inner.height;
+      term.may_fold = inner.may_fold;
+      return;
+    }
+    const bool is_name = term.kind == Term::Kind::name;
+    state.is_constant = !is_name || term.is_const;
+    term.may_fold = true;
+    term.tops = is_name ? anything : bit(Primitive::full);
+    if (term.literal != nullptr &&
+        (term.literal->get_if<double>() != nullptr || term.literal->get_if<Size>() != nullptr)) {
+      term.needs = Signature::of_literal(term.literal->number());
+    }
+  }
+
+  void derive_primitive(Term& term, State& state) {
+    term.tops = term.mentions = bit(term.primitive);
+    state.as_node = Signature::of(term.primitive);
+    state.is_constant = term.may_fold = info(term.primitive).family == Family::pointwise;
+    for (const TermId id : term.operands) {
+      const Term& operand = derive(id);
+      include(term, operand, 1);
+      // A view that the pattern asks for counts as a step, which only makes the bound looser.
+      const bool is_view = (bit(term.primitive) & skippable) != 0;
+      state.as_node.add_operand(is_view ? Primitive::opaque : term.primitive, operand.needs);
+      term.may_fold = term.may_fold && operand.may_fold;
+      state.is_constant = state.is_constant && states_[id.index].is_constant;
+    }
+    term.height = std::max(term.height, 1);
+    term.may_fold = term.may_fold && (state.is_constant || (bit(term.primitive) & arithmetic) != 0);
+  }
+
+  void derive_result(Term& term, State& state) {
+    const CallSite& call = pattern_[term.call];
+    if (call.kind == CallSite::Kind::foreign) {
+      derive_foreign(term, state, call);
+      return;
+    }
+    for (const FrameId frame : call.frames) {
+      const Term& result = derive(pattern_[frame].results[term.index]);
+      if (frame == call.frames.front()) state.as_node = result.needs;
+      state.as_node.intersect(result.needs);
+      term.tops |= result.tops;
+      include(term, result, 0);
+    }
+  }
+
+  void derive_foreign(Term& term, State& state, const CallSite& call) {
+    const Definition& op = program_[call.definition];
+    for (const TermId argument : call.arguments) include(term, derive(argument), 1);
+    if (op.spellings.empty()) {
+      term.tops = bit(Primitive::opaque);
+      term.mentions |= term.tops;
+      state.as_node = Signature::of_foreign(op.name);
+    } else {  // once opened, it is any number of any nodes
+      constexpr int opened_height = 32;
+      term.tops = term.mentions = anything;
+      term.height += opened_height;
+    }
+  }
+
+  static void include(Term& term, const Term& part, int distance) {
+    term.mentions |= part.mentions;
+    term.height = std::max(term.height, part.height + distance);
+  }
+
+  const Program& program_;
+  Pattern& pattern_;
+  std::vector<State> states_;
+};
+
+}  // namespace
+
+void derive_needs(const Program& program, Pattern& pattern) {
+  Deriver deriver(program, pattern);
+  for (std::uint32_t i = 0; i < pattern.terms.size(); ++i) deriver.derive({i});
+  if (pattern.top().roots.empty()) return;
+  const TermId root = pattern.top().roots.front();
+  pattern.needs = deriver.as_node(root);
+  pattern.tops = pattern[root].tops;
+}
+
+}  // namespace fusible

@@ -1,0 +1,84 @@
+#include "match/signature.h"
+
+#include <bit>
+#include <functional>
+
+#include "graph/scalar.h"
+#include "support/hash.h"
+
+namespace fusible {
+namespace {
+
+std::uint64_t label(std::size_t hash) { return std::uint64_t{1} << (hash_combine(0, hash) >> 58U); }
+
+/// Numbers that agree in bf16 share a label. Adding zero turns -0 into 0.
+std::uint64_t number_label(double number) {
+  return label(std::bit_cast<std::uint64_t>(round_to(number, DType::bf16) + 0.0) >> 40U);
+}
+
+Signature uniform(Signature::Level level) {
+  Signature signature;
+  signature.levels.fill(level);
+  return signature;
+}
+
+Signature of_splat(const Node& node) {
+  const std::optional<double> number = constant_number(node.attributes["value"]);
+  const auto* narrowest = node.attributes["narrowest"].get_if<DType>();
+  // Literals that are far apart round to one value of an 8-bit float.
+  const bool coarse = narrowest != nullptr && is_float(*narrowest) && bit_width(*narrowest) < 16;
+  return uniform({bit(Primitive::full), coarse || !number ? ~std::uint64_t{0} : number_label(*number)});
+}
+
+}  // namespace
+
+Signature Signature::of(Primitive primitive) { return uniform({bit(primitive), 0}); }
+
+Signature Signature::of_foreign(std::string_view op) {
+  return uniform({bit(Primitive::opaque), label(std::hash<std::string_view>()(op))});
+}
+
+Signature Signature::of_literal(double literal) {
+  std::uint64_t labels = number_label(literal);
+  for (const DType dtype : {DType::f32, DType::f16}) labels &= number_label(round_to(literal, dtype));
+  return uniform({bit(Primitive::full), labels});
+}
+
+void Signature::add_operand(Primitive reader, const Signature& operand) {
+  const PrimitiveSet free = skippable | (chainable & operand.levels[0].primitives);
+  const std::size_t distance = (bit(reader) & free) != 0 ? 0 : 1;
+  for (std::size_t i = distance; i < depth; ++i) {
+    levels[i].primitives |= operand.levels[i - distance].primitives;
+    levels[i].labels |= operand.levels[i - distance].labels;
+  }
+}
+
+void Signature::intersect(const Signature& other) {
+  for (std::size_t i = 0; i < depth; ++i) {
+    levels[i].primitives &= other.levels[i].primitives;
+    levels[i].labels &= other.levels[i].labels;
+  }
+}
+
+std::size_t Signature::hash() const {
+  std::size_t hash = 0;
+  for (const Level& level : levels) hash = hash_combine(hash, level.primitives ^ std::rotl(level.labels, 17));
+  return hash;
+}
+
+std::vector<Signature> signatures_of(const Graph& graph, std::span<const NodeId> order) {
+  std::vector<Signature> signatures(graph.value_slots());
+  for (const NodeId id : order) {
+    const Node& node = graph[id];
+    Signature signature = node.primitive == Primitive::full     ? of_splat(node)
+                          : node.primitive == Primitive::opaque ? Signature::of_foreign(node.op)
+                                                                : Signature::of(node.primitive);
+    for (const ValueId input : node.inputs) {
+      if (input) signature.add_operand(node.primitive, signatures[input.index]);
+    }
+    for (const ValueId output : node.outputs) signatures[output.index] = signature;
+  }
+  return signatures;
+}
+
+}  // namespace fusible

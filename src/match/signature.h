@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "fusible/graph.h"
+
+namespace fusible {
+
+using PrimitiveSet = std::uint64_t;
+static_assert(static_cast<unsigned>(Primitive::region) < 64);
+
+constexpr PrimitiveSet bit(Primitive primitive) { return PrimitiveSet{1} << static_cast<unsigned>(primitive); }
+
+/// The views that a `fuse` rule looks through.
+constexpr PrimitiveSet skippable =
+    bit(Primitive::cast) | bit(Primitive::reshape) | bit(Primitive::broadcast) | bit(Primitive::transpose);
+/// The operators whose trees a `fuse` rule regroups.
+constexpr PrimitiveSet chainable = bit(Primitive::add) | bit(Primitive::mul);
+
+/// What lies within each distance upstream of a value, or must lie there for a pattern to fit. Testing one against
+/// the other rules out most attempts in a few instructions. A skippable view or a link of a chain adds no distance,
+/// so the test holds however the matcher skips and regroups.
+struct Signature {
+  static constexpr std::size_t depth = 6;
+  struct Level {
+    PrimitiveSet primitives = 0;
+    std::uint64_t labels = 0;  // constants and foreign operators, each hashed to a bit
+    bool operator==(const Level&) const = default;
+  };
+  std::array<Level, depth> levels{};
+
+  static Signature of(Primitive primitive);
+  static Signature of_foreign(std::string_view op);
+  /// What every constant that equals the literal has.
+  static Signature of_literal(double literal);
+
+  void add_operand(Primitive reader, const Signature& operand);
+  void intersect(const Signature& other);
+
+  /// With `slack`, what `needs` asks for may be that much further away.
+  [[nodiscard]] bool covers(const Signature& needs, std::size_t slack = 0) const {
+    std::uint64_t missing = 0;
+    for (std::size_t i = 0; i + slack < depth; ++i) {
+      missing |= needs.levels[i].primitives & ~levels[i + slack].primitives;
+      missing |= needs.levels[i].labels & ~levels[i + slack].labels;
+    }
+    return missing == 0;
+  }
+
+  [[nodiscard]] std::size_t hash() const;
+  bool operator==(const Signature&) const = default;
+};
+
+/// The signature of each value, by index. `order` is the graph's nodes.
+std::vector<Signature> signatures_of(const Graph& graph, std::span<const NodeId> order);
+
+}  // namespace fusible

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "fusible/graph.h"
+
+// What fusing and replacing have in common.
+namespace fusible {
+
+/// Why a match was not applied. The graph is as it was.
+struct Refusal {
+  std::string reason;
+};
+
+template <class Result>
+using OrRefusal = std::variant<Result, Refusal>;
+
+struct Change {
+  std::vector<NodeId> added;
+  /// From and to. They are the same where a region now yields the value.
+  std::vector<std::pair<ValueId, ValueId>> replaced;
+};
+
+template <class Item>
+bool contains(const std::vector<Item>& items, const Item& item) {
+  return std::ranges::find(items, item) != items.end();
+}
+
+/// The nodes with effects, across which nothing may move. They themselves never do.
+class Effects {
+ public:
+  explicit Effects(const Graph& graph);
+
+  /// One of them from `first` to `last`, or none.
+  [[nodiscard]] NodeId between(NodeId first, NodeId last) const;
+  [[nodiscard]] bool empty() const { return nodes_.empty(); }
+
+ private:
+  const Graph& graph_;
+  std::vector<NodeId> nodes_;
+};
+
+/// A view or a cast: cheap to run twice.
+bool is_view(const Node& node);
+/// A value that a kernel computes from nothing, and so needs no input for.
+bool is_generated(const Node& node);
+
+/// The host's operator that the node is a part of, if it was opened into several.
+const Source* opened_source(const Graph& graph, const Node& node);
+
+/// The user's name for a node, quoted for a message.
+std::string quoted_name(const Graph& graph, NodeId node);
+
+Refusal cycle_through(const Graph& graph, NodeId node);
+Refusal crosses_effect(const Graph& graph, NodeId node);
+
+}  // namespace fusible

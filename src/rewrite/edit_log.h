@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <boost/container/small_vector.hpp>
+
+#include "fusible/rewrite.h"
+#include "rewrite/change.h"
+
+namespace fusible {
+
+/// Tells each change in the host's terms. It follows the host's own graph, which differs from the normal form: there
+/// an operator is whole, equal ones are not merged, and identities and shape arithmetic are still in place.
+class EditLog {
+ public:
+  /// Before any change.
+  explicit EditLog(const Graph& graph);
+
+  void record(const std::string& rule, Action action, const Change& change);
+  std::vector<Edit> take() && { return std::move(edits_); }
+
+ private:
+  template <class Item>
+  using Few = boost::container::small_vector<Item, 2>;
+  using SlotId = std::uint32_t;
+
+  /// One of the host's operators or inputs, or an operator that an edit added.
+  struct Operator {
+    HostValue::Kind kind = HostValue::Kind::result;
+    bool stays = false;  // an input, or it has effects
+    bool removed = false;
+    std::uint64_t owner = 0;
+    Few<SlotId> operands;
+    Few<SlotId> results;
+  };
+
+  /// A value as the host has it: the results of one or more operators, which the graph holds as one.
+  struct Slot {
+    Few<std::pair<std::uint32_t, std::uint32_t>> holders;  // operator and index of result, the earliest first
+    std::uint32_t readers = 0;
+    std::optional<SlotId> moved_to;  // where the readers that it had went
+  };
+
+  SlotId slot_of(ValueId value);
+  void add_operator(Operator op, std::span<const ValueId> operands, std::span<const ValueId> results);
+  HostValue host_value(ValueId value, Edit& edit);
+  void add_node(NodeId id, Edit& edit);
+  [[nodiscard]] HostValue as_host_value(std::pair<std::uint32_t, std::uint32_t> holder, ValueId value) const;
+  void release(SlotId first, Edit& edit);
+
+  const Graph& graph_;
+  std::vector<Operator> operators_;
+  std::vector<Slot> slots_;
+  std::vector<std::optional<SlotId>> slot_by_value_;
+  std::vector<Edit> edits_;
+  std::uint64_t added_count_ = 0;
+};
+
+}  // namespace fusible

@@ -1,0 +1,254 @@
+#include "rewrite/pass.h"
+
+#include <fmt/format.h>
+
+#include "graph/primitives.h"
+#include "match/search.h"
+#include "rewrite/edit_log.h"
+#include "rewrite/grow.h"
+#include "rewrite/replace.h"
+#include "rewrite/settling.h"
+#include "support/stopwatch.h"
+
+namespace fusible {
+namespace {
+
+std::vector<std::string> user_names(const Graph& graph, std::span<const Node* const> nodes) {
+  std::vector<std::string> names;
+  names.reserve(nodes.size());
+  for (const Node* node : nodes) {
+    if (is_generated(*node)) continue;
+    if (std::string name = display_name(graph, *node); !contains(names, name)) names.push_back(std::move(name));
+  }
+  return names;
+}
+
+std::vector<std::string> user_names(const Graph& graph, const Region& region) {
+  std::vector<const Node*> nodes;
+  nodes.reserve(region.nodes.size());
+  for (const Node& node : region.nodes) nodes.push_back(&node);
+  return user_names(graph, nodes);
+}
+
+std::vector<std::string> user_names(const Graph& graph, const std::vector<NodeId>& ids) {
+  std::vector<const Node*> nodes;
+  nodes.reserve(ids.size());
+  for (const NodeId id : ids) nodes.push_back(&graph[id]);
+  return user_names(graph, nodes);
+}
+
+class Round {
+ public:
+  Round(const Session& session, const Pass& pass, Settling& settling)
+      : session_(session),
+        graph_(session.graph),
+        pass_(pass),
+        settling_(settling),
+        context_{
+            .program = session.rules.program(),
+            .graph = graph_,
+            .options = session.options,
+            .observer = session.observer != nullptr && session.observer->wants_steps() ? session.observer : nullptr,
+            .pass = pass.name} {}
+
+  int run(std::span<const RuleId> rules) && {
+    const std::vector<Candidate> candidates = find_candidates(context_, session_.rules.index(), rules);
+    if (candidates.empty()) return 0;
+    effects_.emplace(graph_);
+    claims_.resize(graph_.node_slots());
+    for (const Candidate& match : candidates) {
+      if (has_lost(match, match.nodes)) continue;
+      match.rule().action == Action::fuse ? fuse(match) : replace(match);
+    }
+    // What a region reads and who reads it is settled only now.
+    for (Fused& fused : fused_) revise(fused);
+    for (const Candidate* match : lone_matmuls_) grow_matmul(*match);
+    return applied_;
+  }
+
+ private:
+  struct Claim {
+    const Candidate* match = nullptr;
+    bool is_root = false;
+  };
+
+  struct Fused {
+    const Candidate* match;
+    NodeId region;
+    std::size_t entry;  // of the report
+  };
+
+  [[nodiscard]] bool is_free(NodeId node) const {
+    return node.index >= claims_.size() || claims_[node.index].match == nullptr;
+  }
+
+  void claim(const Candidate& match, const std::vector<NodeId>& nodes) {
+    for (const NodeId node : nodes) {
+      if (is_free(node) && node.index < claims_.size()) claims_[node.index] = {&match, contains(match.roots, node)};
+    }
+  }
+
+  /// Two matches overlap if one covers the other's root, or both cover a node that may run only once.
+  bool has_lost(const Candidate& match, const std::vector<NodeId>& nodes) {
+    const bool fuses = match.rule().action == Action::fuse;
+    for (const NodeId node : nodes) {
+      const bool is_root = contains(match.roots, node);
+      const bool is_spent = !graph_.is_live(node) || graph_[graph_[node].outputs[0]].replacement;
+      // A region can copy a node that is gone, but a rewrite needs its match as it was.
+      const bool needs_it = is_root || runs_once(graph_[node].primitive) || (!fuses && is_spent);
+      if (is_free(node) ? !(needs_it && is_spent) : !(needs_it || claims_[node.index].is_root)) continue;
+      if (session_.observer != nullptr) {
+        notify(Event::Kind::lost, match,
+               is_free(node) ? fmt::format("an earlier rewrite left {} unused", quoted_name(graph_, node))
+                             : fmt::format("it lost to rule '{}', which also covers {}",
+                                           claims_[node.index].match->rule().name, quoted_name(graph_, node)));
+      }
+      return true;
+    }
+    return false;
+  }
+
+  void replace(const Candidate& match) {
+    OrRefusal<Change> outcome = replace_match(graph_, context_, *effects_, match);
+    if (auto* refusal = std::get_if<Refusal>(&outcome)) {
+      notify(Event::Kind::refused, match, std::move(refusal->reason));
+      return;
+    }
+    const Change& change = std::get<Change>(outcome);
+    claim(match, match.nodes);
+    if (session_.report != nullptr) add_to_report(match, user_names(graph_, match.nodes));
+    note_applied(match, change);
+    if (pass_.repeat) settling_.note(match.pattern->id, match.nodes, change.added);
+  }
+
+  std::optional<RegionPlan> plan(const Candidate& match) {
+    OrRefusal<RegionPlan> outcome = plan_region(graph_, *effects_, match.rule().name, match.nodes, match.roots);
+    if (auto* refusal = std::get_if<Refusal>(&outcome)) {
+      notify(Event::Kind::refused, match, std::move(refusal->reason));
+      return std::nullopt;
+    }
+    if (has_lost(match, std::get<RegionPlan>(outcome).taken)) return std::nullopt;
+    return std::get<RegionPlan>(std::move(outcome));
+  }
+
+  void fuse(const Candidate& match) {
+    std::optional<RegionPlan> region = plan(match);
+    if (!region) return;
+    if (match.rule().grow && is_lone_matmul(*region->node.region)) {
+      lone_matmuls_.push_back(&match);
+    } else {
+      commit(match, std::move(*region));
+    }
+  }
+
+  void grow_matmul(const Candidate& match) {
+    if (has_lost(match, match.nodes)) return;
+    if (std::optional<RegionPlan> region = plan(match)) commit(match, grow(std::move(*region)));
+  }
+
+  [[nodiscard]] RegionPlan grow(RegionPlan region) const {
+    return grow_region(graph_, *effects_, std::move(region), [&](NodeId node) { return is_free(node); });
+  }
+
+  void commit(const Candidate& match, RegionPlan region) {
+    if (is_lone_matmul(*region.node.region)) {
+      notify(Event::Kind::refused, match, "a lone matmul is not fused");
+      return;
+    }
+    if (std::optional<std::string> reason = declined(region)) {
+      if (session_.report != nullptr) {
+        session_.report->declined.push_back({match.rule().name, user_names(graph_, *region.node.region), *reason});
+      }
+      notify(Event::Kind::declined, match, std::move(*reason));
+      return;
+    }
+    claim(match, match.nodes);
+    claim(match, region.taken);
+    const std::size_t entry =
+        session_.report != nullptr ? add_to_report(match, user_names(graph_, *region.node.region)) : 0;
+    const Change change = commit_region(graph_, std::move(region));
+    fused_.push_back({&match, change.added[0], entry});
+    note_applied(match, change);
+  }
+
+  [[nodiscard]] std::optional<std::string> declined(const RegionPlan& region) const {
+    return session_.check_region ? session_.check_region(graph_, region.node) : std::nullopt;
+  }
+
+  /// Grows a region if its rule says so, and drops the results that later regions compute for themselves.
+  void revise(const Fused& fused) {
+    const Rule& rule = fused.match->rule();
+    const auto is_unused = [&](ValueId value) { return graph_[value].use_count() == 0; };
+    const bool has_unused = std::ranges::any_of(graph_[fused.region].outputs, is_unused);
+    if (!graph_.is_live(fused.region) || (!rule.grow && !has_unused)) return;
+    OrRefusal<RegionPlan> outcome = plan_region(graph_, *effects_, rule.name, {fused.region}, {fused.region});
+    auto* region = std::get_if<RegionPlan>(&outcome);
+    if (region == nullptr) return;
+    if (rule.grow) *region = grow(std::move(*region));
+    if ((region->taken.size() == 1 && !has_unused) || declined(*region)) return;
+    claim(*fused.match, region->taken);
+    if (session_.report != nullptr)
+      session_.report->matches[fused.entry].nodes = user_names(graph_, *region->node.region);
+    const Change change = commit_region(graph_, std::move(*region));
+    if (session_.edits != nullptr) session_.edits->record(rule.name, Action::fuse, change);
+  }
+
+  std::size_t add_to_report(const Candidate& match, std::vector<std::string> nodes) {
+    Report::Applied applied{
+        .rule = match.rule().name, .action = match.rule().action, .pass = pass_.name, .nodes = std::move(nodes)};
+    applied.uses.reserve(match.uses.size());
+    for (const DefinitionId use : match.uses) applied.uses.push_back(context_.program[use].name);
+    session_.report->matches.push_back(std::move(applied));
+    return session_.report->matches.size() - 1;
+  }
+
+  void note_applied(const Candidate& match, const Change& change) {
+    ++applied_;
+    if (session_.edits != nullptr) session_.edits->record(match.rule().name, match.rule().action, change);
+    notify(Event::Kind::applied, match, {});
+  }
+
+  void notify(Event::Kind kind, const Candidate& match, std::string detail) const {
+    if (session_.observer == nullptr) return;
+    session_.observer->on_event(graph_, {.kind = kind,
+                                         .pass = pass_.name,
+                                         .rule = match.rule().name,
+                                         .node = match.roots[0],
+                                         .nodes = match.nodes,
+                                         .span = match.rule().span,
+                                         .detail = std::move(detail)});
+  }
+
+  const Session& session_;
+  Graph& graph_;
+  const Pass& pass_;
+  Settling& settling_;
+  MatchContext context_;
+  std::optional<Effects> effects_;
+  std::vector<Claim> claims_;  // by node
+  std::vector<Fused> fused_;
+  std::vector<const Candidate*> lone_matmuls_;  // worth fusing only if they grow
+  int applied_ = 0;
+};
+
+}  // namespace
+
+Report::Pass run_pass(const Session& session, const Pass& pass, std::span<const RuleId> rules) {
+  const Stopwatch watch;
+  Report::Pass summary{.name = pass.name};
+  Settling settling(session.rules.program(), pass, session.graph);
+  for (int applied = 1; applied > 0 && (pass.repeat || summary.rounds == 0); summary.matches += applied) {
+    ++summary.rounds;
+    if (session.observer != nullptr) {
+      session.observer->on_event(session.graph, {.kind = Event::Kind::pass,
+                                                 .pass = pass.name,
+                                                 .span = pass.span,
+                                                 .detail = pass.repeat ? fmt::format("round {}", summary.rounds) : ""});
+    }
+    applied = Round(session, pass, settling).run(rules);
+  }
+  summary.seconds = watch.seconds();
+  return summary;
+}
+
+}  // namespace fusible

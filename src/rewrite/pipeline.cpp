@@ -1,0 +1,99 @@
+#include "rewrite/pipeline.h"
+
+#include <fmt/format.h>
+
+#include "lang/interpret.h"
+#include "rewrite/edit_log.h"
+#include "rewrite/pass.h"
+#include "rewrite/settings.h"
+#include "support/hash.h"
+#include "support/stopwatch.h"
+
+namespace fusible {
+namespace {
+
+/// Why the pass does not run, if it does not.
+std::optional<Event> why_off(const Session& session, const Pass& pass, const RewriteOptions& options) {
+  Event event{.kind = Event::Kind::pass_off, .pass = pass.name, .span = pass.span};
+  if (contains(options.disabled, pass.name)) {
+    event.detail = fmt::format("pass '{0}' is switched off by --disable {0}", pass.name);
+    return event;
+  }
+  if (!pass.when) return std::nullopt;
+  Scope scope{session.rules.program(), session.graph, session.options, {}};
+  for (const VariableInfo& symbol : pass.variables) scope.variables.emplace_back(Size::symbol(symbol.name));
+  const Verdict verdict = decide(*pass.when, scope, true);
+  if (verdict.truth == Truth::yes) return std::nullopt;
+  event.span = verdict.span;
+  event.detail = fmt::format("pass '{}' is switched off: {} is {}", pass.name, verdict.detail,
+                             verdict.truth == Truth::no ? "false" : "unknown");
+  if (!verdict.remedy.empty()) event.detail += fmt::format("; {} would settle it", verdict.remedy);
+  return event;
+}
+
+std::vector<RuleId> enabled_rules(const Session& session, const Pass& pass, const RewriteOptions& options) {
+  std::vector<RuleId> rules = pass.rules;
+  std::erase_if(rules, [&](RuleId id) {
+    const Rule& rule = session.rules.program()[id];
+    if (!contains(options.disabled, rule.name)) return false;
+    if (session.observer != nullptr) {
+      session.observer->on_event(session.graph,
+                                 {.kind = Event::Kind::rule_off,
+                                  .pass = pass.name,
+                                  .rule = rule.name,
+                                  .span = rule.span,
+                                  .detail = fmt::format("it is switched off by --disable {}", rule.name)});
+    }
+    return true;
+  });
+  return rules;
+}
+
+}  // namespace
+
+void normalize(Graph& graph, const RuleSet& rules) {
+  const Attributes options = option_values(rules.program(), {});
+  const Pass& pass = rules.program().normal_form;
+  run_pass({.graph = graph, .rules = rules, .options = options}, pass, pass.rules);
+}
+
+RewriteResult run_pipeline(Graph graph, const RuleSet& rules, const RewriteOptions& options) {
+  const Stopwatch watch;
+  check_disabled(rules.program(), options);
+  const Attributes values = option_values(rules.program(), options);
+  Report report{.fingerprint = fingerprint(rules, options)};
+  EditLog edits(graph);
+  const Session session{graph, rules, values, options.check_region, options.observer, &report, &edits};
+  for (const Pass& pass : chosen_passes(rules.program(), options)) {
+    if (const std::optional<Event> off = why_off(session, pass, options)) {
+      if (options.observer != nullptr) options.observer->on_event(graph, *off);
+      report.passes.push_back({.name = pass.name, .enabled = false});
+    } else {
+      Report::Pass summary = run_pass(session, pass, enabled_rules(session, pass, options));
+      report.passes.push_back(std::move(summary));
+    }
+  }
+  graph.remove_unused();
+  report.seconds.rewrite = watch.seconds();
+  std::vector<Edit> taken = std::move(edits).take();
+  return {std::move(graph), std::move(taken), std::move(report)};
+}
+
+std::string fingerprint(const RuleSet& rules, const RewriteOptions& options) {
+  const Program& program = rules.program();
+  std::string key = fmt::format("{}\n{}\n{}\n", FUSIBLE_VERSION, program.digest, to_string(options.target));
+  for (const Pass& pass : chosen_passes(program, options)) {
+    if (contains(options.disabled, pass.name)) continue;
+    key += fmt::format("pass {}:", pass.name);
+    for (const RuleId rule : pass.rules) {
+      if (!contains(options.disabled, program[rule].name)) key += " " + program[rule].name;
+    }
+  }
+  for (const auto& [name, option] : program.options) {
+    const Datum* set = options.options.find(name);
+    key += fmt::format("\n{} = {}", name, to_string(set != nullptr ? *set : option.fallback));
+  }
+  return digest(key);
+}
+
+}  // namespace fusible

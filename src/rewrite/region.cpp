@@ -1,0 +1,272 @@
+#include "rewrite/region.h"
+
+#include <memory>
+#include <ranges>
+
+#include "graph/order.h"
+
+namespace fusible {
+namespace {
+
+bool keeps_last_axis(const Node& transpose) {
+  const Datum::List& perm = transpose.attributes["perm"].list();
+  return perm.back().integer() == std::ssize(perm) - 1;
+}
+
+class RegionPlanner {
+ public:
+  RegionPlanner(const Graph& graph, const Effects& effects, std::vector<NodeId> nodes, const std::vector<NodeId>& roots)
+      : graph_(graph), effects_(effects), members_(std::move(nodes)), roots_(roots) {}
+
+  OrRefusal<RegionPlan> plan(const std::string& rule) && {
+    take_rest_of_operators();
+    take_output_edges();
+    find_last();
+    drop_uncopyable();
+    take_input_edges();
+    for (const NodeId member : members_) {
+      if (graph_.is_live(member)) visit(member);
+    }
+    if (const NodeId effect = crossed_effect()) return crosses_effect(graph_, effect);
+
+    plan_.node = region_node(rule);
+    if (plan_.node.outputs.empty()) return Refusal{"nothing reads its results"};
+    plan_.moved = dependents_before(graph_, plan_.node.outputs, plan_.taken, plan_.last);
+    for (const ValueId input : plan_.node.inputs) {
+      if (contains(plan_.moved, graph_[input].producer)) return cycle_through(graph_, graph_[input].producer);
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  /// A value that a region took keeps its id, so its producer in the graph may not be the member.
+  [[nodiscard]] NodeId member_for(ValueId value) const {
+    const auto found =
+        std::ranges::find_if(members_, [&](NodeId member) { return contains(graph_[member].outputs, value); });
+    return found == members_.end() ? NodeId{} : *found;
+  }
+
+  void take(NodeId node) {
+    if (!contains(members_, node)) members_.push_back(node);
+  }
+
+  void take_rest_of_operators() {
+    for (std::size_t i = 0, count = members_.size(); i < count; ++i) {
+      const Node& node = graph_[members_[i]];
+      const Source* source = opened_source(graph_, node);
+      if (source == nullptr || is_view(node) || !graph_.is_live(members_[i])) continue;
+      for (const NodeId part : source->nodes) {
+        if (graph_.is_live(part) && !graph_[part].inputs.empty()) take(part);
+      }
+    }
+  }
+
+  /// After a result that has one reader: narrowing casts, and transposes that keep rows whole.
+  void take_output_edges() {
+    for (std::size_t i = 0, count = members_.size(); i < count; ++i) {
+      if (!graph_.is_live(members_[i])) continue;
+      for (ValueId value : graph_[members_[i]].outputs) {
+        std::vector<NodeId> run;
+        for (NodeId reader = sole_reader(value); reader && !contains(members_, reader); reader = sole_reader(value)) {
+          const Node& node = graph_[reader];
+          const bool saves = node.primitive == Primitive::cast
+                                 ? widening(node) <= 0
+                                 : node.primitive == Primitive::transpose && keeps_last_axis(node);
+          if ((!saves && node.primitive != Primitive::reshape) || !graph_.type(node.outputs[0]).strides.empty()) break;
+          if (is_start_of_operator(node) || effects_.between(members_[i], reader)) break;
+          run.push_back(reader);
+          if (saves) take_run(run);
+          value = node.outputs[0];
+        }
+      }
+    }
+  }
+
+  /// Before an operand: widening casts, slices, broadcasts, and transposes that keep rows whole.
+  void take_input_edges() {
+    for (std::size_t i = 0, count = members_.size(); i < count; ++i) {
+      for (ValueId value : graph_[members_[i]].inputs) {
+        std::vector<NodeId> run;
+        for (value = value ? graph_.resolve(value) : value; value && !member_for(value);) {
+          const NodeId producer = graph_[value].producer;
+          if (!producer || !is_view(graph_[producer]) || !graph_.is_live(producer)) break;
+          const Node& node = graph_[producer];
+          if (is_end_of_operator(node) || effects_.between(producer, plan_.last)) break;
+          run.push_back(producer);
+          value = node.inputs[0];
+          const bool costs = node.primitive == Primitive::cast
+                                 ? widening(node) <= 0
+                                 : node.primitive == Primitive::transpose && !keeps_last_axis(node);
+          // Views of the region's own values must be inside it, or they would close a cycle.
+          if (member_for(value) || (!costs && node.primitive != Primitive::reshape)) take_run(run);
+          if (costs && !leads_to_member(value)) break;
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] bool leads_to_member(ValueId value) const {
+    while (!member_for(value) && graph_.producer(value) != nullptr && is_view(*graph_.producer(value))) {
+      value = graph_.producer(value)->inputs[0];
+    }
+    return static_cast<bool>(member_for(value));
+  }
+
+  void take_run(std::vector<NodeId>& run) {
+    for (const NodeId node : run) take(node);
+    run.clear();
+  }
+
+  [[nodiscard]] NodeId sole_reader(ValueId value) const {
+    return graph_[value].use_count() == 1 && !graph_[value].users.empty() ? graph_[value].users[0] : NodeId{};
+  }
+
+  [[nodiscard]] int widening(const Node& cast) const {
+    return bit_width(graph_.type(cast.outputs[0]).dtype) - bit_width(graph_.type(cast.inputs[0]).dtype);
+  }
+
+  // Taking such a view would lay bare a value inside an operator that is otherwise left as it came.
+  [[nodiscard]] bool is_start_of_operator(const Node& view) const {
+    const Source* source = opened_source(graph_, view);
+    return source != nullptr && !contains(source->outputs, view.outputs[0]);
+  }
+  [[nodiscard]] bool is_end_of_operator(const Node& view) const {
+    const Node* before = graph_.producer(view.inputs[0]);
+    return opened_source(graph_, view) != nullptr && before != nullptr && before->source == view.source &&
+           !is_view(*before);
+  }
+
+  void find_last() {
+    for (const NodeId member : members_) {
+      if (graph_.is_live(member) && (!plan_.last || graph_.position(member) > graph_.position(plan_.last))) {
+        plan_.last = member;
+      }
+    }
+  }
+
+  /// The region then reads the result of such a node, as its readers in the graph do.
+  void drop_uncopyable() {
+    const auto is_at_hand = [&](ValueId operand) {
+      const ValueId value = graph_.resolve(operand);
+      const NodeId producer = graph_[value].producer;
+      return !producer || member_for(value) || is_generated(graph_[producer]) ||
+             (graph_.is_live(value) && graph_.position(producer) < graph_.position(plan_.last));
+    };
+    for (std::size_t i = 0; i < members_.size();) {
+      if (graph_.is_live(members_[i]) ||
+          (effects_.empty() && std::ranges::all_of(graph_[members_[i]].inputs, is_at_hand))) {
+        ++i;
+      } else {
+        members_.erase(members_.begin() + static_cast<std::ptrdiff_t>(i));
+      }
+    }
+  }
+
+  /// Puts a member in the plan after those that it reads. A view of values from outside stays in the graph for its
+  /// other readers, and the region gets a copy.
+  void visit(NodeId member) {
+    if (contains(plan_.members, member)) return;
+    const Node& node = graph_[member];
+    bool is_copy = (is_view(node) || is_generated(node)) && !contains(roots_, member);
+    for (const ValueId operand : node.inputs) {
+      if (!operand) continue;
+      const ValueId value = graph_.resolve(operand);
+      const NodeId producer = graph_[value].producer;
+      NodeId before = member_for(value);
+      if (!before && producer && is_generated(graph_[producer])) before = producer;
+      if (before) visit(before);
+      is_copy = is_copy && !contains(plan_.taken, before);
+    }
+    plan_.members.push_back(member);
+    if (!is_copy && graph_.is_live(member)) plan_.taken.push_back(member);
+  }
+
+  [[nodiscard]] NodeId crossed_effect() const {
+    for (const NodeId member : plan_.members) {
+      if (effects_.empty() || is_generated(graph_[member])) continue;
+      if (const NodeId effect = effects_.between(member, plan_.last)) return effect;
+    }
+    return {};
+  }
+
+  [[nodiscard]] bool is_read_outside(ValueId value) const {
+    return graph_[value].output_count > 0 ||
+           std::ranges::any_of(graph_[value].users, [&](NodeId user) { return !contains(plan_.taken, user); });
+  }
+
+  [[nodiscard]] Node region_node(const std::string& rule) const {
+    Node node{.primitive = Primitive::region};
+    for (const NodeId member : plan_.taken) {
+      for (const ValueId value : graph_[member].outputs) {
+        if (is_read_outside(value)) node.outputs.push_back(value);
+      }
+    }
+    auto region = std::make_shared<Region>(rule);
+    std::vector<ValueId> known;
+    for (const Node* part : needed_for(node.outputs)) {
+      if (contains(known, part->outputs[0])) continue;  // a merged region had its own copy
+      Node& copy = region->nodes.emplace_back(*part);
+      for (ValueId& operand : copy.inputs) {
+        if (!operand) continue;
+        if (!contains(known, operand)) operand = graph_.resolve(operand);
+        if (contains(known, operand)) continue;
+        known.push_back(operand);
+        node.inputs.push_back(operand);
+      }
+      known.insert(known.end(), copy.outputs.begin(), copy.outputs.end());
+    }
+    node.region = std::move(region);
+    return node;
+  }
+
+  /// The members, with regions opened, less those that the outputs do not need.
+  [[nodiscard]] std::vector<const Node*> needed_for(std::vector<ValueId> needed) const {
+    std::vector<const Node*> parts;
+    for (const NodeId member : std::views::reverse(plan_.members)) {
+      const Node& node = graph_[member];
+      for (const Node& part : std::views::reverse(node.region ? std::span(node.region->nodes) : std::span(&node, 1))) {
+        if (std::ranges::find_first_of(needed, part.outputs) == needed.end()) continue;
+        parts.push_back(&part);
+        for (const ValueId operand : part.inputs) {
+          if (operand) needed.push_back(node.region ? operand : graph_.resolve(operand));
+        }
+      }
+    }
+    std::ranges::reverse(parts);
+    return parts;
+  }
+
+  const Graph& graph_;
+  const Effects& effects_;
+  std::vector<NodeId> members_;
+  const std::vector<NodeId>& roots_;
+  RegionPlan plan_;
+};
+
+}  // namespace
+
+OrRefusal<RegionPlan> plan_region(const Graph& graph, const Effects& effects, const std::string& rule,
+                                  std::vector<NodeId> nodes, const std::vector<NodeId>& roots) {
+  return RegionPlanner(graph, effects, std::move(nodes), roots).plan(rule);
+}
+
+Change commit_region(Graph& graph, RegionPlan plan) {
+  Change change;
+  for (const ValueId output : plan.node.outputs) change.replaced.emplace_back(output, output);
+  const NodeId region = graph.insert(std::move(plan.node), plan.last);
+  change.added = {region};
+  graph.move_after(region, plan.moved);
+  for (const NodeId member : std::views::reverse(plan.taken)) graph.remove(member);
+  for (const NodeId member : std::views::reverse(plan.members)) {
+    if (graph.is_live(member)) graph.remove_if_unused(member);
+  }
+  return change;
+}
+
+bool is_lone_matmul(const Region& region) {
+  return std::ranges::count(region.nodes, Primitive::matmul, &Node::primitive) == 1 &&
+         std::ranges::count_if(region.nodes, [](const Node& node) { return !is_view(node) && !is_generated(node); }) ==
+             1;
+}
+
+}  // namespace fusible

@@ -1,0 +1,40 @@
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "fusible/rewrite.h"
+
+namespace fusible {
+
+int Report::count(std::string_view rule) const {
+  return static_cast<int>(std::ranges::count(matches, rule, &Applied::rule));
+}
+
+std::string to_json(const Report& report) {
+  using Json = nlohmann::ordered_json;
+  Json json{{"format", 1}, {"matches", Json::array()}, {"declined", Json::array()}, {"passes", Json::array()}};
+  for (const Report::Applied& match : report.matches) {
+    json["matches"].push_back({{"rule", match.rule},
+                               {"action", match.action == Action::fuse ? "fuse" : "rewrite"},
+                               {"pass", match.pass},
+                               {"nodes", match.nodes},
+                               {"uses", match.uses}});
+  }
+  for (const Report::Declined& match : report.declined) {
+    json["declined"].push_back({{"rule", match.rule}, {"nodes", match.nodes}, {"reason", match.reason}});
+  }
+  for (const Report::Pass& pass : report.passes) {
+    json["passes"].push_back({{"name", pass.name},
+                              {"enabled", pass.enabled},
+                              {"rounds", pass.rounds},
+                              {"matches", pass.matches},
+                              {"seconds", pass.seconds}});
+  }
+  json["fingerprint"] = report.fingerprint;
+  const Report::Seconds& seconds = report.seconds;
+  json["seconds"] = {
+      {"rules", seconds.rules}, {"load", seconds.load}, {"rewrite", seconds.rewrite}, {"save", seconds.save}};
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace fusible

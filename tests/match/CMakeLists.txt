@@ -1,0 +1,1 @@
+fusible_test(match fusible_rewrite)

@@ -1,0 +1,137 @@
+#include <random>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <gtest/gtest.h>
+
+#include "brute_force.h"
+#include "fusible/graph_builder.h"
+#include "fusible/observer.h"
+#include "fusible/rewrite.h"
+
+namespace fusible {
+namespace {
+
+using brute_force::NodeSet;
+using brute_force::Tree;
+
+// Few operators and names, so that rules often fit.
+class Dice {
+ public:
+  explicit Dice(unsigned seed) : engine_(seed) {}
+
+  unsigned below(std::size_t count) { return engine_() % count; }
+  template <class Item>
+  Item among(const std::vector<Item>& items) {
+    return items[below(items.size())];
+  }
+  Primitive primitive() {
+    using enum Primitive;
+    return among<Primitive>({add, add, mul, mul, sub, max, exp, tanh});
+  }
+  double literal() { return among<double>({3, 17}); }
+
+ private:
+  std::mt19937 engine_;
+};
+
+bool is_unary(Primitive primitive) { return primitive == Primitive::exp || primitive == Primitive::tanh; }
+
+Graph random_graph(Dice& dice, const RuleSet& rules) {
+  GraphBuilder builder(rules);
+  std::vector<ValueId> values;
+  for (const char* name : {"x", "y", "z"}) values.push_back(builder.input(name, {DType::f32, Shape{4}}));
+  const auto recent = [&] { return values[values.size() - 1 - dice.below(std::min<std::size_t>(values.size(), 5))]; };
+  while (values.size() < 40) {
+    const Primitive primitive = dice.primitive();
+    std::vector operands{recent()};
+    if (dice.below(10) == 0) {
+      operands[0] = builder.add("cast", {builder.add("cast", operands, {{"to", DType::f16}})}, {{"to", DType::f32}});
+    }
+    if (!is_unary(primitive)) operands.push_back(dice.below(6) == 0 ? builder.scalar(dice.literal(), DType::f32) : recent());
+    values.push_back(builder.add(to_string(primitive), operands));
+  }
+  for (const ValueId value : values) {
+    if (builder.graph()[value].use_count() == 0) builder.output(fmt::format("out{}", value.index), value);
+  }
+  return builder.finish();
+}
+
+/// The first operand of each call leads to the name `a`, which so ties several roots together.
+Tree random_tree(Dice& dice, int depth, bool leads_to_a, bool is_root) {
+  if (depth == 0 || (!is_root && dice.below(3) == 0)) {
+    if (leads_to_a) return {.name = "a"};
+    if (dice.below(6) == 0) return {.kind = Tree::Kind::literal, .literal = dice.literal()};
+    return {.name = dice.among<std::string>({"a", "b", "b", "c", "d"})};
+  }
+  if (!is_root && dice.below(5) == 0) {
+    return {.kind = Tree::Kind::choice,
+            .parts = {random_tree(dice, depth, leads_to_a, true), random_tree(dice, depth, leads_to_a, true)}};
+  }
+  Tree tree{.kind = !is_root && dice.below(4) == 0 ? Tree::Kind::optional_call : Tree::Kind::call,
+            .primitive = dice.primitive(),
+            .parts = {random_tree(dice, depth - 1, leads_to_a, false)}};
+  if (!is_unary(tree.primitive)) tree.parts.push_back(random_tree(dice, std::min(depth - 1, 1), false, false));
+  return tree;
+}
+
+/// Each choice becomes a pattern, which is added to `patterns`.
+std::string text_of(const Tree& tree, std::string& patterns) {
+  if (tree.kind == Tree::Kind::name) return tree.name;
+  if (tree.kind == Tree::Kind::literal) return fmt::format("{}", tree.literal);
+  std::vector<std::string> parts;
+  for (const Tree& part : tree.parts) parts.push_back(text_of(part, patterns));
+  if (tree.kind != Tree::Kind::choice) {
+    return fmt::format("{}{}({})", to_string(tree.primitive), tree.kind == Tree::Kind::call ? "" : "?", fmt::join(parts, ", "));
+  }
+  const std::string call = fmt::format("choice{}(a, b, c, d)", patterns.size());
+  patterns += fmt::format("pattern {} = {}\n", call, fmt::join(parts, " | "));
+  return call;
+}
+
+struct RandomRule {
+  std::vector<Tree> lines;
+  bool fuses = false;
+  std::string text;
+};
+
+RandomRule random_rule(Dice& dice, int number) {
+  RandomRule rule{.fuses = dice.below(2) == 0};
+  const int roots = dice.below(4) == 0 ? 2 : 1;
+  std::string match;
+  for (int i = 0; i < roots; ++i) {
+    rule.lines.push_back(random_tree(dice, 1 + static_cast<int>(dice.below(roots == 1 ? 3 : 2)), true, true));
+    match += fmt::format("y{} = {} ", i, text_of(rule.lines.back(), rule.text));
+  }
+  rule.text += fmt::format("rule r{} {{ match {{ {}}} {} }}\n", number, match, rule.fuses ? "fuse" : "rewrite y0 -> a");
+  return rule;
+}
+
+/// An observer turns the index's shortcuts off within a rule.
+class Listener : public Observer {
+  void on_event(const Graph&, const Event&) override {}
+};
+
+TEST(Matcher, FindsWhatBruteForceFinds) {
+  std::size_t total = 0;
+  for (int seed = 0; seed < 300; ++seed) {
+    Dice dice(seed);
+    const RandomRule rule = random_rule(dice, seed);
+    const RuleSet rules = Context().load_text(rule.text, "random.fuse", {.standard_rules = false});
+    for (int i = 0; i < 4; ++i) {
+      const Graph graph = random_graph(dice, rules);
+      Listener listener;
+      std::multiset<NodeSet> found;
+      for (const Match& match : find_matches(graph, rules, {.observer = i == 0 ? &listener : nullptr})) {
+        found.emplace(match.nodes.begin(), match.nodes.end());
+      }
+      const std::set<NodeSet> expected = brute_force::matches(graph, rule.lines, rule.fuses);
+      ASSERT_EQ(found, std::multiset(expected.begin(), expected.end())) << rule.text;
+      total += found.size();
+    }
+  }
+  EXPECT_GT(total, 1500) << "the rules should fit often enough to test something";
+}
+
+}  // namespace
+}  // namespace fusible
