@@ -91,7 +91,7 @@ struct Pattern {
   std::vector<Term> terms;
   std::vector<CallSite> calls;
   std::vector<PatternFrame> frames;  // the rule's is first
-  Signature needs;            // of the first root
+  Signature needs;                   // of the first root
   PrimitiveSet tops = 0;
 
   const Term& operator[](TermId id) const { return terms[id.index]; }

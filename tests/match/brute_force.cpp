@@ -22,7 +22,8 @@ Trees calls(Primitive primitive, const std::vector<Trees>& operands, bool regrou
   Trees trees;
   for (const Tree& a : operands[0]) {
     if (operands.size() == 1) trees.push_back(call(primitive, {a}));
-    for (const Tree& b : operands.size() == 2 ? operands[1] : Trees()) trees.push_back(call(primitive, {a, b}, regrouped));
+    for (const Tree& b : operands.size() == 2 ? operands[1] : Trees())
+      trees.push_back(call(primitive, {a, b}, regrouped));
   }
   return trees;
 }
@@ -60,7 +61,8 @@ Trees groupings(const Chain& chain, unsigned set) {
   Trees trees;
   for (unsigned left = 1; left < set; ++left) {
     if ((left & ~set) != 0 || left > (set & ~left)) continue;
-    append(trees, calls(chain.primitive, {groupings(chain, left), groupings(chain, set & ~left)}, !chain.written.contains(set)));
+    append(trees, calls(chain.primitive, {groupings(chain, left), groupings(chain, set & ~left)},
+                        !chain.written.contains(set)));
   }
   return trees;
 }
@@ -90,7 +92,8 @@ Partials fit(const Graph& graph, const Tree& tree, const ValueId seen, Partial s
        value = graph.producer(value)->inputs[0]) {
     if (tree.kind == Tree::Kind::call) so_far.nodes.insert(graph[value].producer);
   }
-  if (tree.kind == Tree::Kind::literal) return equals_literal(graph, value, tree.literal) ? Partials{so_far} : Partials();
+  if (tree.kind == Tree::Kind::literal)
+    return equals_literal(graph, value, tree.literal) ? Partials{so_far} : Partials();
   if (tree.kind == Tree::Kind::name) {
     const ValueId held = so_far.names.emplace(tree.name, value).first->second;
     const Datum* splat = splat_value(graph, held);
@@ -104,7 +107,8 @@ Partials fit(const Graph& graph, const Tree& tree, const ValueId seen, Partial s
   Partials found;
   for (int first = 0; first < (is_commutative(tree.primitive) ? 2 : 1); ++first) {
     for (const Partial& half : fit(graph, tree.parts[0], node->inputs[first], so_far, fuses)) {
-      for (const Partial& whole : fit(graph, tree.parts[1], node->inputs[1 - first], half, fuses)) found.push_back(whole);
+      for (const Partial& whole : fit(graph, tree.parts[1], node->inputs[1 - first], half, fuses))
+        found.push_back(whole);
     }
   }
   return found;

@@ -48,7 +48,8 @@ Graph random_graph(Dice& dice, const RuleSet& rules) {
     if (dice.below(10) == 0) {
       operands[0] = builder.add("cast", {builder.add("cast", operands, {{"to", DType::f16}})}, {{"to", DType::f32}});
     }
-    if (!is_unary(primitive)) operands.push_back(dice.below(6) == 0 ? builder.scalar(dice.literal(), DType::f32) : recent());
+    if (!is_unary(primitive))
+      operands.push_back(dice.below(6) == 0 ? builder.scalar(dice.literal(), DType::f32) : recent());
     values.push_back(builder.add(to_string(primitive), operands));
   }
   for (const ValueId value : values) {
@@ -82,7 +83,8 @@ std::string text_of(const Tree& tree, std::string& patterns) {
   std::vector<std::string> parts;
   for (const Tree& part : tree.parts) parts.push_back(text_of(part, patterns));
   if (tree.kind != Tree::Kind::choice) {
-    return fmt::format("{}{}({})", to_string(tree.primitive), tree.kind == Tree::Kind::call ? "" : "?", fmt::join(parts, ", "));
+    return fmt::format("{}{}({})", to_string(tree.primitive), tree.kind == Tree::Kind::call ? "" : "?",
+                       fmt::join(parts, ", "));
   }
   const std::string call = fmt::format("choice{}(a, b, c, d)", patterns.size());
   patterns += fmt::format("pattern {} = {}\n", call, fmt::join(parts, " | "));
