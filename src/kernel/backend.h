@@ -116,11 +116,10 @@ class Backend {
   /// It lives as long as the process. Throws, saying what is missing, if it is absent or cannot run this target.
   [[nodiscard]] virtual const Device& device(int index) const = 0;
 
-  /// Files, by extension, with which a C program launches the binary with no Fusible. `signature` is the region.
-  [[nodiscard]] virtual std::map<std::string, std::string> launcher(const Graph& /*signature*/,
-                                                                    const Program& /*program*/,
-                                                                    std::string_view /*name*/,
-                                                                    std::string_view /*binary*/) const {
+  /// Files, by extension, with which a C program launches the binary with no Fusible. They include its bytes from
+  /// `NAME.inc`.
+  [[nodiscard]] virtual std::map<std::string, std::string> launcher(const Graph& /*region*/, const Program& /*program*/,
+                                                                    std::string_view /*name*/) const {
     return {};
   }
 };

@@ -1,0 +1,1 @@
+fusible_folder(cuda IN kernels)

@@ -1,0 +1,165 @@
+#include "backends/cuda/compiler.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <sstream>
+#include <string_view>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "backends/gpu/runtime_compiler.h"
+#include "fusible/diagnostic.h"
+
+namespace fusible::cuda {
+namespace {
+
+using kernel::Build;
+
+/// The loader's own paths, then the toolkit's.
+gpu::SharedLibrary toolkit_library(const std::string& file) {
+  const std::string home = gpu::environment_variable("CUDA_HOME");
+  try {
+    return gpu::SharedLibrary({file, (home.empty() ? "/usr/local/cuda" : home) + "/lib64/" + file});
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}; install CUDA 13 and set CUDA_HOME", error.what()));
+  }
+}
+
+const gpu::RuntimeCompiler& nvrtc() {
+  static const gpu::RuntimeCompiler compiler(toolkit_library("libnvrtc.so.13"), "nvrtc");
+  return compiler;
+}
+
+const gpu::SharedLibrary& linker() {
+  static const gpu::SharedLibrary library = toolkit_library("libnvJitLink.so.13");
+  return library;
+}
+
+std::vector<std::string> nvrtc_options(const std::string& target, bool relocatable) {
+  // --minimal leaves out built-in headers that take time to parse. NVRTC's own cache would start the driver.
+  std::vector<std::string> options{
+      "--gpu-architecture=" + target, "--std=c++20",       "--fmad=false", "--minimal", "--no-cache",
+      "--disable-warnings",           "--ptxas-options=-v"};
+  if (relocatable) options.emplace_back("--relocatable-device-code=true");
+  return options;
+}
+
+/// The number just before `unit`, or 0 if the line has none.
+std::int64_t number_before(const std::string& line, std::string_view unit) {
+  const std::size_t end = line.find(unit);
+  return end == std::string::npos ? 0 : std::stoll(line.substr(line.rfind(' ', end - 1) + 1));
+}
+
+/// Reads what ptxas and the linker print: a function's name, then lines of figures.
+void read_usage(const std::string& log, Build& build) {
+  constexpr std::string_view heading = "Function properties for ";
+  std::istringstream lines(log);
+  kernel::Usage* usage = nullptr;
+  for (std::string line; std::getline(lines, line);) {
+    if (const std::size_t at = line.find(heading); at != std::string::npos) {
+      std::string name = line.substr(at + heading.size());
+      std::erase_if(name, [](char letter) { return letter == '\'' || letter == ':'; });
+      usage = &build.usage[name];
+    } else if (usage != nullptr) {
+      usage->registers = std::max(usage->registers, static_cast<int>(number_before(line, " registers")));
+      usage->shared_bytes = std::max(usage->shared_bytes, number_before(line, " bytes smem"));
+      usage->spilled_bytes = std::max(usage->spilled_bytes, number_before(line, " bytes spill stores"));
+    }
+  }
+}
+
+void compile_source(const std::string& target, Build& build) {
+  const bool links = !build.libraries.empty();
+  auto [products, log] =
+      nvrtc().compile(build.products.at(".cu"), build.name + ".cu", nvrtc_options(target, links), {"PTX", "CUBIN"});
+  build.products[".ptx"] = gpu::without_terminator(std::move(products[0]));
+  if (links) return;
+  build.products[".cubin"] = std::move(products[1]);
+  read_usage(log, build);
+}
+
+class Linker {
+ public:
+  explicit Linker(const std::vector<std::string>& options) {
+    const auto create = linker().function<int(void**, std::uint32_t, const char* const*)>("nvJitLinkCreate");
+    const int status = create(&handle_, static_cast<std::uint32_t>(options.size()), gpu::c_strings(options).data());
+    if (status != 0) throw Error(fmt::format("nvJitLink refused the options {} ({})", fmt::join(options, " "), status));
+  }
+  Linker(const Linker&) = delete;
+  Linker& operator=(const Linker&) = delete;
+  ~Linker() { destroy_(&handle_); }
+
+  void add(const std::string& name, const std::string& bytes) const {
+    constexpr int ptx = 2;
+    constexpr int any_kind = 10;
+    const bool is_text = name.ends_with(".ptx");
+    check(linker().function<int(void*, int, const void*, std::size_t, const char*)>("nvJitLinkAddData")(
+        handle_, is_text ? ptx : any_kind, bytes.c_str(), bytes.size() + (is_text ? 1 : 0), name.c_str()));
+  }
+
+  void complete() const { check(linker().function<int(void*)>("nvJitLinkComplete")(handle_)); }
+
+  /// "LinkedCubin", "InfoLog" or "ErrorLog".
+  [[nodiscard]] std::string fetch(const std::string& what) const {
+    std::size_t size = 0;
+    linker().function<int(void*, std::size_t*)>("nvJitLinkGet" + what + "Size")(handle_, &size);
+    std::string bytes(size, '\0');
+    if (size > 0) linker().function<int(void*, char*)>("nvJitLinkGet" + what)(handle_, bytes.data());
+    return bytes;
+  }
+
+ private:
+  void check(int status) const {
+    if (status != 0)
+      throw Error(fmt::format("nvJitLink failed ({})\n{}", status, gpu::without_terminator(fetch("ErrorLog"))));
+  }
+
+  void* handle_ = nullptr;
+  int (*destroy_)(void**) = linker().function<int(void**)>("nvJitLinkDestroy");
+};
+
+void assemble(const std::string& target, Build& build) {
+  std::vector<std::string> options{"-arch=" + target, "-verbose", "-Xptxas=-v", "-no-cache"};
+  if (std::ranges::any_of(build.libraries, [](const auto& library) { return library.name.ends_with(".ltoir"); })) {
+    options.emplace_back("-lto");
+  }
+  const Linker link(options);
+  link.add(build.name + ".ptx", build.products.at(".ptx"));
+  for (const auto& [name, bytes] : build.libraries) {
+    if (name.ends_with(".cu")) {
+      const auto compiled = nvrtc().compile(bytes, name, nvrtc_options(target, true), {"PTX"});
+      link.add(name + ".ptx", gpu::without_terminator(compiled.products[0]));
+    } else {
+      link.add(name, bytes);
+    }
+  }
+  link.complete();
+  build.products[".cubin"] = link.fetch("LinkedCubin");
+  read_usage(link.fetch("InfoLog"), build);
+}
+
+}  // namespace
+
+std::vector<kernel::Stage> stages(const std::string& target) {
+  return {{"source", ".cu"},
+          {"assembly", ".ptx", [target](Build& build) { compile_source(target, build); }},
+          {"binary", ".cubin", [target](Build& build) { assemble(target, build); }}};
+}
+
+std::string compiler_identity(const std::string& target) {
+  return fmt::format("NVRTC {} {}", nvrtc_version(), fmt::join(nvrtc_options(target, false), " "));
+}
+
+std::string nvrtc_version() { return nvrtc().version(); }
+
+std::string linker_version() {
+  unsigned major = 0;
+  unsigned minor = 0;
+  linker().function<int(unsigned*, unsigned*)>("nvJitLinkVersion")(&major, &minor);
+  return fmt::format("{}.{}", major, minor);
+}
+
+}  // namespace fusible::cuda

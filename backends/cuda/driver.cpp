@@ -1,0 +1,184 @@
+#include "backends/cuda/driver.h"
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "backends/cuda/chips.h"
+#include "fusible/diagnostic.h"
+
+namespace fusible::cuda {
+namespace {
+
+using gpu::DriverCall;
+
+// From here to the class, as in cuda.h.
+enum class Attribute : std::uint8_t {
+  warp_size = 10,
+  processor_count = 16,
+  l2_bytes = 38,
+  major = 75,
+  minor = 76,
+  most_shared_bytes = 97,
+};
+
+struct LaunchAttribute {
+  int id = 6;  // programmatic stream serialization
+  alignas(8) std::array<int, 16> value{1};
+};
+
+struct LaunchConfig {
+  std::array<unsigned, 3> grid{};
+  std::array<unsigned, 3> block{};
+  unsigned shared_bytes = 0;
+  void* stream = nullptr;
+  LaunchAttribute* attributes = nullptr;
+  unsigned attribute_count = 0;
+};
+
+struct PackedArguments {
+  std::uintptr_t pointer_follows = 1;
+  const void* pointer = nullptr;
+  std::uintptr_t size_follows = 2;
+  const std::size_t* size = nullptr;
+  std::uintptr_t end = 0;
+};
+
+class CudaDriver final : public gpu::Driver {
+ public:
+  CudaDriver() : Driver(gpu::SharedLibrary({"libcuda.so.1"})) {
+    int count = 0;
+    try {
+      DriverCall<unsigned>(*this, "cuInit")(0);
+      DriverCall<int*>(*this, "cuDeviceGetCount")(&count);
+    } catch (const Error& error) {
+      throw Error(error.what() + gpu::describe_variables({"CUDA_VISIBLE_DEVICES"}));
+    }
+    contexts_ = std::vector<std::atomic<void*>>(static_cast<std::size_t>(count));
+  }
+
+  [[nodiscard]] const Calls& calls() const override { return calls_; }
+  [[nodiscard]] int device_count() const override { return static_cast<int>(contexts_.size()); }
+
+  [[nodiscard]] std::string version() const override {
+    int version = 0;
+    DriverCall<int*>(*this, "cuDriverGetVersion")(&version);
+    return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+  }
+
+  [[nodiscard]] std::string describe_status(int status) const override {
+    const char* text = nullptr;
+    library().function<int(int, const char**)>("cuGetErrorString")(status, &text);
+    return text != nullptr ? text : "unknown error";
+  }
+
+  [[nodiscard]] DeviceInfo describe_device(int index) const override {
+    const int device = handle(index);
+    std::array<char, 256> name{};
+    DriverCall<char*, int, int>(*this, "cuDeviceGetName")(name.data(), name.size(), device);
+    const int chip = 10 * attribute(device, Attribute::major) + attribute(device, Attribute::minor);
+    DeviceInfo info{.vendor = "nvidia",
+                    .index = index,
+                    .name = name.data(),
+                    .arch = target_name(chip),
+                    .wave_size = attribute(device, Attribute::warp_size),
+                    .processors = attribute(device, Attribute::processor_count),
+                    .shared_bytes = attribute(device, Attribute::most_shared_bytes),
+                    .cache_bytes = attribute(device, Attribute::l2_bytes)};
+    for (const int capability : capabilities) {
+      if (runs_on(capability, chip)) info.target = target_name(capability);
+    }
+    return info;
+  }
+
+  [[nodiscard]] bool can_run(const DeviceInfo& device, std::string_view target) const override {
+    return runs_on(capability_of(target), capability_of(device.arch));
+  }
+
+  void launch(void* function, const kernel::Launch& launch, bool overlap) const override {
+    LaunchAttribute may_overlap;
+    const LaunchConfig config{.grid = {static_cast<unsigned>(launch.blocks), 1, 1},
+                              .block = {static_cast<unsigned>(launch.threads), 1, 1},
+                              .stream = launch.stream,
+                              .attributes = &may_overlap,
+                              .attribute_count = overlap ? 1U : 0U};
+    const std::size_t size = launch.words.size_bytes();
+    PackedArguments arguments{.pointer = launch.words.data(), .size = &size};
+    launch_(&config, function, nullptr, &arguments);
+  }
+
+ private:
+  [[nodiscard]] int enter(int device) const override {
+    std::atomic<void*>& context = contexts_[static_cast<std::size_t>(device)];
+    if (context == nullptr) {
+      void* primary = nullptr;
+      DriverCall<void**, int>(*this, "cuDevicePrimaryCtxRetain")(&primary, handle(device));
+      context = primary;
+    }
+    void* current = nullptr;
+    current_context_(&current);
+    if (current == context) return -1;
+    push_context_(context);
+    return 0;
+  }
+
+  void leave(int /*previous*/) const noexcept override {
+    void* popped = nullptr;
+    pop_context_.unchecked(&popped);
+  }
+
+  [[nodiscard]] int handle(int index) const {
+    int device = 0;
+    DriverCall<int*, int>(*this, "cuDeviceGet")(&device, index);
+    return device;
+  }
+
+  [[nodiscard]] int attribute(int device, Attribute which) const {
+    int value = 0;
+    DriverCall<int*, int, int>(*this, "cuDeviceGetAttribute")(&value, static_cast<int>(which), device);
+    return value;
+  }
+
+  Calls calls_{.allocate{*this, "cuMemAlloc_v2"},
+               .release{*this, "cuMemFree_v2"},
+               .free_and_total_memory{*this, "cuMemGetInfo_v2"},
+               .upload{*this, "cuMemcpyHtoD_v2"},
+               .download{*this, "cuMemcpyDtoH_v2"},
+               .copy_on_stream{*this, "cuMemcpyDtoDAsync_v2"},
+               .synchronize{*this, "cuCtxSynchronize"},
+               .load_module{*this, "cuModuleLoadData"},
+               .find_function{*this, "cuModuleGetFunction"},
+               .create_stream{*this, "cuStreamCreate"},
+               .destroy_stream{*this, "cuStreamDestroy_v2"},
+               .begin_capture{*this, "cuStreamBeginCapture_v2"},
+               .end_capture{*this, "cuStreamEndCapture"},
+               .destroy_graph{*this, "cuGraphDestroy"},
+               .instantiate{*this, "cuGraphInstantiateWithFlags"},
+               .replay{*this, "cuGraphLaunch"},
+               .destroy_replay{*this, "cuGraphExecDestroy"},
+               .create_event{*this, "cuEventCreate"},
+               .record_event{*this, "cuEventRecord"},
+               .await_event{*this, "cuEventSynchronize"},
+               .milliseconds_between{*this, "cuEventElapsedTime"},
+               .destroy_event{*this, "cuEventDestroy_v2"}};
+  DriverCall<void**> current_context_{*this, "cuCtxGetCurrent"};
+  DriverCall<void*> push_context_{*this, "cuCtxPushCurrent_v2"};
+  DriverCall<void**> pop_context_{*this, "cuCtxPopCurrent_v2"};
+  DriverCall<const LaunchConfig*, void*, void**, PackedArguments*> launch_{*this, "cuLaunchKernelEx"};
+  mutable std::vector<std::atomic<void*>> contexts_;
+};
+
+}  // namespace
+
+const gpu::Driver& driver() {
+  static const auto& loaded = *new CudaDriver;  // never destroyed: kernels may be static too
+  return loaded;
+}
+
+}  // namespace fusible::cuda

@@ -1,0 +1,116 @@
+#include "backends/cuda/prelude.h"
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "backends/cuda/chips.h"
+
+namespace fusible::cuda {
+namespace {
+
+using gpu::Definition;
+
+constexpr std::string_view macros = R"(#define DEVICE static __device__ __forceinline__
+#define KERNEL(threads, resident_blocks) extern "C" __global__ void __launch_bounds__(threads, resident_blocks)
+#define SHARED __shared__
+#define UNROLL _Pragma("unroll"))";
+
+constexpr std::string_view dependent_launch = R"(#define RESTRICT  // it would let reads move ahead of await_inputs
+
+// The kernel is launched to start before the last one ends, so it must touch no memory before this.
+DEVICE void await_inputs() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+})";
+
+constexpr std::string_view ordinary_launch = R"(#define RESTRICT __restrict__
+
+DEVICE void await_inputs() {})";
+
+Definition unary(const std::string& name, std::string_view instruction) {
+  return {name, fmt::format(R"(DEVICE f32 {}(f32 a) {{ asm("{} %0, %0;" : "+f"(a)); return a; }})", name, instruction)};
+}
+
+Definition binary(const std::string& name, std::string_view instruction) {
+  return {name, fmt::format(R"(DEVICE f32 {}(f32 a, f32 b) {{ asm("{} %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }})",
+                            name, instruction)};
+}
+
+Definition pack(DType dtype, std::string_view instruction) {
+  const std::string name = fmt::format("pack_{}", to_string(dtype));
+  const bool is_byte = bit_width(dtype) == 8;
+  return {name, fmt::format(R"(DEVICE u32 {}(f32 low, f32 high) {{
+  {} pair;
+  asm("{} %0, %1, %2;" : "={}"(pair) : "f"(high), "f"(low));
+  return pair;
+}})",
+                            name, is_byte ? "u16" : "u32", instruction, is_byte ? 'h' : 'r')};
+}
+
+Definition unpack_fp8(DType dtype, std::string_view format) {
+  const std::string name = fmt::format("unpack_{}", to_string(dtype));
+  return {name, fmt::format(R"(DEVICE f32 {}(u32 pair, int half) {{
+  asm("cvt.rn.f16x2.{}x2 %0, %1;" : "=r"(pair) : "h"(u16(pair)));
+  return unpack_f16(pair, half);
+}})",
+                            name, format)};
+}
+
+std::vector<Definition> prelude(int capability) {
+  std::vector<Definition> definitions{
+      {"", std::string(macros)},
+      {"", std::string(has_dependent_launch(capability) ? dependent_launch : ordinary_launch)},
+      {"bit_cast",
+       "template <class To, class From> DEVICE To bit_cast(From from) { return __builtin_bit_cast(To, from); }"},
+      {"aligned", "template <class Piece> DEVICE Piece* aligned(const void* address) { return (Piece*)address; }"},
+      {"thread_index", "DEVICE u32 thread_index() { return threadIdx.x; }"},
+      {"block_index", "DEVICE u32 block_index() { return blockIdx.x; }"},
+      {"barrier", "DEVICE void barrier() { __syncthreads(); }"},
+      {"shuffle_word", "DEVICE u32 shuffle_word(u32 word, u32 mask) { return __shfl_xor_sync(~0u, word, mask); }"},
+      binary("maximum", "max.NaN.f32"),
+      binary("minimum", "min.NaN.f32"),
+      unary("estimate_exp2", "ex2.approx.ftz.f32"),
+      unary("estimate_reciprocal", "rcp.approx.ftz.f32"),
+      unary("estimate_rsqrt", "rsqrt.approx.ftz.f32"),
+      pack(DType::bf16, "cvt.rn.bf16x2.f32"),
+      {"unpack_bf16",
+       "DEVICE f32 unpack_bf16(u32 pair, int half) { return __uint_as_float(half ? pair & 0xffff0000 : pair << 16); }"},
+      pack(DType::f16, "cvt.rn.f16x2.f32"),
+      {"unpack_f16", R"(DEVICE f32 unpack_f16(u32 pair, int half) {
+  f32 low, high;
+  asm("{.reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}" : "=f"(low), "=f"(high) : "r"(pair));
+  return half ? high : low;
+})"},
+      pack(DType::f8e4m3, "cvt.rn.satfinite.e4m3x2.f32"),
+      unpack_fp8(DType::f8e4m3, "e4m3"),
+      pack(DType::f8e5m2, "cvt.rn.satfinite.e5m2x2.f32"),
+      unpack_fp8(DType::f8e5m2, "e5m2"),
+  };
+  const auto math = gpu::math_functions([](const gpu::MathFunction& function, std::string_view type) {
+    return forward_math(function, type, fmt::format("{}{}", function.name, type == "f32" ? "f" : ""));
+  });
+  definitions.insert(definitions.end(), math.begin(), math.end());
+  return definitions;
+}
+
+}  // namespace
+
+gpu::Dialect dialect(int capability) {
+  kernel::Machine machine{.wave_size = 32,
+                          .max_threads = 1024,
+                          .vector_bytes = 16,
+                          .shared_bytes = 48 * 1024,
+                          .block_registers = 64 * 1024,
+                          .has_estimates = true,
+                          .native_floats = {DType::f16, DType::bf16}};
+  if (has_fp8(capability)) machine.native_floats.insert(machine.native_floats.end(), {DType::f8e4m3, DType::f8e5m2});
+  return {.target = target_name(capability),
+          .remark = "It needs no header. Compile it with --std=c++20 --fmad=false.",
+          .machine = machine,
+          .prelude = prelude(capability)};
+}
+
+}  // namespace fusible::cuda

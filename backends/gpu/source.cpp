@@ -1,0 +1,181 @@
+#include "backends/gpu/source.h"
+
+#include <array>
+#include <cctype>
+#include <ranges>
+
+#include <fmt/format.h>
+
+#include "backends/gpu/statements.h"
+#include "fusible/diagnostic.h"
+#include "kernel/backend.h"
+
+namespace fusible::gpu {
+namespace {
+
+constexpr std::string_view prelude_begin = "// ---- Prelude: all that is particular to the target.\n";
+constexpr std::string_view prelude_end = "// ---- End of the prelude.\n";
+
+constexpr std::string_view type_names = R"(using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+)";
+
+std::vector<Definition> narrow_type_names() {
+  std::vector<Definition> names;
+  for (const DType dtype : {DType::f16, DType::bf16, DType::f8e4m3, DType::f8e4m3fnuz, DType::f8e5m2, DType::f8e5m2fnuz,
+                            DType::f8e8m0, DType::f4e2m1}) {
+    const std::string name(to_string(dtype));
+    names.push_back({name, fmt::format("using {} = {};  // its bits", name, bit_width(dtype) == 16 ? "u16" : "u8")});
+  }
+  return names;
+}
+
+std::vector<Definition> memory_helpers() {
+  return {
+      {"Piece", R"(
+// What one instruction reads or writes.
+template <int Bytes> struct alignas(Bytes) Piece { u32 words[Bytes / 4]; };
+template <> struct alignas(2) Piece<2> { u16 bits; };
+template <> struct Piece<1> { u8 bits; };
+template <class T, int N> struct Array { T at[N]; };)"},
+      {"load", R"(
+template <int Bytes, class T, int N>
+DEVICE void load(T (&lanes)[N], const T* from, bool guard = true) {
+  constexpr int count = N * sizeof(T) / Bytes;
+  Array<Piece<Bytes>, count> pieces = {};
+  if (guard) LANES(count) pieces.at[i] = aligned<const Piece<Bytes>>(from)[i];
+  const auto elements = bit_cast<Array<T, N>>(pieces);
+  LANES(N) lanes[i] = elements.at[i];
+})"},
+      {"store", R"(
+template <int Bytes, class T, int N>
+DEVICE void store(const T (&lanes)[N], T* to, bool guard = true) {
+  constexpr int count = N * sizeof(T) / Bytes;
+  Array<T, N> elements;
+  LANES(N) elements.at[i] = lanes[i];
+  const auto pieces = bit_cast<Array<Piece<Bytes>, count>>(elements);
+  if (guard) LANES(count) aligned<Piece<Bytes>>(to)[i] = pieces.at[i];
+})"},
+  };
+}
+
+std::vector<Definition> value_helpers() {
+  return {
+      {"narrow", R"(
+template <u32 Pack(f32, f32), class T, int N>
+DEVICE void narrow(T (&to)[N], const f32 (&from)[N]) {
+  LANES(N / 2) {
+    const u32 pair = Pack(from[2 * i], from[2 * i + 1]);
+    to[2 * i] = T(pair), to[2 * i + 1] = T(pair >> 8 * sizeof(T));
+  }
+})"},
+      {"widen", R"(
+template <f32 Unpack(u32, int), class T, int N>
+DEVICE void widen(f32 (&to)[N], const T (&from)[N]) {
+  LANES(N / 2) {
+    const u32 pair = from[2 * i] | u32(from[2 * i + 1]) << 8 * sizeof(T);
+    to[2 * i] = Unpack(pair, 0), to[2 * i + 1] = Unpack(pair, 1);
+  }
+})"},
+      {"shuffle_xor", R"(
+// The value in the thread whose index differs from this one's by the bits of `mask`.
+template <class T>
+DEVICE T shuffle_xor(T value, u32 mask) {
+  struct Words { u32 at[sizeof(T) / 4]; } words = bit_cast<Words>(value);
+  LANES(sizeof(T) / 4) words.at[i] = shuffle_word(words.at[i], mask);
+  return bit_cast<T>(words);
+})"},
+      {"choose", "template <class T> DEVICE T choose(bool first, T a, T b) { return first ? a : b; }"},
+      {"maximum", "template <class T> DEVICE T maximum(T a, T b) { return a > b || a != a ? a : b; }"},
+      {"minimum", "template <class T> DEVICE T minimum(T a, T b) { return a < b || a != a ? a : b; }"},
+      {"add", "template <class T> DEVICE T add(T a, T b) { return T(u64(a) + u64(b)); }  // wraps"},
+      {"sub", "template <class T> DEVICE T sub(T a, T b) { return T(u64(a) - u64(b)); }  // wraps"},
+      {"mul", "template <class T> DEVICE T mul(T a, T b) { return T(u64(a) * u64(b)); }  // wraps"},
+      {"neg", "template <class T> DEVICE T neg(T a) { return T(0 - u64(a)); }  // wraps"},
+  };
+}
+
+bool has_word(std::string_view text, std::string_view word) {
+  const auto continues = [&](std::size_t at) {
+    return at < text.size() && (std::isalnum(static_cast<unsigned char>(text[at])) != 0 || text[at] == '_');
+  };
+  for (std::size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1)) {
+    if (!continues(at - 1) && !continues(at + word.size())) return true;
+  }
+  return false;
+}
+
+/// The text, after those of the definitions that it needs.
+std::string with_definitions(const std::vector<Definition>& definitions, std::string text) {
+  for (const Definition& definition : definitions | std::views::reverse) {
+    if (definition.name.empty() || has_word(text, definition.name)) text.insert(0, definition.text + "\n");
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<Definition> math_functions(std::string (*define)(const MathFunction&, std::string_view type)) {
+  constexpr auto functions = std::to_array<MathFunction>({{"fma", 3},
+                                                          {"fmod", 2},
+                                                          {"pow", 2},
+                                                          {"fabs"},
+                                                          {"floor"},
+                                                          {"ceil"},
+                                                          {"rint"},
+                                                          {"sqrt"},
+                                                          {"exp"},
+                                                          {"exp2"},
+                                                          {"log"},
+                                                          {"log2"},
+                                                          {"sin"},
+                                                          {"cos"},
+                                                          {"tanh"},
+                                                          {"erf"}});
+  std::vector<Definition> definitions;
+  for (const MathFunction& function : functions) {
+    definitions.push_back(
+        {fmt::format("math_{}", function.name), define(function, "f32") + "\n" + define(function, "f64")});
+  }
+  return definitions;
+}
+
+std::string forward_math(const MathFunction& function, std::string_view type, std::string_view callee) {
+  std::string parameters = fmt::format("{} a", type);
+  std::string arguments = "a";
+  for (char name = 'b'; name < 'a' + function.operands; ++name) {
+    parameters += fmt::format(", {} {}", type, name);
+    arguments += fmt::format(", {}", name);
+  }
+  return fmt::format("DEVICE {} math_{}({}) {{ return {}({}); }}", type, function.name, parameters, callee, arguments);
+}
+
+std::string emit_source(const kernel::Program& program, std::string_view name, const Dialect& dialect) {
+  std::string text;
+  for (std::size_t index = 0; index < program.kernels.size(); ++index) {
+    text += "\n" + emit_kernel(program, program.kernels[index], kernel::entry_name(name, index));
+  }
+  text = with_definitions(memory_helpers(), with_definitions(value_helpers(), text));
+  text = fmt::format("{}\n#define LANES(count) UNROLL for (int i = 0; i < int(count); ++i)\n{}", prelude_end, text);
+  text = fmt::format("\n{}{}", prelude_begin, with_definitions(dialect.prelude, text));
+  return fmt::format(
+      "// {} for {}, generated by Fusible.\n// {}\nnamespace fusible {{\n\n{}{}\n}}  // namespace fusible\n", name,
+      dialect.target, dialect.remark, type_names, with_definitions(narrow_type_names(), text));
+}
+
+std::string swap_prelude(std::string_view source, const std::vector<Definition>& prelude) {
+  const std::size_t begin = source.find(prelude_begin);
+  const std::size_t end = source.find(prelude_end, begin);
+  if (end == std::string_view::npos) throw Error("the two comments that mark the source's prelude are missing");
+  return std::string(source.substr(0, begin)) + with_definitions(prelude, std::string(source.substr(end)));
+}
+
+}  // namespace fusible::gpu

@@ -1,0 +1,323 @@
+#include "backends/gpu/statements.h"
+
+#include <algorithm>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "backends/gpu/expressions.h"
+#include "support/text.h"
+
+namespace fusible::gpu {
+namespace {
+
+using kernel::Address;
+using kernel::Assign;
+using kernel::Body;
+using kernel::Op;
+using kernel::Var;
+using kernel::Variable;
+
+constexpr std::size_t longest_inlined_expression = 56;
+
+bool is_paired_conversion(const kernel::Kernel& kernel, const Assign& assign) {
+  if (assign.op != Op::convert) return false;
+  const kernel::Type& from = kernel.type(assign.operands[0]);
+  return from.lanes > 1 && (converts_in_pairs(from.dtype) || converts_in_pairs(kernel.type(assign.result).dtype));
+}
+
+/// Finds the values that read best written out in the one expression that uses them.
+class Uses {
+ public:
+  explicit Uses(const kernel::Kernel& kernel) : kernel_(kernel), uses_(kernel.variables.size()) { count(kernel.body); }
+
+  [[nodiscard]] bool is_used(Var var) const { return uses_[var.index].count > 0; }
+  [[nodiscard]] bool is_updated(Var var) const { return uses_[var.index].updated; }
+  [[nodiscard]] bool can_inline(const Assign& assign, const Body& body) const {
+    const Use& use = uses_[assign.result.index];
+    return use.count == 1 && use.lane_by_lane_in == &body && !use.updated && assign.op != Op::shuffle_xor &&
+           std::ranges::none_of(assign.operands, [&](Var operand) { return is_updated(operand); });
+  }
+
+ private:
+  struct Use {
+    int count = 0;
+    const Body* lane_by_lane_in = nullptr;
+    bool updated = false;
+  };
+
+  void note(Var var, const Body* lane_by_lane_in = nullptr) {
+    if (!var) return;
+    ++uses_[var.index].count;
+    uses_[var.index].lane_by_lane_in = lane_by_lane_in;
+  }
+
+  void note(const Address& address) {
+    note(address.offset);
+    note(address.guard);
+  }
+
+  void note(const Assign& assign, const Body& body) {
+    for (const Var operand : assign.operands) {
+      const bool alike = kernel_.type(operand).lanes == kernel_.type(assign.result).lanes;
+      note(operand, alike && !is_paired_conversion(kernel_, assign) ? &body : nullptr);
+    }
+  }
+
+  void count(const Body& body) {
+    for (const auto& [held] : body) {
+      if (const auto* assign = std::get_if<Assign>(&held)) {
+        note(*assign, body);
+      } else if (const auto* pick = std::get_if<kernel::Pick>(&held)) {
+        for (const Var source : pick->sources) note(source);
+      } else if (const auto* update = std::get_if<kernel::Update>(&held)) {
+        note(update->value, &body);
+        uses_[update->variable.index].updated = true;
+      } else if (const auto* read = std::get_if<kernel::Read>(&held)) {
+        note(read->address);
+      } else if (const auto* write = std::get_if<kernel::Write>(&held)) {
+        note(write->value);
+        note(write->address);
+      } else if (const auto* loop = std::get_if<kernel::Loop>(&held)) {
+        note(loop->count);
+        count(loop->body);
+      } else if (const auto* branch = std::get_if<kernel::If>(&held)) {
+        note(branch->condition);
+        count(branch->body);
+      }
+    }
+  }
+
+  const kernel::Kernel& kernel_;
+  std::vector<Use> uses_;
+};
+
+class Writer {
+ public:
+  Writer(const kernel::Program& program, const kernel::Kernel& kernel)
+      : program_(program), kernel_(kernel), uses_(kernel), inlined_(kernel.variables.size()) {}
+
+  std::string write(std::string_view entry) && {
+    write_signature(entry);
+    write_declarations();
+    line("await_inputs();");
+    write_body(kernel_.body);
+    return std::move(text_) + "}\n";
+  }
+
+ private:
+  void line(std::string_view text) { text_ += fmt::format("{:{}}{}\n", "", 2 * depth_, text); }
+
+  [[nodiscard]] int lanes(Var var) const { return kernel_.type(var).lanes; }
+  [[nodiscard]] std::string_view type(Var var) const { return type_name(kernel_.type(var).dtype); }
+
+  [[nodiscard]] std::string name(Var var) const {
+    const Variable& variable = kernel_[var];
+    // clang-format off
+    switch (variable.kind) {
+      case Variable::Kind::literal: return literal_text(variable);
+      case Variable::Kind::argument: return fmt::format("size{}", variable.bits);
+      case Variable::Kind::thread: return "thread_index()";
+      case Variable::Kind::block: return "block_index()";
+      default: return fmt::format("v{}", var.index);
+    }
+    // clang-format on
+  }
+
+  [[nodiscard]] Expression lane(Var var, std::string_view index = "i") const {
+    if (!inlined_[var.index].text.empty()) return inlined_[var.index];
+    return {lanes(var) == 1 ? name(var) : fmt::format("{}[{}]", name(var), index)};
+  }
+
+  void write_signature(std::string_view entry) {
+    std::vector<std::pair<std::string, std::string>> parameters;  // with their comments
+    for (const kernel::Parameter& parameter : kernel_.parameters) {
+      parameters.emplace_back(fmt::format("{}{}* RESTRICT {}", parameter.is_written ? "" : "const ",
+                                          type_name(parameter.dtype), parameter_name(parameters.size())),
+                              to_string(program_.buffers[parameter.buffer].type));
+    }
+    for (std::size_t index = 0; index < kernel_.arguments.size(); ++index) {
+      parameters.emplace_back(fmt::format("i64 size{}", index), to_string(kernel_.arguments[index]));
+    }
+    // Quoting keeps a symbol's name, which is the user's, inside its comment.
+    text_ = fmt::format("// Blocks: {}\nKERNEL({}, {}) {}(\n", quote(to_string(kernel_.blocks)), kernel_.threads,
+                        kernel_.resident_blocks, entry);
+    for (const auto& parameter : parameters) {
+      text_ += fmt::format("    {}{}  // {}\n", parameter.first, &parameter == &parameters.back() ? "" : ",",
+                           quote(parameter.second));
+    }
+    text_ += ") {\n";
+  }
+
+  void write_declarations() {
+    for (std::size_t index = 0; index < kernel_.shared.size(); ++index) {
+      const kernel::SharedArray& array = kernel_.shared[index];
+      line(fmt::format("alignas(16) SHARED {} shared{}[{}];", type_name(array.dtype), index, array.count));
+    }
+    for (Var var{0}; var.index < kernel_.variables.size(); ++var.index) {
+      if (kernel_[var].kind == Variable::Kind::lane && uses_.is_used(var)) define(var, lanes(var) == 1 ? "0" : "i");
+    }
+  }
+
+  /// A buffer that is accessed in two types is two parameters.
+  [[nodiscard]] std::string parameter_name(std::size_t index) const {
+    const std::size_t buffer = kernel_.parameters[index].buffer;
+    const bool repeats = std::ranges::count(kernel_.parameters, buffer, &kernel::Parameter::buffer) > 1;
+    return buffer_name(program_, buffer) + (repeats ? fmt::format("_{}", index) : "");
+  }
+
+  [[nodiscard]] std::string declaration(Var var) const {
+    return fmt::format("{} {}[{}]", type(var), name(var), lanes(var));
+  }
+
+  /// `value` may use the lane's index `i`.
+  void define(Var var, std::string_view value) {
+    if (lanes(var) == 1) {
+      line(fmt::format("{}{} {} = {};", uses_.is_updated(var) ? "" : "const ", type(var), name(var), value));
+    } else {
+      line(fmt::format("{}; LANES({}) {}[i] = {};", declaration(var), lanes(var), name(var), value));
+    }
+  }
+
+  void for_lanes(int count, std::string_view statement) {
+    line(count == 1 ? std::string(statement) : fmt::format("LANES({}) {}", count, statement));
+  }
+
+  void write_body(const Body& body) {
+    const Body* outer = std::exchange(body_, &body);
+    for (const kernel::Statement& statement : body) {
+      std::visit([this](const auto& held) { write_statement(held); }, statement.held);
+    }
+    body_ = outer;
+  }
+
+  void write_nested(std::string_view head, const Body& body) {
+    line(fmt::format("{} {{", head));
+    ++depth_;
+    write_body(body);
+    --depth_;
+    line("}");
+  }
+
+  void write_statement(const Assign& assign) {
+    const DType from = kernel_.type(assign.operands[0]).dtype;
+    const DType to = kernel_.type(assign.result).dtype;
+    if (is_paired_conversion(kernel_, assign)) {
+      const std::string helper = to == DType::f32 ? fmt::format("widen<unpack_{}>", type_name(from))
+                                                  : fmt::format("narrow<pack_{}>", type_name(to));
+      line(fmt::format("{}; {}({}, {});", declaration(assign.result), helper, name(assign.result),
+                       name(assign.operands[0])));
+      return;
+    }
+    std::vector<Expression> operands;
+    for (const Var operand : assign.operands) operands.push_back(lane(operand));
+    Expression value = apply(assign.op, from, to, operands);
+    if (value.text.size() <= longest_inlined_expression && uses_.can_inline(assign, *body_)) {
+      inlined_[assign.result.index] = std::move(value);
+    } else {
+      define(assign.result, value.text);
+    }
+  }
+
+  void write_statement(const kernel::Pick& pick) {
+    const int width = lanes(pick.sources[0]);
+    std::vector<std::string> picked;
+    for (const int index : pick.lanes) {
+      picked.push_back(lane(pick.sources[static_cast<std::size_t>(index / width)], std::to_string(index % width)).text);
+    }
+    if (picked.size() > 1) {
+      line(fmt::format("const {} = {{{}}};", declaration(pick.result), fmt::join(picked, ", ")));
+    } else if (uses_.is_updated(pick.sources.front()) || uses_.is_updated(pick.sources.back())) {
+      define(pick.result, picked[0]);
+    } else {
+      inlined_[pick.result.index] = {picked[0]};
+    }
+  }
+
+  void write_statement(const kernel::Update& update) {
+    for_lanes(lanes(update.variable), fmt::format("{} = {};", lane(update.variable).text, lane(update.value).text));
+  }
+
+  [[nodiscard]] std::string array_name(const Address& address) const {
+    return address.is_shared ? fmt::format("shared{}", address.array) : parameter_name(address.array);
+  }
+
+  /// The element that lane `i` of the value accesses.
+  [[nodiscard]] std::string element(const Address& address, Var value) const {
+    const bool consecutive = lanes(address.offset) < lanes(value);
+    return fmt::format("{}[{}{}]", array_name(address), lane(address.offset).text, consecutive ? " + i" : "");
+  }
+
+  [[nodiscard]] bool is_whole_vector(const Address& address, Var value) const {
+    return lanes(value) > 1 && lanes(address.offset) == 1 && (!address.guard || lanes(address.guard) == 1);
+  }
+
+  /// What follows the name in a call to `load` or `store`.
+  [[nodiscard]] std::string vector_access(const Address& address, Var value) const {
+    const int element_bytes = std::max(bit_width(kernel_.type(value).dtype) / 8, 1);
+    const int piece = std::clamp(address.alignment, element_bytes, std::min(element_bytes * lanes(value), 16));
+    return fmt::format("<{}>({}, {} + {}{})", piece, name(value), array_name(address), lane(address.offset).text,
+                       address.guard ? ", " + lane(address.guard).text : "");
+  }
+
+  void write_statement(const kernel::Read& read) {
+    const auto& [result, address] = read;
+    if (is_whole_vector(address, result)) {
+      line(fmt::format("{}; load{};", declaration(result), vector_access(address, result)));
+    } else if (address.guard) {
+      define(result, fmt::format("{} ? {} : {}()", lane(address.guard).text, element(address, result), type(result)));
+    } else {
+      define(result, element(address, result));
+    }
+  }
+
+  void write_statement(const kernel::Write& write) {
+    const auto& [value, address] = write;
+    if (is_whole_vector(address, value)) {
+      line(fmt::format("store{};", vector_access(address, value)));
+      return;
+    }
+    const std::string guard = address.guard ? fmt::format("if ({}) ", lane(address.guard).text) : "";
+    for_lanes(lanes(value), fmt::format("{}{} = {};", guard, element(address, value), lane(value).text));
+  }
+
+  void write_statement(const kernel::Barrier& /*barrier*/) { line("barrier();"); }
+
+  void write_statement(const kernel::Loop& loop) {
+    write_nested(fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", type(loop.counter), name(loop.counter),
+                             lane(loop.count).text),
+                 loop.body);
+  }
+
+  void write_statement(const kernel::If& branch) {
+    write_nested(fmt::format("if ({})", lane(branch.condition).text), branch.body);
+  }
+
+  const kernel::Program& program_;
+  const kernel::Kernel& kernel_;
+  Uses uses_;
+  std::vector<Expression> inlined_;  // by variable; empty for one that has a name
+  const Body* body_ = nullptr;
+  int depth_ = 1;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string buffer_name(const kernel::Program& program, std::size_t buffer) {
+  using Role = kernel::Buffer::Role;
+  const Role role = program.buffers[buffer].role;
+  const auto first = std::ranges::find(program.buffers, role, &kernel::Buffer::role) - program.buffers.begin();
+  const std::size_t number = buffer - static_cast<std::size_t>(first);
+  if (role == Role::scratch) return fmt::format("scratch{}", number);
+  return fmt::format("{}{}", role == Role::input ? "in" : "out", number);
+}
+
+std::string emit_kernel(const kernel::Program& program, const kernel::Kernel& kernel, std::string_view entry) {
+  return Writer(program, kernel).write(entry);
+}
+
+}  // namespace fusible::gpu

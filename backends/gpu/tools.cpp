@@ -1,0 +1,106 @@
+#include "backends/gpu/tools.h"
+
+#include <cerrno>
+#include <cstdlib>
+#include <sstream>
+#include <system_error>
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "fusible/diagnostic.h"
+#include "support/files.h"
+
+namespace fusible::gpu {
+namespace {
+
+namespace fs = std::filesystem;
+
+// NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the text for each thread
+std::string loader_error() { return dlerror(); }
+
+std::string system_error_text(int code) { return std::generic_category().message(code); }
+
+pid_t spawn(std::vector<std::string> command, const fs::path& log) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  pid_t child = 0;
+  const int failure = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) throw Error(fmt::format("cannot run {}: {}", command[0], system_error_text(failure)));
+  return child;
+}
+
+}  // namespace
+
+std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one
+  return value != nullptr ? value : "";
+}
+
+TemporaryFolder::TemporaryFolder() {
+  const std::string parent = environment_variable("TMPDIR");
+  std::string name = (parent.empty() ? "/tmp" : parent) + "/fusible-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) throw Error(fmt::format("cannot create {}: {}", name, system_error_text(errno)));
+  path_ = fs::absolute(name);
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+std::optional<fs::path> find_program(const std::vector<fs::path>& candidates) {
+  for (const fs::path& candidate : candidates) {
+    std::istringstream folders(candidate.has_parent_path() ? "." : environment_variable("PATH"));
+    for (std::string folder; std::getline(folders, folder, ':');) {
+      if (access((folder / candidate).c_str(), X_OK) == 0) return fs::absolute(folder / candidate);
+    }
+  }
+  return std::nullopt;
+}
+
+std::string run_program(const std::vector<std::string>& command, const TemporaryFolder& folder) {
+  const fs::path log = folder.path() / "log";
+  const pid_t child = spawn(command, log);
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  std::string output = read_file(log);
+  if (status != 0) throw Error(fmt::format("{} failed:\n{}", command[0], output));
+  return output;
+}
+
+std::string compiler_version(const fs::path& compiler) {
+  const std::string output = run_program({compiler, "--version"}, TemporaryFolder());
+  return output.substr(0, output.find('\n'));
+}
+
+SharedLibrary::SharedLibrary(const std::vector<std::string>& candidates) {
+  for (const int only_if_loaded : {RTLD_NOLOAD, 0}) {
+    for (const std::string& candidate : candidates) {
+      handle_ = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL | only_if_loaded);
+      if (handle_ != nullptr) return;
+    }
+  }
+  throw Error(loader_error());
+}
+
+void* SharedLibrary::symbol(const std::string& name) const {
+  void* address = dlsym(handle_, name.c_str());
+  if (address == nullptr) throw Error(loader_error());
+  return address;
+}
+
+}  // namespace fusible::gpu

@@ -1,0 +1,160 @@
+#include "backends/rocm/driver.h"
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include <fmt/format.h>
+
+#include "backends/rocm/chips.h"
+#include "fusible/diagnostic.h"
+
+namespace fusible::rocm {
+namespace {
+
+using gpu::DriverCall;
+
+/// The members that are read of `hipDeviceProp_tR0600`, at the offsets that hip_runtime_api.h gives them.
+struct Properties {
+  std::array<char, 296> name;
+  std::size_t shared_bytes;
+  int registers;
+  int warp_size;
+  std::array<char, 76> unread_after_warp_size;
+  int processor_count;
+  std::array<char, 224> unread_after_processor_count;
+  int l2_bytes;
+  std::array<char, 540> unread_after_l2_bytes;
+  std::array<char, 312> arch;  // with features, such as "gfx942:sramecc+:xnack-"
+};
+static_assert(offsetof(Properties, warp_size) == 308 && offsetof(Properties, processor_count) == 388);
+static_assert(offsetof(Properties, l2_bytes) == 616 && offsetof(Properties, arch) == 1160 &&
+              sizeof(Properties) == 1472);
+
+/// The `extra` list of `hipModuleLaunchKernel`.
+struct PackedArguments {
+  std::uintptr_t pointer_follows = 1;
+  const void* pointer = nullptr;
+  std::uintptr_t size_follows = 2;
+  const std::size_t* size = nullptr;
+  std::uintptr_t end = 3;
+};
+
+class HipDriver final : public gpu::Driver {
+ public:
+  HipDriver() : Driver(rocm_library("libamdhip64")) {
+    try {
+      DriverCall<int*>(*this, "hipGetDeviceCount")(&count_);
+    } catch (const Error& error) {
+      throw Error(error.what() +
+                  gpu::describe_variables({"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"}));
+    }
+  }
+
+  [[nodiscard]] const Calls& calls() const override { return calls_; }
+  [[nodiscard]] int device_count() const override { return count_; }
+
+  [[nodiscard]] std::string version() const override {
+    int version = 0;
+    DriverCall<int*>(*this, "hipRuntimeGetVersion")(&version);
+    return release_text(version);
+  }
+
+  [[nodiscard]] std::string describe_status(int status) const override {
+    return library().function<const char*(int)>("hipGetErrorString")(status);
+  }
+
+  [[nodiscard]] DeviceInfo describe_device(int index) const override {
+    Properties properties{};
+    DriverCall<Properties*, int>(*this, "hipGetDevicePropertiesR0600")(&properties, index);
+    const std::string_view with_features = properties.arch.data();
+    const std::string arch(with_features.substr(0, with_features.find(':')));
+    return {.vendor = "amd",
+            .index = index,
+            .name = properties.name.data(),
+            .arch = arch,
+            .target = find_chip(arch) != nullptr ? arch : "",
+            .wave_size = properties.warp_size,
+            .processors = properties.processor_count,
+            .shared_bytes = static_cast<std::int64_t>(properties.shared_bytes),
+            .cache_bytes = properties.l2_bytes};
+  }
+
+  [[nodiscard]] bool can_run(const DeviceInfo& device, std::string_view target) const override {
+    return device.arch == target;
+  }
+
+  void launch(void* function, const kernel::Launch& launch, bool /*overlap*/) const override {
+    if (launch.blocks * launch.threads > UINT32_MAX) {
+      throw Error(
+          fmt::format("the launch has {} threads, and HIP takes {}", launch.blocks * launch.threads, UINT32_MAX));
+    }
+    const std::size_t size = launch.words.size_bytes();
+    PackedArguments arguments{.pointer = launch.words.data(), .size = &size};
+    launch_(function, static_cast<unsigned>(launch.blocks), 1, 1, static_cast<unsigned>(launch.threads), 1, 1, 0,
+            launch.stream, nullptr, &arguments);
+  }
+
+ private:
+  [[nodiscard]] int enter(int device) const override {
+    int previous = 0;
+    get_device_(&previous);
+    if (previous == device) return -1;
+    set_device_(device);
+    return previous;
+  }
+
+  void leave(int previous) const noexcept override { set_device_.unchecked(previous); }
+
+  Calls calls_{.allocate{*this, "hipMalloc"},
+               .release{*this, "hipFree"},
+               .free_and_total_memory{*this, "hipMemGetInfo"},
+               .upload{*this, "hipMemcpyHtoD"},
+               .download{*this, "hipMemcpyDtoH"},
+               .copy_on_stream{*this, "hipMemcpyDtoDAsync"},
+               .synchronize{*this, "hipDeviceSynchronize"},
+               .load_module{*this, "hipModuleLoadData"},
+               .find_function{*this, "hipModuleGetFunction"},
+               .create_stream{*this, "hipStreamCreateWithFlags"},
+               .destroy_stream{*this, "hipStreamDestroy"},
+               .begin_capture{*this, "hipStreamBeginCapture"},
+               .end_capture{*this, "hipStreamEndCapture"},
+               .destroy_graph{*this, "hipGraphDestroy"},
+               .instantiate{*this, "hipGraphInstantiateWithFlags"},
+               .replay{*this, "hipGraphLaunch"},
+               .destroy_replay{*this, "hipGraphExecDestroy"},
+               .create_event{*this, "hipEventCreateWithFlags"},
+               .record_event{*this, "hipEventRecord"},
+               .await_event{*this, "hipEventSynchronize"},
+               .milliseconds_between{*this, "hipEventElapsedTime"},
+               .destroy_event{*this, "hipEventDestroy"}};
+  DriverCall<int*> get_device_{*this, "hipGetDevice"};
+  DriverCall<int> set_device_{*this, "hipSetDevice"};
+  DriverCall<void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**,
+             PackedArguments*>
+      launch_{*this, "hipModuleLaunchKernel"};
+  int count_ = 0;
+};
+
+}  // namespace
+
+std::filesystem::path rocm_path() {
+  const std::string path = gpu::environment_variable("ROCM_PATH");
+  return path.empty() ? "/opt/rocm" : path;
+}
+
+gpu::SharedLibrary rocm_library(const std::string& stem) {
+  return gpu::SharedLibrary({rocm_path() / "lib" / (stem + ".so"), stem + ".so.7", stem + ".so.6"});
+}
+
+std::string release_text(int version) {
+  return fmt::format("{}.{}.{}", version / 10'000'000, version / 100'000 % 100, version % 100'000);
+}
+
+const gpu::Driver& driver() {
+  static const auto& loaded = *new HipDriver;  // never destroyed: kernels may be static too
+  return loaded;
+}
+
+}  // namespace fusible::rocm

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "kernel/backend.h"
+
+namespace fusible::rocm {
+
+const kernel::Vendor& vendor();
+
+}  // namespace fusible::rocm
