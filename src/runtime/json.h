@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "kernel/backend.h"
+
+namespace fusible::runtime {
+
+/// `NAME.json` in a folder of kernels. Sizes are `.fuse` text.
+struct Metadata {
+  struct Buffer {
+    std::string role;
+    std::string type;
+    int alignment = 1;
+  };
+  struct Launch {
+    std::string entry;
+    std::string blocks;
+    int threads = 1;
+    std::vector<std::size_t> buffers;  // whose addresses it takes, before the arguments
+    std::vector<std::string> arguments;
+    kernel::Usage usage;
+  };
+
+  std::string name;
+  std::string rule;
+  std::string target;
+  std::string compiler;
+  bool exact = false;
+  bool looped = false;
+  std::string program;  // a hash of the kernel IR
+  std::size_t uses = 1;
+  std::vector<Buffer> buffers;
+  std::vector<std::string> assumed_zero;
+  std::vector<Launch> launches;
+};
+
+std::string to_json(const Metadata& metadata);
+/// Throws `Error`, naming the file.
+Metadata read_metadata(const std::filesystem::path& file);
+
+}  // namespace fusible::runtime

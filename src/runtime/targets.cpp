@@ -1,0 +1,76 @@
+#include "runtime/targets.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
+#include "backends/gpu/driver.h"
+#include "backends/gpu/simulate.h"
+#include "backends/rocm/rocm.h"
+#include "kernel/generate.h"
+#include "support/text.h"
+
+namespace fusible {
+namespace {
+
+/// In order of preference for the default target.
+auto vendors() { return std::array{&cuda::vendor(), &rocm::vendor(), &cpu::vendor()}; }
+
+const kernel::Vendor& vendor_of(std::string_view target) {
+  for (const kernel::Vendor* vendor : vendors()) {
+    if (std::ranges::count(vendor->targets, target) > 0) return *vendor;
+  }
+  throw Error(fmt::format("unknown target {}; the targets are {}", quote(target), fmt::join(all_targets(), ", ")));
+}
+
+}  // namespace
+
+const kernel::Backend& runtime::find_backend(const KernelOptions& options) {
+  const kernel::Vendor& vendor = vendor_of(options.target);
+  if (&vendor == &cpu::vendor()) {
+    if (options.simulate)
+      throw Error("--simulate runs a GPU's kernels, so it needs a --target such as sm_90 or gfx942");
+    if (!options.link.empty()) throw Error("--link takes device code, so it needs a GPU's --target");
+  }
+  return vendor.backend(options.target, options.simulate);
+}
+
+std::vector<std::string> all_targets() {
+  std::vector<std::string> targets;
+  for (const kernel::Vendor* vendor : vendors()) {
+    targets.insert(targets.end(), vendor->targets.begin(), vendor->targets.end());
+  }
+  return targets;
+}
+
+void check_target(std::string_view name) { vendor_of(name); }
+
+std::string default_target() {
+  for (const kernel::Vendor* vendor : vendors()) {
+    if (std::string target = vendor->present_target(); !target.empty()) return target;
+  }
+  return "cpu";
+}
+
+DeviceSurvey survey_devices() {
+  DeviceSurvey survey{.default_target = default_target()};
+  for (const kernel::Vendor* vendor : vendors()) vendor->survey(survey);
+  gpu::survey_component(survey, "simulator", gpu::simulator_version);
+  return survey;
+}
+
+RegionCheck region_check(const KernelOptions& options) {
+  check_target(options.target);
+  return [](const Graph& graph, const Node& region) -> std::optional<std::string> {
+    for (const Node& member : region.region->nodes) {
+      if (auto reason = kernel::why_declined(graph, member)) return reason;
+    }
+    return std::nullopt;
+  };
+}
+
+}  // namespace fusible
