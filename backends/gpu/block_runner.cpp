@@ -44,7 +44,6 @@ class Grid {
  public:
   Grid(SimulatedEntry* entry, const kernel::Launch& launch, int wave_size)
       : threads_(static_cast<std::size_t>(launch.threads)), wave_size_(static_cast<std::size_t>(wave_size)) {
-    active = this;
     for (std::uint32_t index = 0; Thread& thread : threads_) {
       thread.index = index++;
       thread.self = context::fiber(std::allocator_arg, context::protected_fixedsize_stack(stack_bytes),
@@ -57,6 +56,7 @@ class Grid {
                                      return std::move(thread.scheduler);
                                    });
     }
+    active = this;
   }
 
   Grid(const Grid&) = delete;
@@ -65,6 +65,7 @@ class Grid {
   ~Grid() {
     finished_ = true;
     for (Thread& thread : threads_) resume(thread);
+    active = nullptr;
   }
 
   void run_block(std::uint32_t block) {

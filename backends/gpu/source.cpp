@@ -43,48 +43,49 @@ std::vector<Definition> memory_helpers() {
       {"Piece", R"(
 // What one instruction reads or writes.
 template <int Bytes> struct alignas(Bytes) Piece { u32 words[Bytes / 4]; };
-template <> struct alignas(2) Piece<2> { u16 bits; };
-template <> struct Piece<1> { u8 bits; };
-template <class T, int N> struct Array { T at[N]; };)"},
+template <> struct Piece<2> { u16 words[1]; };
+template <> struct Piece<1> { u8 words[1]; };)"},
       {"load", R"(
-template <int Bytes, class T, int N>
-DEVICE void load(T (&lanes)[N], const T* from, bool guard = true) {
-  constexpr int count = N * sizeof(T) / Bytes;
-  Array<Piece<Bytes>, count> pieces = {};
-  if (guard) LANES(count) pieces.at[i] = aligned<const Piece<Bytes>>(from)[i];
-  const auto elements = bit_cast<Array<T, N>>(pieces);
-  LANES(N) lanes[i] = elements.at[i];
+template <int Bytes, class Lanes>
+DEVICE void load(Lanes& lanes, const void* from, bool guard = true) {
+  Piece<Bytes> pieces[sizeof lanes / Bytes] = {};
+  if (guard) LANES(sizeof lanes / Bytes) pieces[i] = aligned<const Piece<Bytes>>(from)[i];
+  __builtin_memcpy(&lanes, pieces, sizeof lanes);
 })"},
       {"store", R"(
-template <int Bytes, class T, int N>
-DEVICE void store(const T (&lanes)[N], T* to, bool guard = true) {
-  constexpr int count = N * sizeof(T) / Bytes;
-  Array<T, N> elements;
-  LANES(N) elements.at[i] = lanes[i];
-  const auto pieces = bit_cast<Array<Piece<Bytes>, count>>(elements);
-  if (guard) LANES(count) aligned<Piece<Bytes>>(to)[i] = pieces.at[i];
+template <int Bytes, class Lanes>
+DEVICE void store(const Lanes& lanes, void* to, bool guard = true) {
+  Piece<Bytes> pieces[sizeof lanes / Bytes];
+  __builtin_memcpy(pieces, &lanes, sizeof lanes);
+  if (guard) LANES(sizeof lanes / Bytes) aligned<Piece<Bytes>>(to)[i] = pieces[i];
+})"},
+      {"Packed", R"(
+// Narrow lanes share registers.
+template <class T, int N> struct Packed : Piece<N * sizeof(T)> {};)"},
+      {"lane", R"(
+template <class T, int N>
+DEVICE T lane(const Packed<T, N>& lanes, int i) { return T(lanes.words[i * sizeof(T) / 4] >> i * sizeof(T) % 4 * 8); })"},
+      {"put", R"(
+// Into a lane that is zero.
+template <class T, int N>
+DEVICE void put(Packed<T, N>& lanes, int i, u32 bits) {
+  lanes.words[i * sizeof(T) / 4] |= (bits & ((1u << 8 * sizeof(T)) - 1)) << i * sizeof(T) % 4 * 8;
+})"},
+      {"narrow", R"(
+template <u32 Pack(f32, f32), class T, int N>
+DEVICE void narrow(Packed<T, N>& to, const f32 (&from)[N]) {
+  LANES(N / 2) to.words[i * sizeof(T) / 2] |= Pack(from[2 * i], from[2 * i + 1]) << i * sizeof(T) % 2 * 16;
+})"},
+      {"widen", R"(
+template <f32 Unpack(u32, int), class T, int N>
+DEVICE void widen(f32 (&to)[N], const Packed<T, N>& from) {
+  LANES(N) to[i] = Unpack(from.words[i * sizeof(T) / 4] >> i / 2 * sizeof(T) % 2 * 16, i % 2);
 })"},
   };
 }
 
 std::vector<Definition> value_helpers() {
   return {
-      {"narrow", R"(
-template <u32 Pack(f32, f32), class T, int N>
-DEVICE void narrow(T (&to)[N], const f32 (&from)[N]) {
-  LANES(N / 2) {
-    const u32 pair = Pack(from[2 * i], from[2 * i + 1]);
-    to[2 * i] = T(pair), to[2 * i + 1] = T(pair >> 8 * sizeof(T));
-  }
-})"},
-      {"widen", R"(
-template <f32 Unpack(u32, int), class T, int N>
-DEVICE void widen(f32 (&to)[N], const T (&from)[N]) {
-  LANES(N / 2) {
-    const u32 pair = from[2 * i] | u32(from[2 * i + 1]) << 8 * sizeof(T);
-    to[2 * i] = Unpack(pair, 0), to[2 * i + 1] = Unpack(pair, 1);
-  }
-})"},
       {"shuffle_xor", R"(
 // The value in the thread whose index differs from this one's by the bits of `mask`.
 template <class T>

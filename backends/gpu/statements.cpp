@@ -1,6 +1,8 @@
 #include "backends/gpu/statements.h"
 
 #include <algorithm>
+#include <ranges>
+#include <span>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -74,7 +76,7 @@ class Uses {
       } else if (const auto* pick = std::get_if<kernel::Pick>(&held)) {
         for (const Var source : pick->sources) note(source);
       } else if (const auto* update = std::get_if<kernel::Update>(&held)) {
-        note(update->value, &body);
+        note(update->value);
         uses_[update->variable.index].updated = true;
       } else if (const auto* read = std::get_if<kernel::Read>(&held)) {
         note(read->address);
@@ -114,6 +116,12 @@ class Writer {
   [[nodiscard]] int lanes(Var var) const { return kernel_.type(var).lanes; }
   [[nodiscard]] std::string_view type(Var var) const { return type_name(kernel_.type(var).dtype); }
 
+  [[nodiscard]] int element_bytes(Var var) const { return std::max(bit_width(kernel_.type(var).dtype) / 8, 1); }
+
+  [[nodiscard]] bool is_packed(Var var) const {
+    return lanes(var) > 1 && element_bytes(var) < 4 && kernel_.type(var).dtype != DType::boolean;
+  }
+
   [[nodiscard]] std::string name(Var var) const {
     const Variable& variable = kernel_[var];
     // clang-format off
@@ -129,6 +137,7 @@ class Writer {
 
   [[nodiscard]] Expression lane(Var var, std::string_view index = "i") const {
     if (!inlined_[var.index].text.empty()) return inlined_[var.index];
+    if (is_packed(var)) return {fmt::format("lane({}, {})", name(var), index)};
     return {lanes(var) == 1 ? name(var) : fmt::format("{}[{}]", name(var), index)};
   }
 
@@ -170,6 +179,7 @@ class Writer {
   }
 
   [[nodiscard]] std::string declaration(Var var) const {
+    if (is_packed(var)) return fmt::format("Packed<{}, {}> {}{{}}", type(var), lanes(var), name(var));
     return fmt::format("{} {}[{}]", type(var), name(var), lanes(var));
   }
 
@@ -177,6 +187,8 @@ class Writer {
   void define(Var var, std::string_view value) {
     if (lanes(var) == 1) {
       line(fmt::format("{}{} {} = {};", uses_.is_updated(var) ? "" : "const ", type(var), name(var), value));
+    } else if (is_packed(var)) {
+      line(fmt::format("{}; LANES({}) put({}, i, {});", declaration(var), lanes(var), name(var), value));
     } else {
       line(fmt::format("{}; LANES({}) {}[i] = {};", declaration(var), lanes(var), name(var), value));
     }
@@ -228,7 +240,9 @@ class Writer {
     for (const int index : pick.lanes) {
       picked.push_back(lane(pick.sources[static_cast<std::size_t>(index / width)], std::to_string(index % width)).text);
     }
-    if (picked.size() > 1) {
+    if (is_packed(pick.result)) {
+      write_packed(pick, picked);
+    } else if (picked.size() > 1) {
       line(fmt::format("const {} = {{{}}};", declaration(pick.result), fmt::join(picked, ", ")));
     } else if (uses_.is_updated(pick.sources.front()) || uses_.is_updated(pick.sources.back())) {
       define(pick.result, picked[0]);
@@ -237,7 +251,28 @@ class Writer {
     }
   }
 
+  /// Moves whole words where it can, since compilers do not see that the lanes of one stay together.
+  void write_packed(const kernel::Pick& pick, const std::vector<std::string>& picked) {
+    const int width = lanes(pick.sources[0]);
+    const int per_word = 4 / element_bytes(pick.result);
+    std::string text = declaration(pick.result) + ";";
+    for (int at = 0; at < lanes(pick.result);) {
+      const std::span rest = std::span(pick.lanes).subspan(static_cast<std::size_t>(at));
+      const bool is_word = width >= per_word && at % per_word == 0 && rest[0] % per_word == 0 &&
+                           std::ranges::equal(rest | std::views::take(per_word), std::views::iota(rest[0], rest[0] + per_word));
+      text += is_word ? fmt::format(" {}.words[{}] = {}.words[{}];", name(pick.result), at / per_word,
+                                    name(pick.sources[static_cast<std::size_t>(rest[0] / width)]), rest[0] % width / per_word)
+                      : fmt::format(" put({}, {}, {});", name(pick.result), at, picked[static_cast<std::size_t>(at)]);
+      at += is_word ? per_word : 1;
+    }
+    line(text);
+  }
+
   void write_statement(const kernel::Update& update) {
+    if (is_packed(update.variable)) {
+      line(fmt::format("{} = {};", name(update.variable), name(update.value)));
+      return;
+    }
     for_lanes(lanes(update.variable), fmt::format("{} = {};", lane(update.variable).text, lane(update.value).text));
   }
 
@@ -257,8 +292,7 @@ class Writer {
 
   /// What follows the name in a call to `load` or `store`.
   [[nodiscard]] std::string vector_access(const Address& address, Var value) const {
-    const int element_bytes = std::max(bit_width(kernel_.type(value).dtype) / 8, 1);
-    const int piece = std::clamp(address.alignment, element_bytes, std::min(element_bytes * lanes(value), 16));
+    const int piece = std::clamp(address.alignment, element_bytes(value), std::min(element_bytes(value) * lanes(value), 16));
     return fmt::format("<{}>({}, {} + {}{})", piece, name(value), array_name(address), lane(address.offset).text,
                        address.guard ? ", " + lane(address.guard).text : "");
   }

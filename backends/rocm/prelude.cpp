@@ -64,7 +64,7 @@ void add_8_bit_float(gpu::Dialect& dialect, DType dtype, std::string_view instru
   const std::string_view name = to_string(dtype);
   dialect.machine.native_floats.push_back(dtype);
   dialect.prelude.push_back({fmt::format("pack_{}", name), fmt::format(R"(DEVICE u32 pack_{0}(f32 low, f32 high) {{
-  return __builtin_amdgcn_cvt_pk_{1}_f32(saturate(low, {2}), saturate(high, {2}), 0, false);
+  return __builtin_amdgcn_cvt_pk_{1}_f32(saturate(low, {2}), saturate(high, {2}), 0, false) & 0xffff;
 }})",
                                                                        name, instruction, largest(dtype))});
   dialect.prelude.push_back(
