@@ -6,7 +6,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "backends/cpu/cpu.h"
 #include "backends/cuda/cuda.h"
 #include "backends/gpu/driver.h"
 #include "backends/gpu/simulate.h"
@@ -18,7 +17,7 @@ namespace fusible {
 namespace {
 
 /// In order of preference for the default target.
-auto vendors() { return std::array{&cuda::vendor(), &rocm::vendor(), &cpu::vendor()}; }
+auto vendors() { return std::array{&cuda::vendor(), &rocm::vendor()}; }
 
 const kernel::Vendor& vendor_of(std::string_view target) {
   for (const kernel::Vendor* vendor : vendors()) {
@@ -31,7 +30,7 @@ const kernel::Vendor& vendor_of(std::string_view target) {
 
 const kernel::Backend& runtime::find_backend(const KernelOptions& options) {
   const kernel::Vendor& vendor = vendor_of(options.target);
-  if (&vendor == &cpu::vendor()) {
+  if (options.target == "cpu") {
     if (options.simulate)
       throw Error("--simulate runs a GPU's kernels, so it needs a --target such as sm_90 or gfx942");
     if (!options.link.empty()) throw Error("--link takes device code, so it needs a GPU's --target");
