@@ -65,6 +65,9 @@ std::vector<Definition> prelude(int capability) {
       {"", std::string(has_dependent_launch(capability) ? dependent_launch : ordinary_launch)},
       {"bit_cast",
        "template <class To, class From> DEVICE To bit_cast(From from) { return __builtin_bit_cast(To, from); }"},
+      {"copy_bits",
+       "template <class To, class From> DEVICE void copy_bits(To& to, const From& from) { memcpy(&to, &from, sizeof "
+       "to); }"},
       {"aligned", "template <class Piece> DEVICE Piece* aligned(const void* address) { return (Piece*)address; }"},
       {"thread_index", "DEVICE u32 thread_index() { return threadIdx.x; }"},
       {"block_index", "DEVICE u32 block_index() { return blockIdx.x; }"},

@@ -45,6 +45,9 @@ void call_with(void (*kernel)(Parameter...), const u64* words) {
 }
 
 template <class To, class From> DEVICE To bit_cast(From from) { return __builtin_bit_cast(To, from); }
+template <class To, class From> DEVICE void copy_bits(To& to, const From& from) {
+  __builtin_memcpy(&to, &from, sizeof to);
+}
 
 template <class Piece> DEVICE Piece* aligned(const void* address) {
   alignas(16) static char harmless[4096];

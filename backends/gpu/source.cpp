@@ -50,13 +50,13 @@ template <int Bytes, class Lanes>
 DEVICE void load(Lanes& lanes, const void* from, bool guard = true) {
   Piece<Bytes> pieces[sizeof lanes / Bytes] = {};
   if (guard) LANES(sizeof lanes / Bytes) pieces[i] = aligned<const Piece<Bytes>>(from)[i];
-  __builtin_memcpy(&lanes, pieces, sizeof lanes);
+  copy_bits(lanes, pieces);
 })"},
       {"store", R"(
 template <int Bytes, class Lanes>
 DEVICE void store(const Lanes& lanes, void* to, bool guard = true) {
   Piece<Bytes> pieces[sizeof lanes / Bytes];
-  __builtin_memcpy(pieces, &lanes, sizeof lanes);
+  copy_bits(pieces, lanes);
   if (guard) LANES(sizeof lanes / Bytes) aligned<Piece<Bytes>>(to)[i] = pieces[i];
 })"},
       {"Packed", R"(

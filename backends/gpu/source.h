@@ -11,7 +11,7 @@
 // Only the prelude differs between targets, and it defines just these:
 //
 //   DEVICE, KERNEL(threads, resident_blocks), SHARED, RESTRICT, UNROLL
-//   bit_cast<T>, aligned<Piece>, thread_index, block_index, await_inputs, barrier, shuffle_word
+//   bit_cast<T>, copy_bits, aligned<Piece>, thread_index, block_index, await_inputs, barrier, shuffle_word
 //   maximum and minimum of f32; estimate_exp2, estimate_reciprocal and estimate_rsqrt
 //   math_NAME of f32 and f64, for each of `math_functions`
 //   pack_TYPE(low, high) and unpack_TYPE(pair, half), for each of `Machine::native_floats`

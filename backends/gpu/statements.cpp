@@ -258,10 +258,12 @@ class Writer {
     std::string text = declaration(pick.result) + ";";
     for (int at = 0; at < lanes(pick.result);) {
       const std::span rest = std::span(pick.lanes).subspan(static_cast<std::size_t>(at));
-      const bool is_word = width >= per_word && at % per_word == 0 && rest[0] % per_word == 0 &&
-                           std::ranges::equal(rest | std::views::take(per_word), std::views::iota(rest[0], rest[0] + per_word));
+      const bool is_word =
+          width >= per_word && at % per_word == 0 && rest[0] % per_word == 0 &&
+          std::ranges::equal(rest | std::views::take(per_word), std::views::iota(rest[0], rest[0] + per_word));
       text += is_word ? fmt::format(" {}.words[{}] = {}.words[{}];", name(pick.result), at / per_word,
-                                    name(pick.sources[static_cast<std::size_t>(rest[0] / width)]), rest[0] % width / per_word)
+                                    name(pick.sources[static_cast<std::size_t>(rest[0] / width)]),
+                                    rest[0] % width / per_word)
                       : fmt::format(" put({}, {}, {});", name(pick.result), at, picked[static_cast<std::size_t>(at)]);
       at += is_word ? per_word : 1;
     }
@@ -292,7 +294,8 @@ class Writer {
 
   /// What follows the name in a call to `load` or `store`.
   [[nodiscard]] std::string vector_access(const Address& address, Var value) const {
-    const int piece = std::clamp(address.alignment, element_bytes(value), std::min(element_bytes(value) * lanes(value), 16));
+    const int piece =
+        std::clamp(address.alignment, element_bytes(value), std::min(element_bytes(value) * lanes(value), 16));
     return fmt::format("<{}>({}, {} + {}{})", piece, name(value), array_name(address), lane(address.offset).text,
                        address.guard ? ", " + lane(address.guard).text : "");
   }

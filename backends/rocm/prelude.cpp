@@ -91,6 +91,9 @@ std::vector<Definition> intrinsics(const Chip& chip) {
       {"", std::string(macros)},
       {"bit_cast",
        "template <class To, class From> DEVICE To bit_cast(From from) { return __builtin_bit_cast(To, from); }"},
+      {"copy_bits",
+       "template <class To, class From> DEVICE void copy_bits(To& to, const From& from) { __builtin_memcpy(&to, &from, "
+       "sizeof to); }"},
       {"aligned", "template <class Piece> DEVICE Piece* aligned(const void* address) { return (Piece*)address; }"},
       {"thread_index", "DEVICE u32 thread_index() { return __builtin_amdgcn_workitem_id_x(); }"},
       {"block_index", "DEVICE u32 block_index() { return __builtin_amdgcn_workgroup_id_x(); }"},

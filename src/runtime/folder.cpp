@@ -156,8 +156,8 @@ KernelSummary resume_kernel(const fs::path& file, std::span<const fs::path> link
   build.products[file.extension()] = read_file(file);
   Metadata metadata = runtime::read_metadata(file_of(file.parent_path(), build.name, ".json"));
   try {
-    const kernel::Backend& backend =
-        runtime::find_backend({.target = metadata.target, .link = {link.begin(), link.end()}});
+    const KernelOptions options{.target = metadata.target, .link = {link.begin(), link.end()}};
+    const kernel::Backend& backend = runtime::find_backend(options);
     if (!can_resume_from(backend, file))
       throw Error(fmt::format("it is no source or assembly for {}", metadata.target));
     const bool cached = runtime::finish_build(backend, build);

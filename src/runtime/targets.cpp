@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "backends/cpu/cpu.h"
 #include "backends/cuda/cuda.h"
 #include "backends/gpu/driver.h"
 #include "backends/gpu/simulate.h"
@@ -17,7 +18,7 @@ namespace fusible {
 namespace {
 
 /// In order of preference for the default target.
-auto vendors() { return std::array{&cuda::vendor(), &rocm::vendor()}; }
+auto vendors() { return std::array{&cuda::vendor(), &rocm::vendor(), &cpu::vendor()}; }
 
 const kernel::Vendor& vendor_of(std::string_view target) {
   for (const kernel::Vendor* vendor : vendors()) {
