@@ -128,6 +128,14 @@ std::vector<Tensor> evaluate_region(const Graph& graph, const Node& node, std::s
                           printable(display_name(graph, node)), printable(node.op)));
 }
 
+}  // namespace
+
+void check_evaluable(const Graph& graph) {
+  for (const NodeId id : graph.nodes()) {
+    if (graph[id].primitive == Primitive::opaque) throw_opaque(graph, graph[id]);
+  }
+}
+
 std::vector<Tensor> with_defaults(const Graph& graph, std::span<const Tensor> given) {
   std::vector<Tensor> inputs(given.begin(), given.end());
   inputs.resize(std::max(inputs.size(), graph.inputs().size()));
@@ -137,8 +145,6 @@ std::vector<Tensor> with_defaults(const Graph& graph, std::span<const Tensor> gi
   }
   return inputs;
 }
-
-}  // namespace
 
 Tensor converted(const Tensor& tensor, DType dtype) {
   return tensor.dtype() == dtype ? tensor : Tensor::of(dtype, tensor.shape(), tensor.elements());
@@ -176,12 +182,10 @@ std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node, std::spa
 }
 
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const EvaluateOptions& options) {
+  check_evaluable(graph);  // before any long work
   const std::vector<NodeId> order = graph.nodes();
   std::vector<const Node*> nodes;
-  for (const NodeId id : order) {
-    if (graph[id].primitive == Primitive::opaque) throw_opaque(graph, graph[id]);  // before any long work
-    nodes.push_back(&graph[id]);
-  }
+  for (const NodeId id : order) nodes.push_back(&graph[id]);
   const std::vector<Tensor> tensors = with_defaults(graph, inputs);
   const SizeValues sizes = bind_sizes(graph, tensors, options.sizes);
   std::vector<ValueId> input_ids;

@@ -14,6 +14,12 @@ enum class Precision : std::uint8_t {
   f64,  // floats are held as f64, and only the casts that the graph spells out round
 };
 
+/// Throws `Error`, naming the operator, if the graph has an opaque node.
+void check_evaluable(const Graph& graph);
+
+/// The inputs, with the graph's defaults for those that are `Tensor()` or left off the end.
+std::vector<Tensor> with_defaults(const Graph& graph, std::span<const Tensor> given);
+
 /// Checks the inputs against the graph's and reads the symbols off their shapes. Throws `Error`, naming the input.
 SizeValues bind_sizes(const Graph& graph, std::span<const Tensor> inputs, SizeValues known = {});
 

@@ -41,6 +41,17 @@ std::string read_file(const std::filesystem::path& path) {
   return bytes;
 }
 
+void check_writable(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_other(path, ignored)) return;
+  if (std::filesystem::is_directory(path, ignored)) {
+    errno = EISDIR;
+  } else if (access((path.parent_path() / ".").c_str(), W_OK) == 0) {
+    return;
+  }
+  throw failure(path, "write");
+}
+
 void write_file(const std::filesystem::path& path, std::string_view bytes) {
   // Renaming onto a device or a pipe would replace it.
   if (std::error_code ignored; std::filesystem::is_other(path, ignored)) {
