@@ -24,7 +24,10 @@ void Matcher::match_remaining_roots(Next next) {
       unreached = root;
       const std::vector<ValueId> anchors = anchors_of(root);
       if (anchors.empty()) continue;  // another root may bind what this one reads
-      const ValueId anchor = std::ranges::min(anchors, {}, [&](ValueId value) { return graph_[value].users.size(); });
+      const ValueId anchor = std::ranges::min(anchors, {}, [&](ValueId value) {
+        // Equal constants need not be one value, so a constant is the last resort.
+        return std::pair(splat_value(graph_, value) != nullptr, graph_[value].users.size());
+      });
       for (const NodeId reader : readers_near(anchor, pattern_[root])) {
         if (std::ranges::count(roots_, reader) != 0) continue;
         roots_.push_back(reader);
@@ -52,7 +55,7 @@ std::vector<ValueId> Matcher::anchors_of(TermId id) const {
     const auto of = [&](TermId part) -> const Values& { return self(self, part); };
     Values values;
     if (const ValueId bound = node_value(at) ? node_value(at) : bindings_[at.index].value) {
-      if (splat_value(graph_, skipped(bound)) == nullptr) values.insert(skipped(bound));
+      if (term.literal == nullptr) values.insert(skipped(bound));
     } else if (term.inner) {
       values = of(term.inner);
     } else if (term.kind != Term::Kind::result || pattern_[term.call].frames.empty()) {
