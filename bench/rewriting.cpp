@@ -1,0 +1,88 @@
+// Matching and applying. rewriting.py runs these beside the peers.
+
+#include <array>
+
+#include <benchmark/benchmark.h>
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include "fusible/graph_builder.h"
+#include "fusible/onnx.h"
+#include "fusible/rewrite.h"
+#include "support/stopwatch.h"
+
+namespace fusible {
+namespace {
+
+/// Making the graph and freeing the result are not timed.
+void time_rewrite(benchmark::State& state, const RuleSet& rules, const std::function<Graph()>& make_graph) {
+  for (auto _ : state) {
+    Graph graph = make_graph();
+    state.counters["nodes"] = static_cast<double>(graph.nodes().size());
+    const Stopwatch watch;
+    const RewriteResult result = rewrite(std::move(graph), rules);
+    state.SetIterationTime(watch.seconds());
+    state.counters["matches"] = static_cast<double>(result.report.matches.size());
+  }
+}
+
+void standard_pipeline(benchmark::State& state) {
+  const Context context;
+  const Graph graph = load_onnx(context, FUSIBLE_DEEP_MODEL).graph;
+  time_rewrite(state, context.rules(), [&] { return graph; });
+}
+BENCHMARK(standard_pipeline)->UseManualTime()->Unit(benchmark::kMillisecond);
+
+/// One chain of residual blocks, each a norm and a gated MLP, as deep as it takes.
+Graph deep_graph(const RuleSet& rules, std::size_t nodes) {
+  GraphBuilder builder(rules);
+  const auto input = [&](const char* name, Shape shape) { return builder.input(name, {DType::f32, std::move(shape)}); };
+  ValueId x = input("x", {Size::symbol("tokens"), 64});
+  const ValueId weight = input("weight", {64});
+  const std::array matrices{input("gate", {64, 256}), input("up", {64, 256}), input("down", {256, 64})};
+  const ValueId eps = builder.scalar(1e-6, DType::f32);
+  while (builder.graph().node_slots() < nodes) {
+    const ValueId normed = builder.add("rms_norm", {x, weight, eps});
+    const ValueId gate = builder.add("silu", {builder.add("matmul", {normed, matrices[0]})});
+    const ValueId gated = builder.add("mul", {gate, builder.add("matmul", {normed, matrices[1]})});
+    x = builder.add("add", {x, builder.add("matmul", {gated, matrices[2]})});
+  }
+  builder.output("y", x);
+  return builder.finish();
+}
+
+void graph_of_nodes(benchmark::State& state) {
+  const RuleSet rules = Context().rules();
+  time_rewrite(state, rules, [&] { return deep_graph(rules, static_cast<std::size_t>(state.range())); });
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  state.counters["peak_mib"] = static_cast<double>(usage.ru_maxrss) / 1024;
+}
+BENCHMARK(graph_of_nodes)->Arg(100'000)->Arg(1'000'000)->Iterations(1)->UseManualTime()->Unit(benchmark::kMillisecond);
+
+/// Two rules that apply, then others made of the model's own operators, which begin to fit at many nodes.
+std::string rules_text(int count) {
+  std::string text = "rule norm { match y = rms_norm(x, w, eps) fuse }\nrule gate { match y = silu(a) * b fuse }\n";
+  constexpr std::array steps{"({0} * v{1})",       "({0} + v{1})", "(v{1} / {0})", "sqrt({0})",
+                             "mean({0}, axis=-1)", "sigmoid({0})", "exp({0})",     "pow({0}, 3)"};
+  for (int rule = 2; rule < count; ++rule) {
+    std::string pattern = "x";
+    for (unsigned digits = rule * 2'654'435'761U >> 8U, depth = 0; depth < 5; ++depth, digits /= steps.size()) {
+      pattern = fmt::format(fmt::runtime(steps[digits % steps.size()]), pattern, depth);
+    }
+    text += fmt::format("rule r{} {{ match y = {} fuse }}\n", rule, pattern);
+  }
+  return text;
+}
+
+void number_of_rules(benchmark::State& state) {
+  Context context;
+  const RuleSet rules =
+      context.load_text(rules_text(static_cast<int>(state.range())), "many.fuse", {.standard_rules = false});
+  const Graph graph = load_onnx(context, FUSIBLE_DEEP_MODEL).graph;
+  time_rewrite(state, rules, [&] { return graph; });
+}
+BENCHMARK(number_of_rules)->Arg(10)->Arg(1000)->UseManualTime()->Unit(benchmark::kMillisecond);
+
+}  // namespace
+}  // namespace fusible

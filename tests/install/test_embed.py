@@ -1,0 +1,47 @@
+"""examples/embed, built as a project of its own against an install."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def output_of(*command):
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An install that was moved after it was made."""
+    folder = tmp_path_factory.mktemp("install")
+    output_of("cmake", "--install", ROOT / "build", "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved here")
+
+
+def test_the_example_rewrites_its_own_ir(prefix, tmp_path):
+    example = ROOT / "examples" / "embed"
+    output_of("cmake", "-S", example, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_COMPILER=g++")
+    output_of("cmake", "--build", tmp_path)
+    assert output_of(tmp_path / "embed", example / "toy.fuse").splitlines() == [
+        '5 instructions: toy::tag(toy::times(p1, toy::times(toy::tag(toy::logistic(p0), label="debug"), p0)), '
+        'label="keep")',
+        "drop_tag matches with label debug",
+        '2 instructions: toy::tag(toy::swiglu(p0, p1), label="keep")',
+    ]
+
+
+def test_the_rewriting_library_links_no_llvm_protobuf_or_gpu_library(prefix):
+    library = prefix / "lib" / "libfusible_rewrite.so"
+    linked = output_of("ldd", library)
+    assert "libstdc++" in linked and "not found" not in linked
+    assert [name for name in ("LLVM", "protobuf", "onnx", "cuda", "nvrtc", "hip") if name in linked] == []
+    assert "llvm::" not in output_of("nm", "--demangle", library)
+
+
+def test_the_installed_program_runs(prefix):
+    printed = output_of(prefix / "bin" / "fusible", "rewrite", ROOT / "examples" / "llama.onnx")
+    assert "add_rms_norm" in printed
