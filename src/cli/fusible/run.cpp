@@ -1,0 +1,61 @@
+#include <fmt/format.h>
+
+#include "cli/console.h"
+#include "cli/model_flags.h"
+#include "cli/table.h"
+#include "eval/evaluate.h"
+#include "graph/shapes.h"
+#include "support/text.h"
+
+namespace fusible::cli {
+namespace {
+
+class Run final : public Command {
+ public:
+  [[nodiscard]] About about() const override {
+    return {"run",
+            Topic::models,
+            "Run a model: its regions as kernels, the rest by the evaluator",
+            {"fusible run model.onnx --inputs test_data_set_0 --outputs results",
+             "fusible run model.onnx --inputs in.safetensors --outputs out.safetensors --target gfx942 --simulate"}};
+  }
+
+  void declare(Flags& flags) override {
+    flags.add({"--inputs", &inputs_, "IN", "A folder of input_N.pb, or a .safetensors file"});
+    flags.add({"--outputs", &outputs_, "OUT", "A folder for output_N.pb, or a .safetensors file", true});
+    model_.declare(flags);
+  }
+
+  Status run() override {
+    const Job job = model_.load();
+    const Graph graph = job.rewrite().graph;
+    blaming(model_.model, [&] { check_evaluable(graph); });
+    const std::vector<Tensor> inputs = inputs_.empty() ? std::vector<Tensor>() : load_inputs(graph, inputs_);
+    blaming(inputs_.empty() ? "--inputs" : inputs_,
+            [&] { bind_sizes(graph, with_defaults(graph, inputs), job.sizes); });
+
+    const Executor executor(graph, job.kernels);
+    const std::vector<Tensor> results = blaming(model_.model, [&] { return executor.run(inputs, job.sizes); });
+    std::vector<NamedTensor> outputs;
+    std::vector<Row> rows;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      outputs.push_back({graph.outputs()[i].name, results[i]});
+      rows.push_back({outputs[i].name, to_string(TensorType{results[i].dtype(), shape_of(results[i].shape())})});
+    }
+    save_tensors(outputs, outputs_);
+    say(table({"output", "type"}, "<<", rows));
+    say(fmt::format("\nRan {} on {}{}\n", counted(executor.kernel_count(), "kernel"),
+                    job.kernels.simulate ? "a simulated " : "", job.kernels.target));
+    return Status::done;
+  }
+
+ private:
+  ModelFlags model_;
+  std::string inputs_;
+  std::string outputs_;
+};
+
+const Registered<Run> run_command;
+
+}  // namespace
+}  // namespace fusible::cli

@@ -1,0 +1,139 @@
+#include "cli/model_flags.h"
+
+#include <charconv>
+#include <set>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "support/stopwatch.h"
+#include "support/text.h"
+
+namespace fusible::cli {
+namespace {
+
+/// `512`, `1:256`, `512:` or `:256`.
+SizeRange parse_range(std::string_view text) {
+  const auto bound = [](std::string_view part) {
+    return part.empty() ? std::nullopt : std::optional(parse_count("--dim", part));
+  };
+  const std::size_t colon = text.find(':');
+  if (colon == std::string_view::npos) return {parse_count("--dim", text), parse_count("--dim", text)};
+  return {bound(text.substr(0, colon)), bound(text.substr(colon + 1))};
+}
+
+std::vector<std::string> size_names(const Graph& graph) {
+  std::set<std::string> names;
+  for (const auto& [name, facts] : graph.facts.symbols()) names.insert(name);
+  for (ValueId value{0}; value.index < graph.value_slots(); ++value.index) {
+    if (!graph.type(value).shape) continue;
+    for (const Size& size : graph.type(value).dims()) {
+      for (std::string& name : size.symbols()) names.insert(std::move(name));
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+/// Applies `--dim` and `--assume`.
+void narrow_sizes(Graph& graph, const ModelFlags& flags) {
+  if (flags.dims.empty() && flags.assumptions.empty()) return;
+  const std::vector<std::string> names = size_names(graph);
+  const auto check_name = [&](const std::string& name) {
+    if (flags.model.empty() || std::ranges::binary_search(names, name)) return;
+    throw Error(printable(fmt::format(
+        "{}: there is no size '{}'; {}", flags.model, name,
+        names.empty() ? "all its sizes are fixed" : fmt::format("its sizes are {}", fmt::join(names, ", ")))));
+  };
+  for (const std::string& dim : flags.dims) {
+    const auto [name, range] = split_setting("--dim", dim, "NAME=SIZE or NAME=LEAST:MOST");
+    check_name(name);
+    graph.facts.bound(name, parse_range(range));
+  }
+  graph.simplify_sizes();
+}
+
+SizeValues fixed_sizes(const SizeFacts& facts) {
+  SizeValues sizes;
+  for (const auto& [name, known] : facts.symbols()) {
+    if (known.range.most && known.range.least == known.range.most) sizes.emplace(name, *known.range.most);
+  }
+  return sizes;
+}
+
+void load_model(Job& job, const Context& context, const std::filesystem::path& file) {
+  job.model = load_onnx(context, file);
+}
+
+/// The flag's, or else the one that a dump recorded, or else this machine's.
+std::string choose_target(const ModelFlags& flags, const std::string& recorded) {
+  if (!flags.target.empty()) return flags.target;
+  std::string target = recorded == RewriteOptions().target ? default_target() : recorded;
+  if (flags.simulate && target == "cpu") throw Error("--simulate needs a GPU target, such as --target sm_90");
+  return target;
+}
+
+}  // namespace
+
+void ModelFlags::declare(Flags& flags, bool needs_model) {
+  flags.add({"MODEL", &model, "", "An .onnx, .onnxtxt or .fuse graph", needs_model});
+  rules.declare(flags);
+  flags.add({"--pipeline", &pipeline, "NAME", "Run this pipeline in place of the default"});
+  flags.add({"--disable", &disabled, "NAME", "Drop a pass or a rule"});
+  flags.add({"--set", &settings, "NAME=VALUE", "Set an option of the rule files"});
+  flags.add({"--dim", &dims, "NAME=RANGE", "Fix or bound a size: tokens=512, tokens=1:256"});
+  flags.add({"--target", &target, "TARGET",
+             "cpu, sm_80 to sm_100, gfx90a, gfx942, gfx950 or gfx1100; by default the "
+             "GPU present, else cpu",
+             false, all_targets()});
+  flags.add({"--simulate", &simulate, "", "Run a GPU target's source on the CPU"});
+  flags.add({"--numerics",
+             &numerics,
+             "MODE",
+             "fast, or exact to forbid approximations and round after every node",
+             false,
+             {"fast", "exact"}});
+}
+
+Job ModelFlags::load() const {
+  const Stopwatch watch;
+  Context context;
+  Job job{.rules = rules.load(context)};
+  job.seconds.rules = watch.seconds();
+
+  if (!model.empty()) load_model(job, context, model);
+  narrow_sizes(job.model.graph, *this);
+  job.sizes = fixed_sizes(job.model.graph.facts);
+  job.seconds.load = watch.seconds() - job.seconds.rules;
+
+  RewriteOptions& options = job.options;
+  for (const std::string& setting : settings) {
+    const auto [name, value] = split_setting("--set", setting, "NAME=VALUE");
+    options.options.set(name, parse_count("--set", value));
+  }
+  options.disabled.insert(options.disabled.end(), disabled.begin(), disabled.end());
+  if (!pipeline.empty()) options.pipeline = pipeline;
+  options.target = choose_target(*this, options.target);
+  job.kernels = {
+      .target = options.target, .simulate = simulate && options.target != "cpu", .exact = numerics == "exact"};
+  options.check_region = region_check(job.kernels);
+  return job;
+}
+
+std::pair<std::string, std::string> split_setting(std::string_view flag, std::string_view text, std::string_view form) {
+  const std::size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string_view::npos) {
+    throw Error(fmt::format("{} takes {}, not '{}'", flag, form, printable(text)));
+  }
+  return {std::string(text.substr(0, equals)), std::string(text.substr(equals + 1))};
+}
+
+std::int64_t parse_count(std::string_view flag, std::string_view text) {
+  std::int64_t count = 0;
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), count);
+  if (problem != std::errc() || end != text.end() || count < 0) {
+    throw Error(fmt::format("{} needs a whole number, not '{}'", flag, printable(text)));
+  }
+  return count;
+}
+
+}  // namespace fusible::cli
