@@ -6,6 +6,7 @@ dependencies:
   - benchmark=1.9.5
   - rapidcheck=2023.4.13
   - clang-tools=21.1.8
+  - cuda-nvcc-impl
   - nanobind=2.12.0
   - pytorch-cpu=2.10.0
   - pytest=9.1.1
