@@ -14,10 +14,6 @@
 namespace fusible::gpu {
 namespace {
 
-// CUDA and HIP agree on these.
-constexpr unsigned non_blocking_stream = 1;
-constexpr int relaxed_capture = 2;
-
 using Handle = std::shared_ptr<void>;
 
 class GpuModule : public kernel::Module {

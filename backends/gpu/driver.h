@@ -17,6 +17,10 @@
 
 namespace fusible::gpu {
 
+// CUDA and HIP agree on these.
+inline constexpr unsigned non_blocking_stream = 1;
+inline constexpr int relaxed_capture = 2;
+
 class Driver;
 
 /// A function of a driver that returns a status. A call throws `Error`, with the function's name, unless it is 0.

@@ -129,8 +129,8 @@ enum {{ ENTRY_COUNT = sizeof entries / sizeof *entries }};
       text += fmt::format("size_t {}_scratch_bytes({}) {{\n{}  return (size_t)({});\n}}\n\n", name_,
                           fmt::join(size_parameters(), ", "), symbol_definitions(), scratch_bytes_);
     }
-    return text + fmt::format("{} {{\n{}{}  int status = FUSIBLE_OK;\n{}  return status;\n}}\n", signature(),
-                              symbol_definitions(), fact_checks(), body_);
+    return text + fmt::format("{} {{\n{}{}{}  int status = FUSIBLE_OK;\n{}  return status;\n}}\n", signature(),
+                              null_checks(), symbol_definitions(), fact_checks(), body_);
   }
 
  private:
@@ -235,6 +235,14 @@ enum {{ ENTRY_COUNT = sizeof entries / sizeof *entries }};
           expression(kernel.blocks), fmt::join(arguments, ", "), index++, kernel.threads);
     }
     return text;
+  }
+
+  [[nodiscard]] std::string null_checks() const {
+    std::vector<std::string> missing;
+    for (std::size_t buffer = 0; buffer < tensor_count_; ++buffer) {
+      if (program_.buffers[buffer].type.rank() > 0) missing.push_back("!" + buffer_name(program_, buffer) + ".sizes");
+    }
+    return missing.empty() ? "" : fmt::format("  if ({}) return FUSIBLE_BAD_SIZE;\n", fmt::join(missing, " || "));
   }
 
   /// The kernel was compiled on the graph's facts, so the launcher holds each symbol to them.

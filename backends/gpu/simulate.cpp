@@ -108,9 +108,13 @@ std::filesystem::path host_compiler() {
 }
 
 std::vector<std::string> host_flags() {
-  std::vector<std::string> flags{"-std=c++17",           "-O0",   "-w",      "-pipe",    "-ffp-contract=off",
-                                 "-fno-strict-aliasing", "-fPIC", "-shared", "-nostdlib"};
-  if (dlsym(RTLD_DEFAULT, "__asan_init") != nullptr) flags.insert(flags.end(), {"-fsanitize=address", "-g1"});
+  std::vector<std::string> flags{"-std=c++17",           "-O0",   "-w",      "-pipe",     "-ffp-contract=off",
+                                 "-fno-strict-aliasing", "-fPIC", "-shared", "-nostdlib", "-D__device__="};
+  if (dlsym(RTLD_DEFAULT, "__asan_init") != nullptr) {
+    flags.insert(flags.end(), {"-fsanitize=address", "-g1"});
+  } else {
+    flags.emplace_back("-Wl,--no-undefined");  // or a call to a function that was not linked would end the process
+  }
   return flags;
 }
 
@@ -170,7 +174,6 @@ class Simulator : public kernel::Backend, kernel::HostDevice {
   }
 
   void compile(kernel::Build& build) const {
-    if (!build.libraries.empty()) throw Error("--simulate cannot link device libraries");
     const std::string& source = build.products.find(stages_[0].extension)->second;
     const TemporaryFolder folder;
     const std::filesystem::path input = folder.path() / (build.name + ".cpp");
@@ -178,7 +181,12 @@ class Simulator : public kernel::Backend, kernel::HostDevice {
     write_file(input, swap_prelude(source, prelude_) + entry_points(source, build.name));
     std::vector<std::string> command = host_flags();
     command.insert(command.begin(), host_compiler());
-    command.insert(command.end(), {input, "-lm", "-lc", "-o", output});
+    for (const auto& [name, bytes] : build.libraries) {
+      if (!name.ends_with(stages_[0].extension)) throw Error(fmt::format("--simulate links only source, not {}", name));
+      command.push_back(folder.path() / fmt::format("{}.{}.cpp", name, command.size()));
+      write_file(command.back(), bytes);
+    }
+    command.insert(command.end(), {input, "-lm", "-lc", "-lgcc", "-o", output});
     run_program(command, folder);
     build.products[".so"] = read_file(output);
   }

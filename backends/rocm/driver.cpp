@@ -1,6 +1,5 @@
 #include "backends/rocm/driver.h"
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -8,38 +7,13 @@
 #include <fmt/format.h>
 
 #include "backends/rocm/chips.h"
+#include "backends/rocm/hip_api.h"
 #include "fusible/diagnostic.h"
 
 namespace fusible::rocm {
 namespace {
 
 using gpu::DriverCall;
-
-/// The members that are read of `hipDeviceProp_tR0600`, at the offsets that hip_runtime_api.h gives them.
-struct Properties {
-  std::array<char, 296> name;
-  std::size_t shared_bytes;
-  int registers;
-  int warp_size;
-  std::array<char, 76> unread_after_warp_size;
-  int processor_count;
-  std::array<char, 224> unread_after_processor_count;
-  int l2_bytes;
-  std::array<char, 540> unread_after_l2_bytes;
-  std::array<char, 312> arch;  // with features, such as "gfx942:sramecc+:xnack-"
-};
-static_assert(offsetof(Properties, warp_size) == 308 && offsetof(Properties, processor_count) == 388);
-static_assert(offsetof(Properties, l2_bytes) == 616 && offsetof(Properties, arch) == 1160 &&
-              sizeof(Properties) == 1472);
-
-/// The `extra` list of `hipModuleLaunchKernel`.
-struct PackedArguments {
-  std::uintptr_t pointer_follows = 1;
-  const void* pointer = nullptr;
-  std::uintptr_t size_follows = 2;
-  const std::size_t* size = nullptr;
-  std::uintptr_t end = 3;
-};
 
 class HipDriver final : public gpu::Driver {
  public:
@@ -131,9 +105,7 @@ class HipDriver final : public gpu::Driver {
                .destroy_event{*this, "hipEventDestroy"}};
   DriverCall<int*> get_device_{*this, "hipGetDevice"};
   DriverCall<int> set_device_{*this, "hipSetDevice"};
-  DriverCall<void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**,
-             PackedArguments*>
-      launch_{*this, "hipModuleLaunchKernel"};
+  LaunchCall launch_{*this, "hipModuleLaunchKernel"};
   int count_ = 0;
 };
 

@@ -187,8 +187,15 @@ std::vector<KernelSummary> write_kernels(const Graph& graph, const KernelOptions
                                          const std::filesystem::path& folder);
 /// Whether the extension is that of a stage that `resume_kernel` takes: `.cu`, `.ptx`, `.hip`, `.s` or `.ll`.
 bool is_stage_file(const std::filesystem::path& file);
-/// Makes the stages after `file`, which is in a folder from `write_kernels`, again. The metadata gives the target.
-KernelSummary resume_kernel(const std::filesystem::path& file, std::span<const std::filesystem::path> link = {});
+
+struct ResumeOptions {
+  std::string target;  // by default the one in the metadata beside the file
+  std::vector<std::filesystem::path> link;
+  std::filesystem::path folder;  // by default the file's own
+};
+
+/// Makes the stages after `file`, such as one from `write_kernels` that the user edited.
+KernelSummary resume_kernel(const std::filesystem::path& file, const ResumeOptions& options = {});
 std::string to_text(std::span<const KernelSummary> kernels);
 
 struct KernelTiming {

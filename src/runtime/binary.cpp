@@ -59,7 +59,7 @@ Recipe make_recipe(const Graph& region, const KernelOptions& options) {
 
 Compiled compile(const Recipe& recipe) {
   const kernel::Machine& machine = recipe.backend->machine();
-  const kernel::Numerics numerics = recipe.options.exact ? kernel::Numerics::exact : kernel::Numerics::fast;
+  const kernel::Numerics numerics = recipe.numerics();
   Compiled best = attempt(recipe, {.numerics = numerics});
   const bool fits = excess_of(machine, best).empty();
   const std::int64_t spilled = peak_usage(best.build).spilled_bytes;

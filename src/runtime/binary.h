@@ -20,6 +20,10 @@ struct Recipe {
   std::string name;
   KernelOptions options;
   const kernel::Backend* backend = nullptr;
+
+  [[nodiscard]] kernel::Numerics numerics() const {
+    return options.exact ? kernel::Numerics::exact : kernel::Numerics::fast;
+  }
 };
 
 /// Names the kernel and finds its back end.

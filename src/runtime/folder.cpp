@@ -20,6 +20,7 @@
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/stopwatch.h"
+#include "support/text.h"
 
 namespace fusible {
 namespace {
@@ -70,6 +71,7 @@ Metadata describe(const Recipe& recipe, const Compiled& compiled, std::size_t us
 /// Takes the compiler's figures. Throws `Error` if an edit lost an entry point or outgrew the target.
 void note_build(Metadata& metadata, const kernel::Backend& backend, const kernel::Build& build) {
   metadata.compiler = backend.compiler();
+  for (const auto& [extension, bytes] : build.products) metadata.digests[extension] = digest(bytes);
   if (backend.machine().is_cpu()) return;
   for (Metadata::Launch& launch : metadata.launches) {
     const auto found = build.usage.find(launch.entry);
@@ -121,6 +123,72 @@ bool can_resume_from(const kernel::Backend& backend, const fs::path& file) {
   return std::ranges::count(stages.first(stages.size() - 1), file.extension().string(), &kernel::Stage::extension) > 0;
 }
 
+void create_folder(const fs::path& folder) {
+  std::error_code failure;
+  fs::create_directories(folder, failure);
+  if (failure) throw Error(fmt::format("{}: cannot create: {}", folder.string(), failure.message()));
+}
+
+/// The file and those beside it that differ only in their extension.
+void copy_kernel(const fs::path& file, const fs::path& to) {
+  create_folder(to);
+  std::error_code ignored;
+  const fs::path from = fs::absolute(file).parent_path();
+  if (fs::equivalent(from, to, ignored)) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(from, ignored)) {
+    const bool belongs = entry.path().stem() == file.stem() && entry.is_regular_file(ignored);
+    if (belongs) write_file(to / entry.path().filename(), read_file(entry));
+  }
+}
+
+void check_is_for(const std::string& target, const Metadata& metadata, const fs::path& description) {
+  if (metadata.target == target) return;
+  throw Error(fmt::format("{}: it is for {}, not {}", description.string(), printable(metadata.target), target));
+}
+
+/// A file with none can be compiled too, given its target.
+Metadata metadata_beside(const fs::path& file, const std::string& target) {
+  const fs::path description = fs::path(file).replace_extension(".json");
+  if (std::error_code ignored; !fs::exists(description, ignored)) {
+    if (!target.empty()) return {.name = file.stem(), .target = target};
+    throw Error(fmt::format("{}: there is no {} beside it, so it needs a --target", file.string(),
+                            description.filename().string()));
+  }
+  Metadata metadata = runtime::read_metadata(description);
+  if (!target.empty()) check_is_for(target, metadata, description);
+  return metadata;
+}
+
+/// An edit that was not compiled would go unnoticed, and a damaged binary could crash the driver.
+kernel::Build stored_build(const Recipe& recipe, const Metadata& metadata) {
+  kernel::Build build{.name = recipe.name};
+  const std::string_view binary = recipe.backend->stages().back().extension;
+  for (const auto& [extension, expected] : metadata.digests) {
+    const fs::path file = file_of(recipe.options.kernels_from, recipe.name, extension);
+    if (digest(build.products[extension] = read_file(file)) == expected) continue;
+    throw Error(fmt::format("{}: it has changed since it was compiled; run 'fusible compile' on {}", file.string(),
+                            extension == binary ? "its source" : "it"));
+  }
+  if (!build.products.contains(binary)) throw Error(fmt::format("the metadata of {} lists no binary", recipe.name));
+  return build;
+}
+
+kernel::Build build_from_source(const Recipe& recipe, const Metadata& metadata) {
+  const std::string_view source = recipe.backend->stages().front().extension;
+  const fs::path file = file_of(recipe.options.kernels_from, recipe.name, source);
+  kernel::Build build{.name = recipe.name, .libraries = runtime::read_libraries(recipe.options.link)};
+  build.products.emplace(source, read_file(file));
+  try {
+    if (!metadata.resumed_from.empty() && metadata.resumed_from != source) {
+      throw Error("the binary was made from edited assembly, and --simulate runs only source");
+    }
+    runtime::finish_build(*recipe.backend, build);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", file.string(), error.what()));
+  }
+  return build;
+}
+
 }  // namespace
 
 std::vector<KernelSummary> write_kernels(const Graph& graph, const KernelOptions& options, const fs::path& folder) {
@@ -134,9 +202,7 @@ std::vector<KernelSummary> write_kernels(const Graph& graph, const KernelOptions
     compiled[index] = compile(recipes[index]);
   });
 
-  std::error_code failure;
-  fs::create_directories(folder, failure);
-  if (failure) throw Error(fmt::format("{}: cannot create: {}", folder.string(), failure.message()));
+  create_folder(folder);
   std::vector<KernelSummary> summaries;
   for (std::size_t index = 0; index < regions.size(); ++index) {
     summaries.push_back(write_kernel(folder, recipes[index], compiled[index], regions[index].nodes.size()));
@@ -150,47 +216,39 @@ bool is_stage_file(const fs::path& file) {
   });
 }
 
-KernelSummary resume_kernel(const fs::path& file, std::span<const fs::path> link) {
+KernelSummary resume_kernel(const fs::path& file, const ResumeOptions& options) {
   const Stopwatch stopwatch;
-  kernel::Build build{.name = file.stem(), .libraries = runtime::read_libraries(link)};
+  kernel::Build build{.name = file.stem(), .libraries = runtime::read_libraries(options.link)};
   build.products[file.extension()] = read_file(file);
-  Metadata metadata = runtime::read_metadata(file_of(file.parent_path(), build.name, ".json"));
+  Metadata metadata = metadata_beside(file, options.target);
+  const KernelOptions kernel_options{.target = metadata.target, .link = options.link};
+  const kernel::Backend& backend = runtime::find_backend(kernel_options);
+  bool cached = false;
   try {
-    const KernelOptions options{.target = metadata.target, .link = {link.begin(), link.end()}};
-    const kernel::Backend& backend = runtime::find_backend(options);
-    if (!can_resume_from(backend, file))
-      throw Error(fmt::format("it is no source or assembly for {}", metadata.target));
-    const bool cached = runtime::finish_build(backend, build);
+    if (!can_resume_from(backend, file)) throw Error("it is no source or assembly for " + metadata.target);
+    cached = runtime::finish_build(backend, build);
     note_build(metadata, backend, build);
-    build.products.erase(file.extension());
-    write_stages(file.parent_path(), backend, build, metadata);
-    return summarise(metadata, build, stopwatch.seconds(), cached);
   } catch (const Error& error) {
     throw Error(fmt::format("{}: {}", file.string(), error.what()));
   }
+  metadata.resumed_from = file.extension();
+  build.products.erase(file.extension());
+  if (!options.folder.empty()) copy_kernel(file, options.folder);
+  write_stages(options.folder.empty() ? file.parent_path() : options.folder, backend, build, metadata);
+  return summarise(metadata, build, stopwatch.seconds(), cached);
 }
 
 Compiled runtime::read_kernel(const Recipe& recipe) {
-  const fs::path& folder = recipe.options.kernels_from;
-  const kernel::Backend& backend = *recipe.backend;
-  const fs::path description = file_of(folder, recipe.name, ".json");
+  const fs::path description = file_of(recipe.options.kernels_from, recipe.name, ".json");
   const Metadata metadata = read_metadata(description);
-  if (metadata.target != recipe.options.target) {
-    throw Error(fmt::format("{}: it is for {}, not {}", description.string(), metadata.target, recipe.options.target));
-  }
-  Compiled compiled{
-      .generated_with = {.numerics = recipe.options.exact ? kernel::Numerics::exact : kernel::Numerics::fast,
-                         .strategy = metadata.looped ? kernel::Strategy::looped : kernel::Strategy::best},
-      .build = {.name = recipe.name}};
-  compiled.program = kernel::generate(recipe.region, backend.machine(), compiled.generated_with);
+  check_is_for(recipe.options.target, metadata, description);
+  const kernel::Strategy strategy = metadata.looped ? kernel::Strategy::looped : kernel::Strategy::best;
+  Compiled compiled{.generated_with = {.numerics = recipe.numerics(), .strategy = strategy}};
+  compiled.program = kernel::generate(recipe.region, recipe.backend->machine(), compiled.generated_with);
   if (metadata.program != digest(to_string(compiled.program))) {
-    throw Error(
-        fmt::format("{}: it was written with other numerics or by another version of Fusible", description.string()));
+    throw Error(description.string() + ": it was written with other numerics or by another version of Fusible");
   }
-  const std::string_view stage =
-      (recipe.options.simulate ? backend.stages().front() : backend.stages().back()).extension;
-  compiled.build.products.emplace(stage, read_file(file_of(folder, recipe.name, stage)));
-  if (recipe.options.simulate) finish_build(backend, compiled.build);
+  compiled.build = recipe.options.simulate ? build_from_source(recipe, metadata) : stored_build(recipe, metadata);
   return compiled;
 }
 

@@ -71,6 +71,8 @@ Metadata metadata_of(const Json& json) {
                     .looped = json.at("looped"),
                     .program = json.at("program"),
                     .uses = json.at("uses"),
+                    .digests = json.at("digests"),
+                    .resumed_from = json.at("resumed_from"),
                     .assumed_zero = json.at("assumed_zero")};
   for (const Json& buffer : json.at("buffers")) {
     metadata.buffers.push_back({buffer.at("role"), buffer.at("type"), buffer.at("alignment")});
@@ -108,6 +110,8 @@ std::string runtime::to_json(const Metadata& metadata) {
                {"looped", metadata.looped},
                {"program", metadata.program},
                {"uses", metadata.uses},
+               {"digests", metadata.digests},
+               {"resumed_from", metadata.resumed_from},
                {"buffers", json_of(metadata.buffers)},
                {"assumed_zero", metadata.assumed_zero},
                {"launches", json_of(metadata.launches)}});

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,8 @@ struct Metadata {
   bool looped = false;
   std::string program;  // a hash of the kernel IR
   std::size_t uses = 1;
+  std::map<std::string, std::string> digests;  // of each stage's file, by extension
+  std::string resumed_from;                    // an extension, if the binary came from an edited stage
   std::vector<Buffer> buffers;
   std::vector<std::string> assumed_zero;
   std::vector<Launch> launches;

@@ -56,7 +56,8 @@ std::string to_text(const DeviceSurvey& survey) {
     devices.push_back({device.vendor, printable(device.name), printable(device.arch),
                        device.target.empty() ? "none" : device.target, std::to_string(device.index),
                        std::to_string(device.wave_size), std::to_string(device.processors),
-                       bytes_text(device.shared_bytes), bytes_text(device.total_bytes), bytes_text(device.free_bytes)});
+                       device.shared_bytes > 0 ? bytes_text(device.shared_bytes) : "-", bytes_text(device.total_bytes),
+                       bytes_text(device.free_bytes)});
   }
   std::vector<Row> components{{"component", "version"}};
   for (const auto& [name, version, problem] : survey.components) {
