@@ -29,7 +29,7 @@ spelling  : (block | expression (',' expression)*) guard? ;
 block     : '{' (line | guard)* 'return' expression (',' expression)* guard? '}' ;
 guard     : 'where' expression ;
 
-line   : target (',' target)* arrow=('=' | '->') expression ;
+line   : target (',' target)* arrow=('=' | '->') expression mark* ;  // only a graph heeds marks
 target : name annotation? ;
 
 // Rules and pipelines.
@@ -53,9 +53,9 @@ testClause  : graph | option | word='assume' expression | word=('target' | 'pipe
 expect      : 'expect' expectation (',' expectation)* ;
 expectation : uses='uses'? name ':' NUMBER ;
 
-graph      : 'graph' name? parameters guard? '{' statement* 'return' (output (',' output)*)? '}' ;
-statement  : (line | region) mark* ;
-region     : 'region' name arguments '{' statement* 'return' (output (',' output)*)? '}' ;
+graph      : 'graph' name? parameters guard* mark* '{' statement* 'return' (output (',' output)*)? '}' ;
+statement  : line | region ;
+region     : 'region' name arguments mark* '{' statement* 'return' (output (',' output)*)? '}' ;
 mark       : '@' name arguments? ;
 output     : expression ('as' name)? ;
 

@@ -11,6 +11,7 @@
 #include "fusible/diagnostic.h"
 #include "graph/size_algebra.h"
 #include "support/hash.h"
+#include "support/names.h"
 #include "support/text.h"
 
 namespace fusible {
@@ -87,7 +88,7 @@ std::string operand_text(const Size& size) {
 }
 
 std::string atom_text(const SizeAtom& atom) {
-  if (atom.kind == Kind::symbol) return atom.name;
+  if (atom.kind == Kind::symbol) return name_text(atom.name);
   const Size& a = atom.operands[0];
   const Size& b = atom.operands[1];
   if (is_infix(atom)) return operand_text(a) + (atom.kind == Kind::mod ? " % " : " // ") + operand_text(b);

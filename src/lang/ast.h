@@ -50,6 +50,7 @@ struct Line {
   bool replaces = false;      // `->` in place of `=`
   Expr value;
   Span span;
+  std::vector<Expr> marks;  // `@opaque`, `@from(...)`, as calls
 };
 
 struct Parameter {
@@ -127,13 +128,13 @@ struct Body {
 struct Statement {
   Line line;
   std::optional<Body> region;
-  std::vector<Expr> marks;  // `@opaque`, `@from(...)`, as calls
 };
 
 struct Graph {
   Name name;
   std::vector<Parameter> inputs;
-  std::optional<Expr> facts;
+  std::vector<Expr> facts;
+  std::vector<Expr> marks;
   Body body;
   Span keyword;
 };

@@ -44,6 +44,15 @@ std::string digest_of(const Checker& checker) {
   return digest(all);
 }
 
+Request request_of(std::span<const std::filesystem::path> files, const Checker& checker) {
+  Request request{{files.begin(), files.end()}, checker.options};
+  request.options.unsaved.clear();
+  for (const auto& file : checker.program.files) {
+    if (!file->path.starts_with(builtin_prefix)) request.options.unsaved.emplace(file->path, file->text);
+  }
+  return request;
+}
+
 }  // namespace
 
 Datum constant_value(const Visible& visible, Findings& findings, const ast::Expr& source) {
@@ -66,6 +75,7 @@ Analysis analyze(std::span<const std::filesystem::path> files, const CheckOption
   checker.units = load_units(files, options.unsaved, findings.errors);
   for (const Unit& unit : checker.units) program->files.push_back(unit.file->source);
   program->digest = digest_of(checker);
+  program->request = std::make_shared<Request>(request_of(files, checker));
 
   check_options(checker);
   check_definitions(checker);
@@ -73,6 +83,9 @@ Analysis analyze(std::span<const std::filesystem::path> files, const CheckOption
   check_rules(checker);
   check_results(checker);
   check_pipelines(checker);
+  check_tests(checker);
+  warn_of_typos(checker);
+  if (findings.errors.empty()) warn_of_losers(checker);
 
   sort_by_place(findings.errors, *program);
   sort_by_place(findings.warnings, *program);

@@ -16,6 +16,13 @@ struct CheckOptions {
   bool standard_rules = true;
   std::map<std::string, HostFunction, std::less<>> functions;
   UnsavedFiles unsaved;
+  bool checks_graphs = false;  // those of tests too
+};
+
+/// What a program was made from, with the texts as they were read, so that it can be made again.
+struct Request {
+  std::vector<std::filesystem::path> files;
+  CheckOptions options;
 };
 
 /// A name in a user's file, and where what it means is declared.

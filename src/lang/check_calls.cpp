@@ -34,7 +34,7 @@ void report_cycle(Checker& checker, const std::vector<std::size_t>& cycle) {
   std::size_t first = 0;
   for (std::size_t i = 0; i < cycle.size(); ++i) {
     for_each_part(all[cycle[i]], [&](const Expr& part) {
-      const bool is_better = !place.file || place.file->path.starts_with(builtin_prefix);
+      const bool is_better = !place.file || is_builtin(place);
       if (called_definition(part).index != cycle[(i + 1) % cycle.size()] || !is_better) return;
       place = part.span;
       first = i;

@@ -24,8 +24,9 @@ void check_rules(Checker& checker);
 void check_results(Checker& checker);
 void check_pipelines(Checker& checker);
 void check_tests(Checker& checker);
-/// Warns of what is legal and most likely not meant.
-void lint(Checker& checker);
+/// Each warns, in the user's files, of what is legal and most likely not meant.
+void warn_of_typos(Checker& checker);
+void warn_of_losers(Checker& checker);
 
 /// The value of an expression that names nothing but options. None after an error.
 Datum constant_value(const Visible& visible, Findings& findings, const ast::Expr& source);

@@ -33,13 +33,6 @@ std::optional<Datum> to_attribute(const Graph& graph, std::string_view kind, Dat
   return fits ? std::optional(std::move(given)) : std::nullopt;
 }
 
-bool agrees(const SizeFacts& facts, const TensorType& actual, const TensorType& expected) {
-  if (expected.dtype != DType::unknown && actual.dtype != expected.dtype) return false;
-  if (!expected.shape || !actual.shape) return true;
-  return std::ranges::equal(*actual.shape, *expected.shape,
-                            [&](const Size& a, const Size& b) { return facts.equal(a, b) != Truth::no; });
-}
-
 void fill_unknown(TensorType& type, const TensorType& from) {
   if (type.dtype == DType::unknown) type.dtype = from.dtype;
   if (type.shape) return;
@@ -171,7 +164,7 @@ std::optional<std::vector<ValueId>> Frame::open(std::span<const TensorType> expe
   const auto is_untyped = [&](const Datum& it) { return it.get_if<ValueId>() && !graph.type(it.value()).is_known(); };
   if (std::ranges::any_of(arguments(), is_untyped)) return std::nullopt;
   const auto as_expected = [&](const std::vector<ValueId>& values) {
-    const auto fits = [&](ValueId value, auto& type) { return value && agrees(graph.facts, graph.type(value), type); };
+    const auto fits = [&](ValueId value, auto& type) { return value && may_agree(graph.facts, graph.type(value), type); };
     return values.size() >= expected.size() && std::ranges::equal(std::span(values).first(expected.size()), expected, fits);
   };
   environment_.opens_externs = true;
@@ -203,12 +196,7 @@ std::vector<TensorType> Frame::inferred_results() {
   return types;
 }
 
-std::vector<ValueId> Frame::add_opaque(std::vector<TensorType> results, bool has_effects) {
-  if (results.empty() || !std::ranges::all_of(results, &TensorType::is_known)) {
-    const std::vector<TensorType> inferred = inferred_results();
-    if (results.empty()) results.resize(inferred.size());
-    for (std::size_t i = 0; i < std::min(results.size(), inferred.size()); ++i) fill_unknown(results[i], inferred[i]);
-  }
+std::pair<std::vector<ValueId>, Attributes> Frame::operands() {
   Builder& builder = *environment_.builder;
   std::vector<ValueId> inputs;
   Attributes attributes;
@@ -225,7 +213,17 @@ std::vector<ValueId> Frame::add_opaque(std::vector<TensorType> results, bool has
     }
   }
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
-  return builder.add_opaque(definition_.name, std::move(inputs), std::move(attributes), std::move(results), has_effects);
+  return {std::move(inputs), std::move(attributes)};
+}
+
+std::vector<ValueId> Frame::add_opaque(std::vector<TensorType> results, bool has_effects) {
+  if (results.empty() || !std::ranges::all_of(results, &TensorType::is_known)) {
+    const std::vector<TensorType> inferred = inferred_results();
+    if (results.empty()) results.resize(inferred.size());
+    for (std::size_t i = 0; i < std::min(results.size(), inferred.size()); ++i) fill_unknown(results[i], inferred[i]);
+  }
+  auto [inputs, attributes] = operands();
+  return environment_.builder->add_opaque(definition_.name, std::move(inputs), std::move(attributes), std::move(results), has_effects);
 }
 
 std::vector<Datum> call(const Environment& environment, const Definition& definition, std::vector<Datum> arguments) {

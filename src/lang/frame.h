@@ -26,6 +26,8 @@ class Frame {
   /// Builds the first meaning of an extern op that can be built and gives the `expected` results, as far as those
   /// are known. A result that the meaning lacks is none.
   std::optional<std::vector<ValueId>> open(std::span<const TensorType> expected = {});
+  /// The arguments of an extern op as its node holds them.
+  std::pair<std::vector<ValueId>, Attributes> operands();
   /// Adds an extern op as one node. `results` are what the host knows, which comes before the signature.
   std::vector<ValueId> add_opaque(std::vector<TensorType> results = {}, bool has_effects = false);
 

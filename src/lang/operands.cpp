@@ -63,7 +63,8 @@ bool shares_type(Primitive primitive, std::size_t operand) {
   }
 }
 
-/// A small constant stands for its elements.
+}  // namespace
+
 Datum attribute_value(const Graph& graph, std::string_view name, const Datum& given) {
   if (const auto* items = given.get_if<Datum::List>()) {
     Datum::List numbers;
@@ -76,8 +77,6 @@ Datum attribute_value(const Graph& graph, std::string_view name, const Datum& gi
   const bool is_list = name == "shape" || name == "perm" || name == "values";
   return is_list || graph.type(given.value()).count() != 1 ? *elements : as_number(graph, given);
 }
-
-}  // namespace
 
 ValueId to_tensor(Builder& builder, const Datum& datum, DType dtype) {
   if (const auto* value = datum.get_if<ValueId>()) return *value;

@@ -10,6 +10,9 @@ namespace fusible {
 /// A tensor stays as it is. A number or a list of numbers becomes a constant of `dtype`, or of its natural type.
 ValueId to_tensor(Builder& builder, const Datum& datum, DType dtype = DType::unknown);
 
+/// The datum as an attribute of that name: a small constant stands for its elements.
+Datum attribute_value(const Graph& graph, std::string_view name, const Datum& given);
+
 /// `arguments` are the operands and then the attributes, none where left out. Numbers become constants, and
 /// operands of different types are cast to one that holds them all.
 ValueId add_primitive(Builder& builder, Primitive primitive, std::span<const Datum> arguments);

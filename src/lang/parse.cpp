@@ -62,10 +62,17 @@ class FileReader {
 
   ast::Option option(P::OptionContext* context) const { return {name(context->name()), expr(context->expression())}; }
 
+  [[nodiscard]] std::vector<ast::Expr> marks(const std::vector<P::MarkContext*>& contexts) const {
+    std::vector<ast::Expr> all;
+    for (auto* mark : contexts) all.push_back(to_call(syntax_, mark->name(), mark->arguments()));
+    return all;
+  }
+
   ast::Line line(P::LineContext* context) const {
     ast::Line line{.replaces = syntax_.text(context->arrow) == "->",
                    .value = expr(context->expression()),
-                   .span = syntax_.span(context)};
+                   .span = join(syntax_.span(context->start), syntax_.span(context->expression())),
+                   .marks = marks(context->mark())};
     for (auto* target : context->target()) {
       line.targets.push_back(variable(target->name()));
       line.targets.back().type = to_type(syntax_, target->annotation());
@@ -177,11 +184,11 @@ class FileReader {
     if (auto* region = context->region()) {
       statement.line.value = to_call(syntax_, region->name(), region->arguments());
       statement.line.span = statement.line.value.span;
+      statement.line.marks = marks(region->mark());
       statement.region = body(region->statement(), region->output());
     } else {
       statement.line = line(context->line());
     }
-    for (auto* mark : context->mark()) statement.marks.push_back(to_call(syntax_, mark->name(), mark->arguments()));
     return statement;
   }
 
@@ -195,9 +202,12 @@ class FileReader {
   }
 
   ast::Graph graph(P::GraphContext* context) const {
+    std::vector<ast::Expr> facts;
+    for (auto* guard : context->guard()) facts.push_back(expr(guard->expression()));
     return {.name = name(context->name()),
             .inputs = parameters(context->parameters()),
-            .facts = optional_expr(context->guard() != nullptr ? context->guard()->expression() : nullptr),
+            .facts = std::move(facts),
+ .marks = marks(context->mark()),
             .body = body(context->statement(), context->output()),
             .keyword = syntax_.span(context->start)};
   }

@@ -158,6 +158,7 @@ struct OptionInfo {
 };
 
 struct TestCase;  // a `test` block: see `test_case.h`
+struct Request;   // see `check.h`
 
 struct Program {
   std::vector<Definition> definitions;
@@ -170,6 +171,7 @@ struct Program {
   std::map<std::string, DefinitionId, std::less<>> callable;
   std::vector<std::shared_ptr<const SourceFile>> files;  // all that were read, the standard ones first
   std::vector<Diagnostic> warnings;
+  std::shared_ptr<const Request> request;
   std::string digest;  // of the files' texts and the load options
 
   const Definition& operator[](DefinitionId id) const { return definitions[id.index]; }

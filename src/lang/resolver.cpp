@@ -77,7 +77,7 @@ void Findings::add(const Error& error, const Span& span) {
 }
 
 void Findings::refer(const Span& use, const Span& declaration) {
-  if (!use.file->path.starts_with(builtin_prefix)) references.push_back({use, declaration});
+  if (!is_builtin(use)) references.push_back({use, declaration});
 }
 
 Resolver::Resolver(const Visible& visible, Findings& findings, std::vector<VariableInfo>& variables)

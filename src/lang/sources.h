@@ -14,6 +14,8 @@ namespace fusible {
 /// How the path of a file that is built into the library starts.
 inline constexpr std::string_view builtin_prefix = "<builtin>/";
 
+inline bool is_builtin(const Span& span) { return span.file->path.starts_with(builtin_prefix); }
+
 /// Texts that stand in for files on disk, such as an editor's.
 using UnsavedFiles = std::map<std::filesystem::path, std::string>;
 

@@ -8,6 +8,12 @@
 
 namespace fusible {
 
+bool may_agree(const SizeFacts& facts, const TensorType& a, const TensorType& b) {
+  if (a.dtype != b.dtype && a.dtype != DType::unknown && b.dtype != DType::unknown) return false;
+  const auto may_equal = [&](const Size& left, const Size& right) { return facts.equal(left, right) != Truth::no; };
+  return !a.shape || !b.shape || std::ranges::equal(*a.shape, *b.shape, may_equal);
+}
+
 bool TypeBinder::is_bound(const Expr& expr) const {
   if (const VariableId id = variable_of(expr)) return id.index < variables_.size() && !variables_[id.index].is_none();
   if (std::holds_alternative<Expr::Wildcard>(expr.form)) return false;

@@ -7,6 +7,9 @@
 
 namespace fusible {
 
+/// Whether two types could be the same, as far as both are known. Layouts do not count.
+bool may_agree(const SizeFacts& facts, const TensorType& a, const TensorType& b);
+
 /// Fits tensors to the types of a signature, and gives the types of its results.
 class TypeBinder {
  public:

@@ -14,11 +14,24 @@ void append_printable(std::string& out, char c) {
     out += "\\n";
   } else if (c == '\t') {
     out += "\\t";
-  } else if (code < 0x20 || code == 0x7f) {
+  } else if (code < 0x20 || code >= 0x7f) {
     out += fmt::format("\\x{:02x}", code);
   } else {
     out += c;
   }
+}
+
+/// The bytes of the well-formed UTF-8 character of two or more that starts the text, or else 0.
+std::size_t wide_character_length(std::string_view text) {
+  const auto byte = [&](std::size_t at) { return at < text.size() ? static_cast<unsigned char>(text[at]) : 0; };
+  const int lead = byte(0);
+  const std::size_t length = lead < 0xc2 || lead > 0xf4 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+  const int least = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+  const int most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+  for (std::size_t at = 1; at < length; ++at) {
+    if (byte(at) < (at == 1 ? least : 0x80) || byte(at) > (at == 1 ? most : 0xbf)) return 0;
+  }
+  return length;
 }
 
 /// Insertions, deletions, substitutions and swaps of neighbours.
@@ -43,17 +56,22 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string quote(std::string_view text) {
-  std::string out = "\"";
+  std::string escaped;
   for (const char c : text) {
-    if (c == '"' || c == '\\') out += '\\';
-    append_printable(out, c);
+    if (c == '"' || c == '\\') escaped += '\\';
+    escaped += c;
   }
-  return out + '"';
+  return '"' + printable(escaped) + '"';
 }
 
 std::string printable(std::string_view text) {
   std::string out;
-  for (const char c : text) append_printable(out, c);
+  while (!text.empty()) {
+    const std::size_t length = wide_character_length(text);
+    out += text.substr(0, length);
+    if (length == 0) append_printable(out, text.front());
+    text.remove_prefix(std::max<std::size_t>(length, 1));
+  }
   return out;
 }
 

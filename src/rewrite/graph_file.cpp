@@ -1,0 +1,55 @@
+// A `.fuse` file that holds a graph.
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "fusible/graph_text.h"
+#include "lang/errors.h"
+#include "lang/graph_marks.h"
+#include "lang/parse.h"
+#include "lang/read_graph.h"
+#include "rewrite/pipeline.h"
+#include "rewrite/reload.h"
+#include "support/files.h"
+
+namespace fusible {
+namespace {
+
+const ast::Graph& only_graph(const ast::File& file) {
+  if (!file.errors.empty()) throw Error(file.errors);
+  if (file.graphs.empty()) throw Error(fmt::format("{}: the file holds no graph", file.source->path));
+  if (file.graphs.size() > 1) {
+    fail_at(file.graphs[1].keyword, "a model holds one graph", {note_at(file.graphs[0].keyword, "the first is here")});
+  }
+  return file.graphs.front();
+}
+
+RuleSet rules_for(const RuleSet& given, const ast::File& file) {
+  const bool declares = !file.imports.empty() || !file.options.empty() || !file.definitions.empty() ||
+                        !file.rules.empty() || !file.pipelines.empty();
+  const bool drops_standard = find_mark(file.graphs.front().marks, "no_std") != nullptr;
+  if (!declares && !drops_standard) return given;
+  Request request = *given.program().request;
+  if (declares) request.options.unsaved[request.files.emplace_back(file.source->path)] = file.source->text;
+  if (drops_standard) request.options.standard_rules = false;
+  return load_rules(request);
+}
+
+}  // namespace
+
+GraphFile parse_graph(const RuleSet& rules, std::string text, std::string name) {
+  const ast::File file = parse(make_source(std::move(name), std::move(text)));
+  const ast::Graph& source = only_graph(file);
+  RuleSet all = rules_for(rules, file);
+  Findings findings;
+  ReadGraph read = read_graph(source, visible_to_graphs(all.program()), findings);
+  if (!findings.errors.empty()) throw Error(std::move(findings.errors));
+  if (!read.is_exact) normalize(read.graph, all);
+  return {std::move(read.graph), std::move(all), std::move(read.options)};
+}
+
+GraphFile load_graph(const RuleSet& rules, const std::filesystem::path& file) {
+  return parse_graph(rules, read_file(file), file.string());
+}
+
+}  // namespace fusible
