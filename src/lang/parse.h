@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string>
 
@@ -9,6 +10,9 @@ namespace fusible {
 
 /// The `version` of `.fuse` text that this build writes, and the newest that it reads.
 inline constexpr int fuse_version = 1;
+
+/// Reads a `.fuse` file, but no more of it than `make_source` needs to refuse one that is too large.
+std::string read_text(const std::filesystem::path& path);
 
 /// Drops a byte-order mark. Throws `Error` if the bytes are not UTF-8, or too many.
 std::shared_ptr<const SourceFile> make_source(std::string path, std::string bytes);

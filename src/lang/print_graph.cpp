@@ -46,7 +46,7 @@ std::string facts_text(const SizeFacts& facts) {
     if (least.value_or(0) != 0) terms.push_back(fmt::format("{} >= {}", name, *least));
     if (most) terms.push_back(fmt::format("{} <= {}", name, *most));
     if (known.divisor != 1) terms.push_back(fmt::format("{} % {} == 0", name, known.divisor));
-    if (!terms.empty()) text += fmt::format("\n  where {}", fmt::join(terms, " and "));
+    if (!terms.empty()) text += fmt::format("\n    where {}", fmt::join(terms, " and "));
   }
   return text;
 }
@@ -65,7 +65,7 @@ class GraphPrinter {
   std::string print(std::string_view marks) && {
     std::vector<std::string> inputs;
     for (const GraphInput& input : graph_.inputs()) {
-      inputs.push_back(fmt::format("\n  {}: {}{},", *top_.find(input.value), to_string(graph_.type(input.value)),
+      inputs.push_back(fmt::format("\n    {}: {}{},", *top_.find(input.value), to_string(graph_.type(input.value)),
                                    input.fallback ? " = " + weight_text(input.value, input.fallback.get()) : ""));
     }
     text_ = fmt::format("version {}\n\ngraph {}({}{}){} @exact{} {{\n", fuse_version,

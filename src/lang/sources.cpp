@@ -12,7 +12,6 @@
 #include "lang/embedded_files.h"
 #include "lang/errors.h"
 #include "lang/parse.h"
-#include "support/files.h"
 
 namespace fusible {
 namespace {
@@ -89,7 +88,7 @@ class Loader {
     const fs::path key = identity(path);
     return add(key.string(), import, [&] {
       const auto unsaved = unsaved_.find(key);
-      std::string text = unsaved != unsaved_.end() ? *unsaved->second : read_file(path);
+      std::string text = unsaved != unsaved_.end() ? *unsaved->second : read_text(path);
       return std::make_shared<const ast::File>(parse(make_source(path.string(), std::move(text))));
     });
   }

@@ -9,6 +9,7 @@
 
 #include "lang/errors.h"
 #include "lang/parse.h"
+#include "support/files.h"
 
 namespace fusible {
 namespace {
@@ -50,6 +51,8 @@ bool starts_declaration(std::string_view word) {
 }
 
 }  // namespace
+
+std::string read_text(const std::filesystem::path& path) { return read_start(path, (max_file_mebibytes << 20U) + 1); }
 
 std::shared_ptr<const SourceFile> make_source(std::string path, std::string bytes) {
   if (bytes.size() > max_file_mebibytes << 20U) {

@@ -28,6 +28,7 @@ class Syntax {
   /// The whole text as one expression. Throws `Error`.
   FuseParser::ExpressionContext* expression();
 
+  [[nodiscard]] std::string_view source() const { return source_->text; }
   /// With the comments.
   [[nodiscard]] antlr4::Token* token(std::size_t index) const { return tokens_.get(index); }
   [[nodiscard]] std::size_t token_count() { return tokens_.size(); }

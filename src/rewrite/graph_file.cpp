@@ -10,7 +10,6 @@
 #include "lang/read_graph.h"
 #include "rewrite/pipeline.h"
 #include "rewrite/reload.h"
-#include "support/files.h"
 
 namespace fusible {
 namespace {
@@ -49,7 +48,7 @@ GraphFile parse_graph(const RuleSet& rules, std::string text, std::string name) 
 }
 
 GraphFile load_graph(const RuleSet& rules, const std::filesystem::path& file) {
-  return parse_graph(rules, read_file(file), file.string());
+  return parse_graph(rules, read_text(file), file.string());
 }
 
 }  // namespace fusible

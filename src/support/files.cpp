@@ -27,12 +27,14 @@ bool write_all(const std::filesystem::path& path, std::string_view bytes) {
 
 }  // namespace
 
-std::string read_file(const std::filesystem::path& path) {
+std::string read_file(const std::filesystem::path& path) { return read_start(path, SIZE_MAX); }
+
+std::string read_start(const std::filesystem::path& path, std::size_t enough) {
   const File file(std::fopen(path.c_str(), "rb"), &std::fclose);
   if (!file) throw failure(path, "read");
   constexpr std::size_t chunk = 1U << 16U;
   std::string bytes;
-  while (std::feof(file.get()) == 0) {
+  while (std::feof(file.get()) == 0 && bytes.size() < enough) {
     const std::size_t held = bytes.size();
     bytes.resize(held + chunk);
     bytes.resize(held + std::fread(bytes.data() + held, 1, chunk, file.get()));

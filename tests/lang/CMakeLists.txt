@@ -1,0 +1,1 @@
+fusible_test(lang fusible::rewrite fusible::onnx)
