@@ -20,7 +20,8 @@ void expect_name(std::string_view kind, const ast::Name& name, const std::vector
   }
   std::vector<std::string> known;
   for (const Named& item : items) known.push_back(item.name);
-  if (!visible.broken.contains(name.text)) findings.error(name.span, unknown_name(kind, name.text, known), std::move(notes));
+  if (!visible.broken.contains(name.text))
+    findings.error(name.span, unknown_name(kind, name.text, known), std::move(notes));
 }
 
 void check_expectation(const ast::Expectation& expected, const Visible& visible, Findings& findings) {
@@ -28,7 +29,8 @@ void check_expectation(const ast::Expectation& expected, const Visible& visible,
   if (expected.count.value.get_if<Size>() == nullptr) findings.error(expected.count.span, "a count is an integer");
   if (expected.uses) return expect_name("op", name, visible.program.definitions, visible, findings);
   std::vector<Diagnostic> notes;
-  if (visible.definitions.contains(name.text)) notes.push_back(help(fmt::format("count an op with 'expect uses {}'", name.text)));
+  if (visible.definitions.contains(name.text))
+    notes.push_back(help(fmt::format("count an op with 'expect uses {}'", name.text)));
   expect_name("rule", name, visible.program.rules, visible, findings, std::move(notes));
 }
 
@@ -39,12 +41,14 @@ RewriteOptions test_settings(const ast::Test& test, const Visible& visible, Find
   if (test.pipeline.is_present()) expect_name("pipeline", test.pipeline, program.pipelines, visible, findings);
   for (const ast::Name& name : test.disabled) {
     const auto has_pass = [&](const Pipeline& it) { return std::ranges::count(it.passes, name.text, &Pass::name) > 0; };
-    if (std::ranges::none_of(program.pipelines, has_pass)) expect_name("pass or rule", name, program.rules, visible, findings);
+    if (std::ranges::none_of(program.pipelines, has_pass))
+      expect_name("pass or rule", name, program.rules, visible, findings);
     settings.disabled.push_back(name.text);
   }
   for (const ast::Option& option : test.options) {
     if (!program.options.contains(option.name.text)) {
-      findings.error(option.name.span, unknown_name("option", option.name.text, std::vector(visible.options.begin(), visible.options.end())));
+      findings.error(option.name.span, unknown_name("option", option.name.text,
+                                                    std::vector(visible.options.begin(), visible.options.end())));
     }
     settings.options.set(option.name.text, constant_value(visible, findings, option.value));
   }
@@ -56,7 +60,8 @@ RewriteOptions test_settings(const ast::Test& test, const Visible& visible, Find
 ReadGraph read_test(const TestCase& test, Findings& findings) {
   const ast::Test& source = *test.source;
   RewriteOptions settings = test_settings(source, *test.visible, findings);
-  if (source.expectations.empty()) findings.error(source.name.span, "this test expects nothing", {help("add 'expect RULE: COUNT'")});
+  if (source.expectations.empty())
+    findings.error(source.name.span, "this test expects nothing", {help("add 'expect RULE: COUNT'")});
   for (const ast::Expectation& expected : source.expectations) check_expectation(expected, *test.visible, findings);
   if (source.graphs.size() != 1) {
     findings.error(source.graphs.empty() ? source.name.span : source.graphs[1].keyword, "a test has one graph");
@@ -79,7 +84,8 @@ void check_tests(Checker& checker) {
   if (!checker.options.checks_graphs || !checker.findings.errors.empty()) return;
   for (const auto& test : checker.program.tests) read_test(*test, checker.findings);
   for (std::size_t unit = 0; unit < checker.units.size(); ++unit) {
-    for (const ast::Graph& graph : checker.units[unit].file->graphs) read_graph(graph, *checker.visible[unit], checker.findings);
+    for (const ast::Graph& graph : checker.units[unit].file->graphs)
+      read_graph(graph, *checker.visible[unit], checker.findings);
   }
 }
 

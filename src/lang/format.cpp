@@ -122,13 +122,16 @@ class Formatter {
     const std::size_t rule = context->getRuleIndex();
     const auto* parent = antlrcpp::downCast<const ParserRuleContext*>(context->parent);
     if (word == "(") return rule == FuseParser::RuleArguments || (rule == FuseParser::RuleParameters && follows_name_);
-    if (word == "[") return rule == FuseParser::RuleSubscript || (rule == FuseParser::RuleDims && parent->start != context->start);
-    return word == "," || word == ")" || word == "]" || word == ":" || word == "?" || (word == "=" && rule == FuseParser::RuleArgument);
+    if (word == "[")
+      return rule == FuseParser::RuleSubscript || (rule == FuseParser::RuleDims && parent->start != context->start);
+    return word == "," || word == ")" || word == "]" || word == ":" || word == "?" ||
+           (word == "=" && rule == FuseParser::RuleArgument);
   }
 
   static bool binds_next(std::string_view word, std::size_t rule) {
-    return word == "(" || word == "[" || word == "@" || word == ".." || (word == "-" && rule == FuseParser::RuleOperand) ||
-           (word == "=" && rule == FuseParser::RuleArgument) || (word == ":" && rule == FuseParser::RuleSubscript);
+    return word == "(" || word == "[" || word == "@" || word == ".." ||
+           (word == "-" && rule == FuseParser::RuleOperand) || (word == "=" && rule == FuseParser::RuleArgument) ||
+           (word == ":" && rule == FuseParser::RuleSubscript);
   }
 
   void put(const Token* token, const ParserRuleContext* context, int indent, bool starts_line = false) {
@@ -144,7 +147,8 @@ class Formatter {
     const int inner = margin + block_indent;
     const bool is_pass = context->getRuleIndex() == FuseParser::RulePass;
     const Span braces = join(syntax_.span(token_of(parts.front())), syntax_.span(context->stop));
-    const bool is_open = (!is_pass && parts.size() > 2) || braces.text().find_first_of("\r\n") != std::string_view::npos;
+    const bool is_open =
+        (!is_pass && parts.size() > 2) || braces.text().find_first_of("\r\n") != std::string_view::npos;
     bool returns = false;
     put(token_of(parts.front()), context, margin);
     if (is_open) next_ = {.indent = inner, .starts_line = true};
@@ -174,7 +178,8 @@ class Formatter {
       if (word == "{") return visit_braces(context, parts.subspan(i), margins.item);
       if (token == nullptr) {
         auto* part = antlrcpp::downCast<ParserRuleContext*>(parts[i]);
-        part->getRuleIndex() == FuseParser::RuleSpelling ? visit_spelling(part, margins, follows_leading_bar) : visit(part, margins);
+        part->getRuleIndex() == FuseParser::RuleSpelling ? visit_spelling(part, margins, follows_leading_bar)
+                                                         : visit(part, margins);
       } else if (word == "|") {
         follows_leading_bar = layout_.was_broken_before(token);
         put(token, context, margins.item + block_indent);
@@ -187,7 +192,8 @@ class Formatter {
 
   /// Null for a part that is no token.
   static const Token* token_of(antlr4::tree::ParseTree* part) {
-    return antlr4::tree::TerminalNode::is(part) ? antlrcpp::downCast<antlr4::tree::TerminalNode*>(part)->getSymbol() : nullptr;
+    return antlr4::tree::TerminalNode::is(part) ? antlrcpp::downCast<antlr4::tree::TerminalNode*>(part)->getSymbol()
+                                                : nullptr;
   }
 
   Syntax& syntax_;

@@ -43,7 +43,10 @@ void fill_unknown(TensorType& type, const TensorType& from) {
 }  // namespace
 
 Frame::Frame(const Environment& environment, const Definition& definition, std::vector<Datum> arguments)
-    : environment_(environment), definition_(definition), variables_(std::move(arguments)), types_(environment_, variables_) {
+    : environment_(environment),
+      definition_(definition),
+      variables_(std::move(arguments)),
+      types_(environment_, variables_) {
   environment_.hook = definition.kind == Definition::Kind::extern_op ? nullptr : environment.hook;
   variables_.resize(definition.variables.size());
 }
@@ -59,8 +62,8 @@ std::optional<std::string> Frame::bind_tensor(const Parameter& parameter, const 
   if (!parameter.type || argument.get_if<ValueId>() == nullptr) return std::nullopt;
   const TensorType type = environment_.graph.type(argument.value());
   if (types_.bind(*parameter.type, type)) return std::nullopt;
-  return fmt::format("'{}' of '{}' must be {}, but is {}", parameter.name, definition_.name, parameter.type->span.text(),
-                     to_string(type));
+  return fmt::format("'{}' of '{}' must be {}, but is {}", parameter.name, definition_.name,
+                     parameter.type->span.text(), to_string(type));
 }
 
 std::optional<std::string> Frame::bind() {
@@ -71,7 +74,8 @@ std::optional<std::string> Frame::bind() {
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const Parameter& parameter = parameters[i];
     Datum argument = variables_[i];
-    if (argument.is_none() && parameter.fallback) argument = Interpreter(environment_, variables_).value(*parameter.fallback);
+    if (argument.is_none() && parameter.fallback)
+      argument = Interpreter(environment_, variables_).value(*parameter.fallback);
     if (argument.is_none()) continue;
     if (!parameter.attribute_type.empty()) {
       auto attribute = to_attribute(environment_.graph, parameter.attribute_type, argument);
@@ -83,7 +87,8 @@ std::optional<std::string> Frame::bind() {
       argument = std::move(*attribute);
     } else if (definition_.kind == Definition::Kind::extern_op && parameter.type && is_number(argument)) {
       const ValueId scalar = to_tensor(*environment_.builder, argument, types_.type_of(*parameter.type).dtype);
-      argument = environment_.builder->add(Primitive::reshape, {scalar}, {{"shape", Shape(parameter.type->dims.size(), 1)}});
+      argument =
+          environment_.builder->add(Primitive::reshape, {scalar}, {{"shape", Shape(parameter.type->dims.size(), 1)}});
       if (auto misfit = bind_tensor(parameter, argument)) return misfit;
     }
     variables_[i] = std::move(argument);
@@ -164,8 +169,11 @@ std::optional<std::vector<ValueId>> Frame::open(std::span<const TensorType> expe
   const auto is_untyped = [&](const Datum& it) { return it.get_if<ValueId>() && !graph.type(it.value()).is_known(); };
   if (std::ranges::any_of(arguments(), is_untyped)) return std::nullopt;
   const auto as_expected = [&](const std::vector<ValueId>& values) {
-    const auto fits = [&](ValueId value, auto& type) { return value && may_agree(graph.facts, graph.type(value), type); };
-    return values.size() >= expected.size() && std::ranges::equal(std::span(values).first(expected.size()), expected, fits);
+    const auto fits = [&](ValueId value, auto& type) {
+      return value && may_agree(graph.facts, graph.type(value), type);
+    };
+    return values.size() >= expected.size() &&
+           std::ranges::equal(std::span(values).first(expected.size()), expected, fits);
   };
   environment_.opens_externs = true;
   const std::size_t mark = environment_.builder->added().size();
@@ -223,12 +231,14 @@ std::vector<ValueId> Frame::add_opaque(std::vector<TensorType> results, bool has
     for (std::size_t i = 0; i < std::min(results.size(), inferred.size()); ++i) fill_unknown(results[i], inferred[i]);
   }
   auto [inputs, attributes] = operands();
-  return environment_.builder->add_opaque(definition_.name, std::move(inputs), std::move(attributes), std::move(results), has_effects);
+  return environment_.builder->add_opaque(definition_.name, std::move(inputs), std::move(attributes),
+                                          std::move(results), has_effects);
 }
 
 std::vector<Datum> call(const Environment& environment, const Definition& definition, std::vector<Datum> arguments) {
   const bool is_extern = definition.kind == Definition::Kind::extern_op;
-  if (is_extern && environment.builder == nullptr) throw Error(fmt::format("'{}' cannot be computed here", definition.name));
+  if (is_extern && environment.builder == nullptr)
+    throw Error(fmt::format("'{}' cannot be computed here", definition.name));
   Frame frame(environment, definition, std::move(arguments));
   if (const auto misfit = frame.bind()) throw Error(*misfit);
   if (!is_extern) {

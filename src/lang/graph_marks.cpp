@@ -30,7 +30,8 @@ const ast::Expr* find_mark(std::span<const ast::Expr> marks, std::string_view na
 
 void check_marks(std::span<const ast::Expr> marks, const std::vector<std::string>& known) {
   for (const ast::Expr& mark : marks) {
-    if (std::ranges::count(known, mark.name.text) == 0) fail_at(mark.name.span, unknown_name("mark", mark.name.text, known));
+    if (std::ranges::count(known, mark.name.text) == 0)
+      fail_at(mark.name.span, unknown_name("mark", mark.name.text, known));
   }
 }
 
@@ -84,7 +85,8 @@ ValueId MarkedSources::operand(const ast::Expr& source) {
 }
 
 void MarkedSources::describe(const ast::Expr& mark, const Node& node) {
-  Source source{.name = marked_string(first_argument(mark)), .outputs = node.outputs, .nodes = graph_[node.source].nodes};
+  Source source{
+      .name = marked_string(first_argument(mark)), .outputs = node.outputs, .nodes = graph_[node.source].nodes};
   for (const ast::Expr& part : std::span(mark.operands).subspan(1)) {
     const std::string word = part.keyword ? part.keyword->text : "";
     if (word == "location") {
@@ -95,7 +97,8 @@ void MarkedSources::describe(const ast::Expr& mark, const Node& node) {
       source.outputs.clear();
       for (const ast::Expr& result : part.operands) source.outputs.push_back(operand(result));
     } else if (part.keyword) {
-      fail_at(part.keyword->span, unknown_name("argument", word, std::vector<std::string>{"location", "rule", "results"}));
+      fail_at(part.keyword->span,
+              unknown_name("argument", word, std::vector<std::string>{"location", "rule", "results"}));
     } else if (source.op = part.name.text; part.kind == ast::Expr::Kind::name) {
       source.inputs = node.inputs;
       if (!node.op.empty()) source.attributes = node.attributes;

@@ -22,7 +22,8 @@ void flatten(const Datum& datum, Datum::List& elements) {
 }
 
 /// The operands, if each is a tensor of known type, or a number that can take the type of the last such tensor.
-std::optional<std::vector<ValueId>> exact_operands(std::span<const Expr> operands, bool takes_numbers, Builder& builder) {
+std::optional<std::vector<ValueId>> exact_operands(std::span<const Expr> operands, bool takes_numbers,
+                                                   Builder& builder) {
   std::vector<Datum> given;
   DType dtype = DType::unknown;
   for (const Expr& operand : operands) {
@@ -50,7 +51,8 @@ std::shared_ptr<const TensorLoader> read_weight(const ast::Expr& source, const T
   Datum::List elements;
   flatten(names.datum(is_call ? source.operands.front() : source), elements);
   if (!type.is_known() || !constant_extents(type.dims()) || type.count() != std::ssize(elements)) {
-    fail_at(source.span, fmt::format("this is {}, but the type is {}", counted(elements.size(), "element"), to_string(type)));
+    fail_at(source.span,
+            fmt::format("this is {}, but the type is {}", counted(elements.size(), "element"), to_string(type)));
   }
   Tensor tensor(type.dtype, *constant_extents(type.dims()));
   for (std::int64_t i = 0; const Datum& element : elements) {
@@ -67,7 +69,8 @@ void complete_by_type(Expr& call, const TensorType& stated) {
     Expr& argument = std::get<Expr::Call>(call.form).arguments[row.operands.size() + i];
     const std::string_view name = row.attributes[i].name;
     if (!is_omitted(argument)) continue;
-    if ((name == "to" || name == "dtype") && stated.dtype != DType::unknown) argument.form = Expr::Literal{stated.dtype};
+    if ((name == "to" || name == "dtype") && stated.dtype != DType::unknown)
+      argument.form = Expr::Literal{stated.dtype};
     if (name == "shape" && stated.shape) argument.form = Expr::Literal{*stated.shape};
   }
 }
@@ -95,7 +98,8 @@ std::optional<std::pair<Node, TensorType>> exact_node(const Expr& expr, const Sc
   for (const auto& [name, given] : stated) {
     const auto* size = given.get_if<Size>();
     const auto* normal = node.attributes[name].get_if<Size>();
-    if (size != nullptr && normal != nullptr && !normal->is_constant() && scope.graph.facts.equal(*size, *normal) != Truth::no) {
+    if (size != nullptr && normal != nullptr && !normal->is_constant() &&
+        scope.graph.facts.equal(*size, *normal) != Truth::no) {
       node.attributes.set(name, given);
     }
   }
@@ -139,7 +143,8 @@ void enclose(Graph& graph, Node node, std::string rule, std::size_t first_node) 
   std::set<ValueId> yielded;
   for (const Node& member : region.nodes) {
     const auto is_known = [&](ValueId value) { return !value || known.contains(value) || yielded.contains(value); };
-    if (!std::ranges::all_of(member.inputs, is_known)) throw Error("a line of this region folds into a value outside it");
+    if (!std::ranges::all_of(member.inputs, is_known))
+      throw Error("a line of this region folds into a value outside it");
     yielded.insert(member.outputs.begin(), member.outputs.end());
   }
   for (const ValueId result : node.outputs) {

@@ -75,7 +75,8 @@ std::optional<Datum> GraphScope::look_up(const ast::Name& name, Resolver::Role r
   if (visible_.options.contains(name.text)) return std::nullopt;
   std::vector<std::string> known(symbols.begin(), symbols.end());
   for (const auto& [text, binding] : values) known.push_back(text);
-  fail_at(name.span, unknown_name(wants_size ? "size" : "value", name.text, name.text.size() > 1 ? std::span(known) : std::span<std::string>()));
+  fail_at(name.span, unknown_name(wants_size ? "size" : "value", name.text,
+                                  name.text.size() > 1 ? std::span(known) : std::span<std::string>()));
 }
 
 template <class Resolve>
@@ -162,7 +163,8 @@ std::vector<std::string> assume(SizeFacts& facts, std::string condition) {
 Datum parse_datum(std::string text) {
   try {
     Graph graph;
-    return in_bare_scope(graph, [&](GraphScope& scope) { return scope.datum(parse_expression(make_source("", text))); });
+    return in_bare_scope(graph,
+                         [&](GraphScope& scope) { return scope.datum(parse_expression(make_source("", text))); });
   } catch (const Error&) {
     return text;
   }

@@ -25,11 +25,16 @@ bool is_plain_scalar(const Graph& graph, ValueId value) {
 
 std::string_view infix_symbol(Primitive primitive) {
   switch (primitive) {
-    case Primitive::add: return "+";
-    case Primitive::sub: return "-";
-    case Primitive::mul: return "*";
-    case Primitive::div: return "/";
-    default: return "";
+    case Primitive::add:
+      return "+";
+    case Primitive::sub:
+      return "-";
+    case Primitive::mul:
+      return "*";
+    case Primitive::div:
+      return "/";
+    default:
+      return "";
   }
 }
 
@@ -96,7 +101,8 @@ std::string call_text(std::string_view op, std::vector<std::string> operands, co
 
 std::string targets_text(const Graph& graph, const Node& node, const ValueText& name) {
   std::vector<std::string> targets;
-  for (const ValueId value : node.outputs) targets.push_back(value ? name(value) + ": " + to_string(graph.type(value)) : "_");
+  for (const ValueId value : node.outputs)
+    targets.push_back(value ? name(value) + ": " + to_string(graph.type(value)) : "_");
   return targets.empty() ? "_" : fmt::to_string(fmt::join(targets, ", "));
 }
 

@@ -54,12 +54,16 @@ DType common_type(const Graph& graph, std::span<const Datum> operands) {
 /// Whether this operand must have the type of the others, unlike a condition or indices.
 bool shares_type(Primitive primitive, std::size_t operand) {
   switch (primitive) {
-    case Primitive::select: return operand != 0;
+    case Primitive::select:
+      return operand != 0;
     case Primitive::gather:
     case Primitive::take_along:
-    case Primitive::scatter: return operand != 1;
-    case Primitive::matmul: return operand != 2;
-    default: return true;
+    case Primitive::scatter:
+      return operand != 1;
+    case Primitive::matmul:
+      return operand != 2;
+    default:
+      return true;
   }
 }
 
@@ -84,7 +88,8 @@ ValueId to_tensor(Builder& builder, const Datum& datum, DType dtype) {
   if (is_number(datum)) return builder.scalar(datum, dtype);
   const auto* items = datum.get_if<Datum::List>();
   if (items == nullptr) throw Error(fmt::format("expected a tensor or a number, found {}", to_string(datum)));
-  if (is_integer(dtype) && natural_type(datum) == DType::i64) return builder.sizes(datum.sizes(), {std::ssize(*items)}, dtype);
+  if (is_integer(dtype) && natural_type(datum) == DType::i64)
+    return builder.sizes(datum.sizes(), {std::ssize(*items)}, dtype);
   std::vector<double> numbers;
   for (const Datum& item : *items) numbers.push_back(item.number());
   return builder.constant(Tensor::of(dtype, {std::ssize(*items)}, numbers));
@@ -100,7 +105,8 @@ ValueId add_primitive(Builder& builder, Primitive primitive, std::span<const Dat
   }
   std::span<const Datum> operands =
       primitive == Primitive::concat ? arguments[0].list() : arguments.first(row.operands.size());
-  while (operands.size() > row.required_operands && operands.back().is_none()) operands = operands.first(operands.size() - 1);
+  while (operands.size() > row.required_operands && operands.back().is_none())
+    operands = operands.first(operands.size() - 1);
 
   // A number that is cast has no type before, and so rounds only once.
   if (primitive == Primitive::cast && operands[0].get_if<ValueId>() == nullptr && attributes["saturate"].is_none()) {

@@ -143,7 +143,8 @@ class FileReader {
     if (auto* it = context->through()) return {.kind = through, .keyword = keyword, .expr = variable(it->name())};
     if (auto* it = context->guard()) return {.kind = where, .keyword = keyword, .expr = expr(it->expression())};
     if (auto* it = context->fuse()) return {.kind = it->grow != nullptr ? fuse_grow : fuse, .keyword = keyword};
-    if (auto* it = context->rewrite()) return {.kind = rewrite, .keyword = keyword, .lines = lines(it->lines(), it->line())};
+    if (auto* it = context->rewrite())
+      return {.kind = rewrite, .keyword = keyword, .lines = lines(it->lines(), it->line())};
     P::MatchingContext* matching = context->matching();
     ast::Clause clause{.kind = match, .keyword = keyword, .lines = lines(matching->lines(), matching->line())};
     if (auto* unnamed = matching->expression()) {
@@ -207,7 +208,7 @@ class FileReader {
     return {.name = name(context->name()),
             .inputs = parameters(context->parameters()),
             .facts = std::move(facts),
- .marks = marks(context->mark()),
+            .marks = marks(context->mark()),
             .body = body(context->statement(), context->output()),
             .keyword = syntax_.span(context->start)};
   }

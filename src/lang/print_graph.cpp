@@ -34,7 +34,9 @@ struct Block {
     const auto found = names.find(value.index);
     return found != names.end() ? &found->second : outer != nullptr ? outer->find(value) : nullptr;
   }
-  [[nodiscard]] bool has_line(const Node& node) const { return node.outputs.empty() || !literals.contains(node.outputs[0]); }
+  [[nodiscard]] bool has_line(const Node& node) const {
+    return node.outputs.empty() || !literals.contains(node.outputs[0]);
+  }
 };
 
 std::string facts_text(const SizeFacts& facts) {
@@ -196,11 +198,11 @@ class GraphPrinter {
         print(*region++, yielded, indent + "  ");
       } else if (block.has_line(*node)) {
         const bool is_weight = node->primitive == Primitive::weight;
-        text_ += fmt::format("{}  {} = {}{}{}{}\n", indent, targets_text(graph_, *node, operand),
-                             is_weight ? weight_text(node->outputs[0], node->weight.get())
-                                       : operation_text(graph_, *node, operand),
-                             node->primitive == Primitive::opaque ? " @opaque" : "",
-                             node->has_effects ? " @effects" : "", source_mark(block, *node));
+        text_ += fmt::format(
+            "{}  {} = {}{}{}{}\n", indent, targets_text(graph_, *node, operand),
+            is_weight ? weight_text(node->outputs[0], node->weight.get()) : operation_text(graph_, *node, operand),
+            node->primitive == Primitive::opaque ? " @opaque" : "", node->has_effects ? " @effects" : "",
+            source_mark(block, *node));
       }
     }
     text_ += fmt::format("{0}  return{1}{2}\n{0}}}\n", indent, results.empty() ? "" : " ", fmt::join(results, ", "));

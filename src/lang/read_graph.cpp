@@ -83,7 +83,8 @@ class GraphReader {
     const std::vector<Datum> results = build_expression(names_.resolve(source.value), "");
     for (const Datum& result : std::span(results).first(is_named ? 1 : results.size())) {
       std::string name = (source.name.is_present() ? source.name : source.value.name).text;
-      if (!is_named || (!source.name.is_present() && std::ranges::count(graph_.outputs(), name, &GraphOutput::name) > 0)) {
+      if (!is_named ||
+          (!source.name.is_present() && std::ranges::count(graph_.outputs(), name, &GraphOutput::name) > 0)) {
         name = fmt::format("output_{}", graph_.outputs().size());
       }
       const ValueId value = to_tensor(*builder_, result);
@@ -108,7 +109,8 @@ class GraphReader {
     check_marks(line.marks, {"opaque", "effects", "from", "part_of"});
     if (line.replaces) fail_at(line.span, "'->' may stand only in a rewrite", {help("bind a name with '='")});
     std::vector<TensorType> stated;
-    for (const ast::Expr& target : line.targets) stated.push_back(target.type ? names_.type(*target.type) : TensorType{});
+    for (const ast::Expr& target : line.targets)
+      stated.push_back(target.type ? names_.type(*target.type) : TensorType{});
     const std::vector<Datum> results = line_results(line, stated);
     if (results.size() < line.targets.size()) {
       fail_at(line.value.span, fmt::format("this gives {}, not {}", counted(results.size(), "result"), stated.size()));
@@ -116,7 +118,8 @@ class GraphReader {
     for (std::size_t i = 0; i < stated.size(); ++i) {
       const ast::Expr& target = line.targets[i];
       if (target.name.is("_") && !target.type) continue;
-      const Datum result = target.type || results[i].is_none() ? to_tensor(*builder_, results[i], stated[i].dtype) : results[i];
+      const Datum result =
+          target.type || results[i].is_none() ? to_tensor(*builder_, results[i], stated[i].dtype) : results[i];
       if (target.type) apply_type(graph_, result.value(), stated[i], is_exact_, target.type->span);
       names_.bind(target.name, result);
     }
@@ -130,7 +133,8 @@ class GraphReader {
     if (is_call && (is_foreign || find_mark(line.marks, "opaque") || find_mark(line.marks, "effects"))) {
       return add_opaque(line, stated);
     }
-    if ((is_call && value.name.text == "weight" && !is_declared) || (value.kind == ast::Expr::Kind::list && line.targets[0].type)) {
+    if ((is_call && value.name.text == "weight" && !is_declared) ||
+        (value.kind == ast::Expr::Kind::list && line.targets[0].type)) {
       if (!stated[0].is_known()) fail_at(line.span, "a weight needs a type, as in 'w: f32[64] = weight()'");
       return insert({.primitive = Primitive::weight, .weight = read_weight(value, stated[0], names_)}, line, stated[0]);
     }
@@ -175,7 +179,8 @@ class GraphReader {
 
   /// A foreign operator is opened if it has a meaning, and its nodes remember it, as an importer's would.
   std::vector<Datum> build_expression(const Expr& expr, const std::string& name) {
-    const auto add_foreign = [&](const Expr& part, std::span<const Datum> arguments) -> std::optional<std::vector<Datum>> {
+    const auto add_foreign = [&](const Expr& part,
+                                 std::span<const Datum> arguments) -> std::optional<std::vector<Datum>> {
       const Definition& op = visible_.program[called_definition(part)];
       if (op.kind != Definition::Kind::extern_op) return std::nullopt;
       return add_extern(op, arguments, names_.scope(), *builder_, &part == &expr && name != "_" ? name : "");
@@ -188,7 +193,8 @@ class GraphReader {
     decltype(names_.values) inner;
     for (const ast::Expr& operand : header.operands) {
       const ValueId input = names_.tensor(operand);
-      if (!input || std::ranges::count(node.inputs, input) > 0) fail_at(operand.span, "a region reads each tensor once");
+      if (!input || std::ranges::count(node.inputs, input) > 0)
+        fail_at(operand.span, "a region reads each tensor once");
       node.inputs.push_back(input);
       inner.insert(*names_.values.find(operand.name.text));
     }

@@ -66,8 +66,8 @@ std::shared_ptr<const SourceFile> make_source(std::string path, std::string byte
     if (text[at] == '\0' || (length == 1 && !is_ascii(text[at]))) {
       const auto valid = std::make_shared<const SourceFile>(SourceFile{std::move(path), bytes.substr(0, at)});
       const auto end = static_cast<std::uint32_t>(at);
-      fail_at({valid, end, end},
-              fmt::format("the file is not UTF-8 text: byte 0x{:02x} stands here", static_cast<unsigned char>(text[at])));
+      fail_at({valid, end, end}, fmt::format("the file is not UTF-8 text: byte 0x{:02x} stands here",
+                                             static_cast<unsigned char>(text[at])));
     }
     at += length;
   }
@@ -97,8 +97,7 @@ Syntax::Syntax(std::shared_ptr<const SourceFile> source)
       tokens_(&lexer_),
       parser_(&tokens_, *this) {}
 
-void Syntax::for_each_declaration(ast::File& file,
-                                  const std::function<void(FuseParser::DeclarationContext*)>& visit) {
+void Syntax::for_each_declaration(ast::File& file, const std::function<void(FuseParser::DeclarationContext*)>& visit) {
   while (tokens_.LA(1) != antlr4::Token::EOF && file.errors.size() < max_syntax_errors) {
     const std::size_t first = tokens_.index();
     const antlr4::Token* name = tokens_.LT(text(tokens_.LT(1)) == "extern" ? 3 : 2);

@@ -22,7 +22,9 @@ class Subsumption {
     bound_.clear();
     covers_less_ = false;
     steps_left_ = most_steps;
-    const auto fits_line = [this](const Line& a, const Line& b) { return fits(a.value, b.value) && all_fit(a.targets, b.targets); };
+    const auto fits_line = [this](const Line& a, const Line& b) {
+      return fits(a.value, b.value) && all_fit(a.targets, b.targets);
+    };
     const auto is_implied = [&](const Expr& guard) {
       return std::ranges::any_of(special.guards, [&](const Expr& other) { return fits(guard, other); });
     };
@@ -60,8 +62,8 @@ class Subsumption {
     if (all_fit(a.arguments, b.arguments)) return true;
     bound_.resize(mark);
     const auto* primitive = std::get_if<Primitive>(&a.callee);
-    return primitive != nullptr && info(*primitive).commutative && !a.optional && fits(a.arguments[0], b.arguments[1]) &&
-           fits(a.arguments[1], b.arguments[0]);
+    return primitive != nullptr && info(*primitive).commutative && !a.optional &&
+           fits(a.arguments[0], b.arguments[1]) && fits(a.arguments[1], b.arguments[0]);
   }
 
   bool fits(const Expr& general, const Expr& special) {
@@ -73,8 +75,10 @@ class Subsumption {
     }
     if (general.form.index() != special.form.index()) return false;
     if (literal != nullptr) return literal->value == std::get<Expr::Literal>(general.form).value;
-    if (const auto* option = std::get_if<Expr::Option>(&general.form)) return option->name == std::get<Expr::Option>(special.form).name;
-    if (const auto* call = std::get_if<Expr::Call>(&general.form)) return fits_call(*call, std::get<Expr::Call>(special.form));
+    if (const auto* option = std::get_if<Expr::Option>(&general.form))
+      return option->name == std::get<Expr::Option>(special.form).name;
+    if (const auto* call = std::get_if<Expr::Call>(&general.form))
+      return fits_call(*call, std::get<Expr::Call>(special.form));
     return all_fit(children(general), children(special));
   }
 
@@ -87,7 +91,8 @@ class Subsumption {
 /// Why `winner` takes the nodes first, if it always does.
 std::string_view why_first(const Rule& winner, const Rule& loser, bool in_earlier_pass, Subsumption& subsumption) {
   const bool wins_tie = winner.priority == loser.priority && !winner.is_standard && winner.name < loser.name;
-  if ((!in_earlier_pass && winner.priority <= loser.priority && !wins_tie) || !subsumption.holds(winner, loser)) return "";
+  if ((!in_earlier_pass && winner.priority <= loser.priority && !wins_tie) || !subsumption.holds(winner, loser))
+    return "";
   if (!in_earlier_pass && winner.priority > loser.priority) return "has a higher priority";
   if (subsumption.covers_less()) return "";
   return in_earlier_pass ? "runs in an earlier pass" : "comes first by name";

@@ -65,13 +65,15 @@ class NameUses {
     for (std::size_t i = 0; i < uses_.size(); ++i) {
       const bool is_single = uses_[i].count <= 1;
       const bool gets_own_warning = is_single && !uses_[i].is_declared && i > lone;
-      if (!gets_own_warning && is_slip(name, variables_[i].name, is_single && uses_[i].is_declared)) return variables_[i].name;
+      if (!gets_own_warning && is_slip(name, variables_[i].name, is_single && uses_[i].is_declared))
+        return variables_[i].name;
     }
     for (const auto& [option, declaration] : program.options) {
       if (is_slip(name, option, false)) return option;
     }
     for (const char* constant : {"none", "true", "false"}) {
-      if (is_slip(name, constant, false) || (name.substr(1) == constant + 1 && name[0] == std::toupper(*constant))) return constant;
+      if (is_slip(name, constant, false) || (name.substr(1) == constant + 1 && name[0] == std::toupper(*constant)))
+        return constant;
     }
     return std::nullopt;
   }

@@ -24,9 +24,9 @@ bool is_one_token(std::string_view name) {
 }
 
 bool has_other_meaning(std::string_view name) {
-  constexpr auto words = std::to_array<std::string_view>(
-      {"_", "and", "as", "bf16", "bool", "const", "false", "float", "if", "in", "inf", "inout", "int", "nan", "none",
-       "not", "or", "region", "return", "strides", "true"});
+  constexpr auto words = std::to_array<std::string_view>({"_",     "and", "as", "bf16",   "bool",   "const",   "false",
+                                                          "float", "if",  "in", "inf",    "inout",  "int",     "nan",
+                                                          "none",  "not", "or", "region", "return", "strides", "true"});
   const bool may_be_type = name.size() > 1 && name.find_first_of("fiu") == 0 && is_digit(name[1]);
   return may_be_type || std::ranges::count(words, name) > 0;
 }

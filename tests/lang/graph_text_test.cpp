@@ -25,7 +25,8 @@ GraphFile graph_from(const std::string& text) { return parse_graph(standard_cont
 class Structure {
  public:
   explicit Structure(const Graph& graph) {
-    for (const GraphInput& input : graph.inputs()) hashes_[input.value] = hash(std::to_string(hashes_.size()) + to_string(graph.type(input.value)));
+    for (const GraphInput& input : graph.inputs())
+      hashes_[input.value] = hash(std::to_string(hashes_.size()) + to_string(graph.type(input.value)));
     for (const NodeId id : graph.nodes()) add(graph, graph[id]);
     for (const GraphOutput& output : graph.outputs()) outputs.emplace_back(output.name, hashes_.at(output.value));
   }
@@ -92,8 +93,8 @@ INSTANTIATE_TEST_SUITE_P(Traps, ImportedGraph, testing::ValuesIn(files_in("data/
 INSTANTIATE_TEST_SUITE_P(Models, ImportedGraph, testing::ValuesIn(files_in("data/models", ".onnx")), file_stem);
 
 TEST(GraphText, AnyNameSurvives) {
-  for (const std::string name : {"/a/b:0", "0", "x y", "none", "f32", "_", "return", "if", "a`b\\", "é\n\x1b", "\xff\xfe",
-                                 "a..b", "a:b", "where", "out", "weight", "t + 1", "#", "\""}) {
+  for (const std::string name : {"/a/b:0", "0", "x y", "none", "f32", "_", "return", "if", "a`b\\", "é\n\x1b",
+                                 "\xff\xfe", "a..b", "a:b", "where", "out", "weight", "t + 1", "#", "\""}) {
     GraphBuilder builder(standard_context());
     builder.graph().name = name;
     builder.graph().facts.set_divisor(name, 8);
@@ -113,7 +114,8 @@ TEST(GraphText, AnyNameSurvives) {
 TEST(GraphText, ADumpKeepsItsOptionsAndNoData) {
   const RuleSet rules = Context().load_text("option shards = 1", "mine.fuse", {.standard_rules = false});
   const Graph graph = graph_from("graph (x: f32[2]) { w: f32[2] = [1.5, 2.5]  return x * w }").graph;
-  const std::string text = dump_text(graph, rules, {.options = {{"shards", 4}}, .pipeline = "default", .disabled = {"a", "b"}, .target = "sm_90"});
+  const std::string text = dump_text(
+      graph, rules, {.options = {{"shards", 4}}, .pipeline = "default", .disabled = {"a", "b"}, .target = "sm_90"});
   EXPECT_THAT(to_text(graph), HasSubstr("2.5"));
   EXPECT_THAT(text, Not(HasSubstr("2.5")));
 

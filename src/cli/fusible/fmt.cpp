@@ -20,7 +20,10 @@ class FmtCommand : public Command {
   }
 
   void declare(Flags& flags) override {
-    flags.add({.names = "RULES", .into = &files_, .help = "The .fuse files; - formats standard input to standard output", .required = true});
+    flags.add({.names = "RULES",
+               .into = &files_,
+               .help = "The .fuse files; - formats standard input to standard output",
+               .required = true});
     flags.add({"--check", &only_checks_, "", "Change nothing, and exit with 1 if a file is not formatted"});
   }
 

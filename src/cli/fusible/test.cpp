@@ -44,7 +44,8 @@ class TestCommand : public Command {
     if (name.text.find(only_) == std::string::npos) return;
     if (!done_.emplace(std::filesystem::weakly_canonical(name.span.file->path), name.span.begin).second) return;
     const std::vector<Diagnostic> failures = run_test(rules, test);
-    say(fmt::format("{} {}\n", failures.empty() ? paint("ok  ", Colour::green) : paint("FAIL", Colour::red), printable(name.text)));
+    say(fmt::format("{} {}\n", failures.empty() ? paint("ok  ", Colour::green) : paint("FAIL", Colour::red),
+                    printable(name.text)));
     for (const Diagnostic& failure : failures) complain(failure);
     failed_ += failures.empty() ? 0 : 1;
   }
