@@ -1,11 +1,11 @@
 #include "cli/model_flags.h"
 
 #include <charconv>
-#include <set>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "graph/symbols.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 
@@ -22,22 +22,10 @@ SizeRange parse_range(std::string_view text) {
   return {bound(text.substr(0, colon)), bound(text.substr(colon + 1))};
 }
 
-std::vector<std::string> size_names(const Graph& graph) {
-  std::set<std::string> names;
-  for (const auto& [name, facts] : graph.facts.symbols()) names.insert(name);
-  for (ValueId value{0}; value.index < graph.value_slots(); ++value.index) {
-    if (!graph.type(value).shape) continue;
-    for (const Size& size : graph.type(value).dims()) {
-      for (std::string& name : size.symbols()) names.insert(std::move(name));
-    }
-  }
-  return {names.begin(), names.end()};
-}
-
 /// Applies `--dim` and `--assume`.
 void narrow_sizes(Graph& graph, const ModelFlags& flags) {
   if (flags.dims.empty() && flags.assumptions.empty()) return;
-  const std::vector<std::string> names = size_names(graph);
+  const std::vector<std::string> names = size_symbols(graph);
   const auto check_name = [&](const std::string& name) {
     if (flags.model.empty() || std::ranges::binary_search(names, name)) return;
     throw Error(printable(fmt::format(

@@ -59,8 +59,7 @@ Tensor run_primitive(const Operation& operation) {
     case Family::indexed:
       return operation.node.primitive == Primitive::cumsum ? run_arithmetic(operation) : run_movement(operation);
     case Family::collective:
-      if (operation.node.attributes["world_size"] != 1) throw Error("a collective runs only at a world size of 1");
-      return operation.operands[0];
+      return run_collective(operation).front();
     default:
       return run_arithmetic(operation);
   }
@@ -97,36 +96,91 @@ class Workspace {
   std::unordered_map<std::uint32_t, Slot> slots_;
 };
 
-using NodeRunner = std::function<std::vector<Tensor>(std::size_t, std::span<const Tensor>)>;
-
-/// Runs nodes in order, each by `run`, which gets its position.
-std::vector<Tensor> run_nodes(std::span<const Node* const> nodes, std::span<const ValueId> inputs,
-                              std::span<const Tensor> tensors, std::span<const ValueId> outputs,
-                              const NodeRunner& run) {
-  Workspace workspace;
-  for (const Node* node : nodes) {
-    for (const ValueId input : node->inputs) workspace.expect_read(input);
-  }
-  for (const ValueId output : outputs) workspace.expect_read(output);
-  workspace.put(inputs, tensors);
-  for (std::size_t i = 0; i < nodes.size(); ++i)
-    workspace.put(nodes[i]->outputs, run(i, workspace.take(nodes[i]->inputs)));
-  return workspace.take(outputs);
-}
-
-std::vector<Tensor> evaluate_region(const Graph& graph, const Node& node, std::span<const Tensor> inputs,
-                                    const SizeValues& sizes, Precision precision) {
-  std::vector<const Node*> members;
-  for (const Node& member : node.region->nodes) members.push_back(&member);
-  return run_nodes(members, node.inputs, inputs, node.outputs, [&](std::size_t i, std::span<const Tensor> operands) {
-    return evaluate_node(graph, *members[i], operands, sizes, precision);
-  });
-}
-
 [[noreturn]] void throw_opaque(const Graph& graph, const Node& node) {
   throw Error(fmt::format("cannot evaluate '{}': the operator {} has no known meaning",
                           printable(display_name(graph, node)), printable(node.op)));
 }
+
+bool spans_ranks(const Node& node) {
+  return info(node.primitive).family == Family::collective ||
+         (node.region && std::ranges::any_of(node.region->nodes, spans_ranks));
+}
+
+/// One evaluation, of all ranks in step.
+class Evaluation {
+ public:
+  Evaluation(const Graph& graph, const SizeValues& sizes, const EvaluateOptions& options)
+      : graph_(graph), sizes_(sizes), options_(options) {}
+
+  struct Step {
+    const Node* node;
+    NodeId id;  // none inside a region
+  };
+
+  [[nodiscard]] Ranks run_steps(std::span<const Step> steps, std::span<const ValueId> inputs, const Ranks& tensors,
+                                std::span<const ValueId> outputs) const {
+    Workspace blank;
+    for (const Step& step : steps) {
+      for (const ValueId input : step.node->inputs) blank.expect_read(input);
+    }
+    for (const ValueId output : outputs) blank.expect_read(output);
+    std::vector<Workspace> workspaces(tensors.size(), blank);
+    const auto put = [&](std::span<const ValueId> ids, const Ranks& values) {
+      for (std::size_t rank = 0; rank < values.size(); ++rank) workspaces[rank].put(ids, values[rank]);
+    };
+    const auto take = [&](std::span<const ValueId> ids) {
+      Ranks values;
+      for (Workspace& workspace : workspaces) values.push_back(workspace.take(ids));
+      return values;
+    };
+    put(inputs, tensors);
+    for (const Step& step : steps) put(step.node->outputs, run_step(step, take(step.node->inputs)));
+    return take(outputs);
+  }
+
+  [[nodiscard]] Ranks run_step(Step step, const Ranks& operands) const {
+    const Node& node = *step.node;
+    if (node.primitive == Primitive::opaque) throw_opaque(graph_, node);
+    Ranks results;
+    const bool is_joint = operands.size() > 1 && spans_ranks(node);
+    if (node.region && (is_joint || !options_.run_region)) {
+      std::vector<Step> members;
+      for (const Node& member : node.region->nodes) members.push_back({&member});
+      results = run_steps(members, node.inputs, operands, node.outputs);
+    } else if (is_joint) {
+      std::vector<Tensor> parts;
+      for (const std::vector<Tensor>& of_rank : operands) parts.push_back(of_rank.front());
+      for (const Tensor& result : run_on(node, parts, run_collective)) results.push_back({result});
+    } else {
+      for (const std::vector<Tensor>& of_rank : operands) results.push_back(run_alone(step, of_rank));
+    }
+    return results;
+  }
+
+ private:
+  [[nodiscard]] std::vector<Tensor> run_alone(Step step, std::span<const Tensor> operands) const {
+    if (step.node->region) return options_.run_region(step.id, operands, sizes_);
+    if (options_.run_primitive) return {options_.run_primitive(*step.node, operands, sizes_)};
+    return {run_on(*step.node, operands, run_primitive)};
+  }
+
+  template <class Result>
+  Result run_on(const Node& node, std::span<const Tensor> given, Result (*run)(const Operation&)) const {
+    std::vector<Tensor> operands;
+    operands.reserve(given.size());
+    for (const Tensor& operand : given) operands.push_back(held(operand, options_.precision));
+    try {
+      return run({graph_, node, operands, sizes_, held_type(graph_.type(node.outputs[0]).dtype, options_.precision)});
+    } catch (const Error& error) {
+      throw Error(fmt::format("cannot evaluate '{}' ({}): {}", printable(display_name(graph_, node)),
+                              to_string(node.primitive), error.what()));
+    }
+  }
+
+  const Graph& graph_;
+  const SizeValues& sizes_;
+  const EvaluateOptions& options_;
+};
 
 }  // namespace
 
@@ -167,40 +221,32 @@ Tensor filled(const Operation& operation, Extents extents, const Datum& value) {
 
 std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node, std::span<const Tensor> inputs,
                                   const SizeValues& sizes, Precision precision) {
-  if (node.primitive == Primitive::opaque) throw_opaque(graph, node);
-  if (node.primitive == Primitive::region) return evaluate_region(graph, node, inputs, sizes, precision);
-  std::vector<Tensor> operands;
-  operands.reserve(inputs.size());
-  for (const Tensor& input : inputs) operands.push_back(held(input, precision));
-  try {
-    return {
-        run_primitive({graph, node, operands, sizes, held_type(graph.type(node.outputs.front()).dtype, precision)})};
-  } catch (const Error& error) {
-    throw Error(fmt::format("cannot evaluate '{}' ({}): {}", printable(display_name(graph, node)),
-                            to_string(node.primitive), error.what()));
-  }
+  const EvaluateOptions options{.precision = precision};
+  return Evaluation(graph, sizes, options).run_step({&node}, {{inputs.begin(), inputs.end()}}).front();
 }
 
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const EvaluateOptions& options) {
+  return evaluate_ranks(graph, {{inputs.begin(), inputs.end()}}, options).front();
+}
+
+Ranks evaluate_ranks(const Graph& graph, const Ranks& inputs, const EvaluateOptions& options) {
   check_evaluable(graph);  // before any long work
-  const std::vector<NodeId> order = graph.nodes();
-  std::vector<const Node*> nodes;
-  for (const NodeId id : order) nodes.push_back(&graph[id]);
-  const std::vector<Tensor> tensors = with_defaults(graph, inputs);
-  const SizeValues sizes = bind_sizes(graph, tensors, options.sizes);
+  Ranks tensors;
+  SizeValues sizes = options.sizes;
+  for (const std::vector<Tensor>& given : inputs) {
+    sizes = bind_sizes(graph, tensors.emplace_back(with_defaults(graph, given)), std::move(sizes));
+  }
+  std::vector<Evaluation::Step> steps;
   std::vector<ValueId> input_ids;
   std::vector<ValueId> output_ids;
+  for (const NodeId id : graph.nodes()) steps.push_back({&graph[id], id});
   for (const GraphInput& input : graph.inputs()) input_ids.push_back(input.value);
   for (const GraphOutput& output : graph.outputs()) output_ids.push_back(output.value);
 
-  std::vector<Tensor> outputs =
-      run_nodes(nodes, input_ids, tensors, output_ids, [&](std::size_t i, std::span<const Tensor> operands) {
-        if (nodes[i]->primitive == Primitive::region && options.run_region) {
-          return options.run_region(order[i], operands, sizes);
-        }
-        return evaluate_node(graph, *nodes[i], operands, sizes, options.precision);
-      });
-  for (Tensor& output : outputs) output = held(output, options.precision);
+  Ranks outputs = Evaluation(graph, sizes, options).run_steps(steps, input_ids, tensors, output_ids);
+  for (std::vector<Tensor>& of_rank : outputs) {
+    for (Tensor& output : of_rank) output = held(output, options.precision);
+  }
   return outputs;
 }
 

@@ -33,14 +33,24 @@ std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node, std::spa
 /// Stands in for the evaluator on a region, such as by running its kernel.
 using RegionRunner = std::function<std::vector<Tensor>(NodeId, std::span<const Tensor>, const SizeValues&)>;
 
+/// Stands in for `evaluate_node` on each primitive but the collectives, inside regions too.
+using PrimitiveRunner = std::function<Tensor(const Node&, std::span<const Tensor>, const SizeValues&)>;
+
 struct EvaluateOptions {
   Precision precision = Precision::own;
   SizeValues sizes;  // of symbols that the inputs' shapes do not settle
   RegionRunner run_region;
+  PrimitiveRunner run_primitive;
 };
 
 /// The graph's outputs for its inputs, both in order. An input that has a default may be `Tensor()`, or left off the
 /// end.
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const EvaluateOptions& options = {});
+
+/// A list of tensors for each rank of a process group.
+using Ranks = std::vector<std::vector<Tensor>>;
+
+/// Runs the graph on all ranks in step. Every collective spans them all, whatever its group.
+Ranks evaluate_ranks(const Graph& graph, const Ranks& inputs, const EvaluateOptions& options = {});
 
 }  // namespace fusible

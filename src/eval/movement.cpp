@@ -93,18 +93,6 @@ Tensor transpose(const Tensor& x, const Extents& perm) {
   return read_at(x, strided_offsets(extents, strides), extents);
 }
 
-Tensor concat(std::span<const Tensor> parts, std::size_t axis) {
-  Extents extents = parts.front().shape();
-  for (const Tensor& part : parts.subspan(1)) extents[axis] += part.shape()[axis];
-  Tensor result(parts.front().dtype(), extents);
-  std::int64_t start = 0;
-  for (const Tensor& part : parts) {
-    write_part(result, select_range(extents, axis, start, start + part.shape()[axis]), part);
-    start += part.shape()[axis];
-  }
-  return result;
-}
-
 /// A negative amount cuts elements off.
 Tensor pad(const Operation& operation) {
   const Tensor& x = operation.operands[0];
@@ -115,8 +103,7 @@ Tensor pad(const Operation& operation) {
   Tensor result = filled(operation, extents, operation.node.attributes["value"]);
   const std::int64_t start = std::max<std::int64_t>(before, 0);
   const std::int64_t stop = std::min(before + x.shape()[axis], extents[axis]);
-  write_part(result, select_range(extents, axis, start, stop),
-             read_part(x, select_range(x.shape(), axis, start - before, stop - before)));
+  write_part(result, select_range(extents, axis, start, stop), sliced(x, axis, start - before, stop - before));
   return result;
 }
 
@@ -141,6 +128,22 @@ Tensor scatter(const Operation& operation) {
 
 }  // namespace
 
+Tensor concatenated(std::span<const Tensor> parts, std::size_t axis) {
+  Extents extents = parts.front().shape();
+  for (const Tensor& part : parts.subspan(1)) extents[axis] += part.shape()[axis];
+  Tensor result(parts.front().dtype(), extents);
+  std::int64_t start = 0;
+  for (const Tensor& part : parts) {
+    write_part(result, select_range(extents, axis, start, start + part.shape()[axis]), part);
+    start += part.shape()[axis];
+  }
+  return result;
+}
+
+Tensor sliced(const Tensor& x, std::size_t axis, std::int64_t start, std::int64_t stop) {
+  return read_part(x, select_range(x.shape(), axis, start, stop));
+}
+
 Tensor run_movement(const Operation& operation) {
   const Tensor& x = operation.operands[0];
   switch (operation.node.primitive) {
@@ -153,7 +156,7 @@ Tensor run_movement(const Operation& operation) {
       return read_at(x, strided_offsets(extents, broadcast_strides(x.shape(), extents)), extents);
     }
     case Primitive::concat:
-      return concat(operation.operands, operation.axis());
+      return concatenated(operation.operands, operation.axis());
     case Primitive::pad:
       return pad(operation);
     case Primitive::take_along:

@@ -30,6 +30,11 @@ struct Operation {
 Tensor run_arithmetic(const Operation& operation);
 /// Views, `take_along` and the scatters.
 Tensor run_movement(const Operation& operation);
+/// The result for each rank of a collective, whose operands here are those of all the ranks.
+std::vector<Tensor> run_collective(const Operation& operation);
+
+Tensor concatenated(std::span<const Tensor> parts, std::size_t axis);
+Tensor sliced(const Tensor& x, std::size_t axis, std::int64_t start, std::int64_t stop);
 
 /// A tensor whose every element is a number from an attribute, in the type of the result.
 Tensor filled(const Operation& operation, Extents extents, const Datum& value);

@@ -1,0 +1,1 @@
+fusible_test(eval fusible::rewrite)

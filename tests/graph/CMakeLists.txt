@@ -1,0 +1,1 @@
+fusible_test(graph fusible::rewrite)
