@@ -18,7 +18,7 @@ using Kind = SizeAtom::Kind;
 using Bound = long double;
 static_assert(std::numeric_limits<Bound>::digits >= 64);
 
-constexpr Bound infinity = std::numeric_limits<Bound>::infinity();
+constexpr Bound unbounded = std::numeric_limits<Bound>::infinity();
 constexpr Bound limit = INT64_MAX;
 constexpr int most_openings = 4;  // each may double the work
 
@@ -29,7 +29,7 @@ struct Interval {
 
 /// Keeps finite bounds within 64 bits, where arithmetic on them is exact.
 Interval widened(Bound least, Bound most) {
-  return {least < -limit ? -infinity : std::min(least, limit), most > limit ? infinity : std::max(most, -limit)};
+  return {least < -limit ? -unbounded : std::min(least, limit), most > limit ? unbounded : std::max(most, -limit)};
 }
 
 Interval point(std::int64_t value) { return widened(static_cast<Bound>(value), static_cast<Bound>(value)); }
@@ -52,7 +52,7 @@ Interval combine(Kind kind, const Interval& a, const Interval& b) {
   if (kind == Kind::min) return {std::min(a.least, b.least), std::min(a.most, b.most)};
   if (kind == Kind::max) return {std::max(a.least, b.least), std::max(a.most, b.most)};
   if (kind == Kind::broadcast) return {std::min(a.least, b.least), std::max(a.most, b.most)};
-  if (b.least < 0 || b.most < 1) return {-infinity, infinity};
+  if (b.least < 0 || b.most < 1) return {-unbounded, unbounded};
   if (kind == Kind::mod) return {0, a.least >= 0 ? std::min(a.most, b.most - 1) : b.most - 1};
   const Bound smallest = std::max<Bound>(b.least, 1);  // a division by zero has no value to bound
   return {floor_quotient(a.least, a.least < 0 ? smallest : b.most),
@@ -66,9 +66,9 @@ Interval interval_of(const SizeAtom& atom, const SizeFacts& facts) {
     return combine(atom.kind, interval_of(atom.operands[0], facts), interval_of(atom.operands[1], facts));
   }
   const auto found = facts.symbols().find(atom.name);
-  if (found == facts.symbols().end()) return {0, infinity};
+  if (found == facts.symbols().end()) return {0, unbounded};
   const SizeRange& range = found->second.range;
-  return {static_cast<Bound>(range.least.value_or(0)), range.most ? static_cast<Bound>(*range.most) : infinity};
+  return {static_cast<Bound>(range.least.value_or(0)), range.most ? static_cast<Bound>(*range.most) : unbounded};
 }
 
 Interval interval_of(const Size& size, const SizeFacts& facts) {

@@ -12,7 +12,7 @@
 namespace fusible {
 namespace {
 
-using Kind = ast::Expr::Kind;
+using Form = ast::Expr::Kind;
 
 /// The text between the quotes.
 std::string unescape(const Span& span) {
@@ -45,7 +45,7 @@ std::string unescape(const Span& span) {
           {help("name a part in a line of its own")});
 }
 
-ast::Expr compound(Kind kind, ast::Name name, const Span& span, std::vector<ast::Expr> operands) {
+ast::Expr compound(Form kind, ast::Name name, const Span& span, std::vector<ast::Expr> operands) {
   int depth = 0;
   for (const ast::Expr& operand : operands) depth = std::max(depth, operand.depth);
   if (depth >= max_nesting) fail_too_deep(name.is_present() ? name.span : span);
@@ -57,7 +57,7 @@ ast::Expr operation(ast::Name symbol, const Span& span, Operands... operands) {
   std::vector<ast::Expr> all;
   all.reserve(sizeof...(operands));
   (all.push_back(std::move(operands)), ...);
-  return compound(Kind::operation, std::move(symbol), span, std::move(all));
+  return compound(Form::operation, std::move(symbol), span, std::move(all));
 }
 
 std::vector<ast::Expr> to_exprs(const Syntax& syntax, FuseParser::ListContext* list) {
@@ -70,26 +70,26 @@ ast::Expr to_primary(const Syntax& syntax, FuseParser::PrimaryContext* context) 
   const antlr4::Token* first = context->start;
   if (first->getType() == FuseParser::NUMBER) return to_number(syntax, first);
   if (first->getType() == FuseParser::STRING) return {.span = syntax.span(first), .value = unescape(syntax.span(first))};
-  if (syntax.text(first) == "[") return compound(Kind::list, {}, syntax.span(context), to_exprs(syntax, context->list()));
+  if (syntax.text(first) == "[") return compound(Form::list, {}, syntax.span(context), to_exprs(syntax, context->list()));
   if (syntax.text(first) == "(") {
     ast::Expr inner = to_expr(syntax, context->expression());
     inner.span = syntax.span(context);
     return inner;
   }
-  if (context->stop == first) return {.kind = Kind::name, .span = syntax.span(first), .name = to_name(syntax, first)};
+  if (context->stop == first) return {.kind = Form::name, .span = syntax.span(first), .name = to_name(syntax, first)};
   ast::Expr call = to_call(syntax, context->name(), context->arguments());
   call.optional = context->optional != nullptr;
   return call;
 }
 
-enum Precedence : std::uint8_t { disjunction, conjunction, negation, comparison, term, factor, sign, power };
+enum Precedence : std::uint8_t { disjunction, conjunction, negation, comparison, term, factor, sign, exponentiation };
 
 Precedence precedence(std::string_view symbol) {
   if (symbol == "or") return disjunction;
   if (symbol == "and") return conjunction;
   if (symbol == "+" || symbol == "-") return term;
   if (symbol == "*" || symbol == "/" || symbol == "//" || symbol == "%") return factor;
-  return symbol == "**" ? power : comparison;
+  return symbol == "**" ? exponentiation : comparison;
 }
 
 /// Gives a flat chain of operands and operators its tree, by precedence climbing.
@@ -105,7 +105,7 @@ class Chain {
       const Precedence level = precedence(symbol.text);
       if (level < loosest) break;
       ++at_;
-      ast::Expr right = read(level == power ? sign : level + 1, depth + 1);
+      ast::Expr right = read(level == exponentiation ? sign : level + 1, depth + 1);
       const Span span = join(left.span, right.span);
       left = compared && level == comparison ? chained(std::move(left), symbol, std::move(right))
                                              : operation(symbol, span, std::move(left), std::move(right));
@@ -218,7 +218,7 @@ ast::Expr to_call(const Syntax& syntax, FuseParser::NameContext* name, FuseParse
       operands.back().keyword = std::make_shared<ast::Name>(to_name(syntax, argument->start));
     }
   }
-  return compound(Kind::call, to_name(syntax, name->start), span, std::move(operands));
+  return compound(Form::call, to_name(syntax, name->start), span, std::move(operands));
 }
 
 ast::Type to_type(const Syntax& syntax, FuseParser::TypeContext* context) {
@@ -228,7 +228,7 @@ ast::Type to_type(const Syntax& syntax, FuseParser::TypeContext* context) {
     auto& sizes = type.dims.emplace();
     for (auto* dim : dims->dim()) {
       auto* size = dim->expression();
-      sizes.push_back(size != nullptr ? to_expr(syntax, size) : ast::Expr{.kind = Kind::rest, .span = syntax.span(dim)});
+      sizes.push_back(size != nullptr ? to_expr(syntax, size) : ast::Expr{.kind = Form::rest, .span = syntax.span(dim)});
     }
   }
   if (auto* strides = context->list()) type.strides = to_exprs(syntax, strides);

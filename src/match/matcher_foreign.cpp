@@ -48,6 +48,15 @@ void Matcher::match_arguments(const CallSite& call, const Foreign& foreign, std:
 
   if (declared.mode == Parameter::Mode::out) {
     rest();
+  } else if (declared.is_variadic) {
+    std::vector<ValueId> operands;
+    for (std::size_t i = *position; i < foreign.inputs.size(); ++i) operands.push_back(graph_.resolve(foreign.inputs[i]));
+    const Term& list = pattern_[pattern_.innermost(argument)];
+    if (list.kind == Term::Kind::list && list.operands.size() == operands.size()) {
+      match_each(list.operands, operands, rest);
+    } else {
+      match_datum(argument, operands, {.value = foreign.outputs[0], .attribute = declared.name}, rest);
+    }
   } else if (position && *position < foreign.inputs.size() && foreign.inputs[*position]) {
     match(argument, graph_.resolve(foreign.inputs[*position]), rest);
   } else {

@@ -57,6 +57,7 @@ class Deriver {
       term.may_fold = inner.may_fold;
       return;
     }
+    for (const TermId item : term.operands) include(term, derive(item), 0);
     const bool is_name = term.kind == Term::Kind::name;
     state.is_constant = !is_name || term.is_const;
     term.may_fold = true;
