@@ -59,7 +59,9 @@ Datum sublist(const Graph& /*graph*/, Arguments given) {
 Datum shape(const Graph& graph, Arguments given) {
   const TensorType type = type_of(graph, given[0]);
   if (given[1].is_none()) return type.dims();
-  return type.dims()[position(given[1].integer(), type.dims().size())];
+  Shape sizes;
+  for (const std::int64_t axis : given[1].integers()) sizes.push_back(type.dims()[position(axis, type.dims().size())]);
+  return given[1].get_if<Datum::List>() != nullptr ? Datum(sizes) : Datum(sizes[0]);
 }
 
 Datum strides(const Graph& graph, Arguments given) {
@@ -124,7 +126,7 @@ std::span<const Builtin> all_builtins() {
       {"%", {"a", "b"}, 2, "", divided<mod>},
       {"broadcast sizes", {"a", "b"}, 2, "", broadcast_sizes},
       {"ceil_div", {"a", "b"}, 2, "The quotient of two integers, rounded up.", divided<ceil_div>},
-      {"shape", {"x", "axis"}, 1, "The sizes of a tensor, or the one at an axis.", shape},
+      {"shape", {"x", "axis"}, 1, "The sizes of a tensor, or those at an axis or a list of axes.", shape},
       {"stride", {"x", "axis"}, 2, "The step along an axis, in elements.", stride},
       {"strides", {"x"}, 1, "The steps along all axes, in elements.", strides},
       {"bytes", {"x"}, 1, "The bytes of a tensor, or of one element of a type.", bytes},

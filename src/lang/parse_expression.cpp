@@ -69,8 +69,10 @@ std::vector<ast::Expr> to_exprs(const Syntax& syntax, FuseParser::ListContext* l
 ast::Expr to_primary(const Syntax& syntax, FuseParser::PrimaryContext* context) {
   const antlr4::Token* first = context->start;
   if (first->getType() == FuseParser::NUMBER) return to_number(syntax, first);
-  if (first->getType() == FuseParser::STRING) return {.span = syntax.span(first), .value = unescape(syntax.span(first))};
-  if (syntax.text(first) == "[") return compound(Form::list, {}, syntax.span(context), to_exprs(syntax, context->list()));
+  if (first->getType() == FuseParser::STRING)
+    return {.span = syntax.span(first), .value = unescape(syntax.span(first))};
+  if (syntax.text(first) == "[")
+    return compound(Form::list, {}, syntax.span(context), to_exprs(syntax, context->list()));
   if (syntax.text(first) == "(") {
     ast::Expr inner = to_expr(syntax, context->expression());
     inner.span = syntax.span(context);
@@ -228,7 +230,8 @@ ast::Type to_type(const Syntax& syntax, FuseParser::TypeContext* context) {
     auto& sizes = type.dims.emplace();
     for (auto* dim : dims->dim()) {
       auto* size = dim->expression();
-      sizes.push_back(size != nullptr ? to_expr(syntax, size) : ast::Expr{.kind = Form::rest, .span = syntax.span(dim)});
+      sizes.push_back(size != nullptr ? to_expr(syntax, size)
+                                      : ast::Expr{.kind = Form::rest, .span = syntax.span(dim)});
     }
   }
   if (auto* strides = context->list()) type.strides = to_exprs(syntax, strides);

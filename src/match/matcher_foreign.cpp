@@ -50,7 +50,8 @@ void Matcher::match_arguments(const CallSite& call, const Foreign& foreign, std:
     rest();
   } else if (declared.is_variadic) {
     std::vector<ValueId> operands;
-    for (std::size_t i = *position; i < foreign.inputs.size(); ++i) operands.push_back(graph_.resolve(foreign.inputs[i]));
+    for (std::size_t i = *position; i < foreign.inputs.size(); ++i)
+      operands.push_back(graph_.resolve(foreign.inputs[i]));
     const Term& list = pattern_[pattern_.innermost(argument)];
     if (list.kind == Term::Kind::list && list.operands.size() == operands.size()) {
       match_each(list.operands, operands, rest);

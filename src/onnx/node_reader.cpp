@@ -18,7 +18,7 @@ namespace {
 using Values = std::optional<std::vector<ValueId>>;
 
 /// Before it, operators broadcast in a way of their own.
-constexpr std::int64_t oldest_opset = 7;
+constexpr std::int64_t oldest_read_opset = 7;
 
 bool is_standard(const pb::NodeProto& node) { return plain_domain(node.domain()).empty(); }
 
@@ -84,7 +84,7 @@ std::vector<ValueId> NodeReader::read(const pb::NodeProto& node, const Source& s
   if (const ValueId constant = add_constant_node(node, origin.file, builder)) return {constant};
   const std::int64_t opset = origin.opsets.find(plain_domain(node.domain()))->second;
   Values values;
-  if (!is_standard(node) || opset >= oldest_opset) {
+  if (!is_standard(node) || opset >= oldest_read_opset) {
     values = by_meaning(*this, node, source, opset);
     if (!values && is_standard(node)) values = by_table(*this, node, source, opset);
   }
