@@ -55,7 +55,6 @@ struct DeviceSurvey {
 };
 
 DeviceSurvey survey_devices();
-std::string to_text(const DeviceSurvey& survey);
 std::string to_json(const DeviceSurvey& survey);
 
 // One kernel.
@@ -196,7 +195,6 @@ struct ResumeOptions {
 
 /// Makes the stages after `file`, such as one from `write_kernels` that the user edited.
 KernelSummary resume_kernel(const std::filesystem::path& file, const ResumeOptions& options = {});
-std::string to_text(std::span<const KernelSummary> kernels);
 
 struct KernelTiming {
   std::string name;
@@ -215,7 +213,6 @@ struct Benchmark {
 /// Times each kernel on random data, over more of it than the device's cache holds. A symbol takes its value from
 /// `sizes`, or from the graph's facts if they fix it; any other is given one, which the result states.
 Benchmark bench_kernels(const Graph& graph, const KernelOptions& options, const SizeValues& sizes = {});
-std::string to_text(const Benchmark& benchmark);
 std::string to_json(const Benchmark& benchmark);
 
 // The cache, which is in `FUSIBLE_CACHE_DIR`, else under the XDG cache folder.
@@ -230,7 +227,6 @@ struct CacheSummary {
 CacheSummary cache_summary();
 /// Removes the entries and nothing else, and returns what there was.
 CacheSummary clear_cache();
-std::string to_text(const CacheSummary& cache);
 
 /// Since the process began.
 struct CompileCounts {

@@ -28,4 +28,14 @@ std::string table(const Row& heading, std::string_view alignment, const std::vec
   return text;
 }
 
+std::string bytes_text(std::uintmax_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  auto scaled = static_cast<double>(bytes) / 1024;
+  for (const char* unit : {"KiB", "MiB"}) {
+    if (scaled < 1024) return fmt::format("{:.1f} {}", scaled, unit);
+    scaled /= 1024;
+  }
+  return fmt::format("{:.1f} GiB", scaled);
+}
+
 }  // namespace fusible::cli

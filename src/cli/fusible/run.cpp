@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "cli/console.h"
-#include "cli/model_flags.h"
+#include "cli/kernel_flags.h"
 #include "cli/table.h"
 #include "eval/evaluate.h"
 #include "graph/shapes.h"
@@ -24,10 +24,11 @@ class Run final : public Command {
     flags.add({"--inputs", &inputs_, "IN", "A folder of input_N.pb, or a .safetensors file"});
     flags.add({"--outputs", &outputs_, "OUT", "A folder for output_N.pb, or a .safetensors file", true});
     model_.declare(flags);
+    kernels_.declare(flags);
   }
 
   Status run() override {
-    const Job job = model_.load();
+    const Job job = kernels_.load(model_);
     const Graph graph = job.rewrite().graph;
     blaming(model_.model, [&] { check_evaluable(graph); });
     const std::vector<Tensor> inputs = inputs_.empty() ? std::vector<Tensor>() : load_inputs(graph, inputs_);
@@ -51,6 +52,7 @@ class Run final : public Command {
 
  private:
   ModelFlags model_;
+  KernelFlags kernels_;
   std::string inputs_;
   std::string outputs_;
 };

@@ -1,0 +1,56 @@
+#include <fmt/format.h>
+
+#include "cli/console.h"
+#include "cli/kernel_flags.h"
+#include "cli/table.h"
+#include "support/text.h"
+
+namespace fusible::cli {
+namespace {
+
+std::string timings_table(const Benchmark& benchmark) {
+  if (benchmark.kernels.empty()) return "No rule fused anything, so there is no kernel to time.\n";
+  std::string heading = benchmark.device.name;
+  for (const auto& [symbol, value] : benchmark.sizes) heading += fmt::format(", {} = {}", symbol, value);
+  std::vector<Row> rows;
+  for (const auto& [name, uses, bytes, time, copy_time] : benchmark.kernels) {
+    const bool ran = time > 0 && copy_time > 0;
+    rows.push_back({name, std::to_string(uses), bytes_text(bytes), fmt::format("{:.2f}", time),
+                    ran ? fmt::format("{:.1f}", 1e-3 * static_cast<double>(bytes) / time) : "-",
+                    fmt::format("{:.2f}", copy_time), ran ? fmt::format("{:.3f}", time / copy_time) : "-"});
+  }
+  return printable(heading) + "\n" + table({"kernel", "uses", "moved", "time (us)", "GB/s", "copy (us)", "time / copy"}, "<>>>>>>", rows);
+}
+
+class Bench final : public Command {
+ public:
+  [[nodiscard]] About about() const override {
+    return {"bench",
+            Topic::models,
+            "Time each kernel beside a copy of as many bytes",
+            {"fusible bench model.onnx --dim tokens=16384", "fusible bench model.onnx --target cpu --json"}};
+  }
+
+  void declare(Flags& flags) override {
+    flags.add({"--json", &json_, "", "Print the figures as JSON"});
+    model_.declare(flags);
+    kernels_.declare(flags);
+  }
+
+  Status run() override {
+    const Job job = kernels_.load(model_);
+    const Benchmark benchmark = bench_kernels(job.rewrite().graph, job.kernels, job.sizes);
+    say(json_ ? to_json(benchmark) : timings_table(benchmark));
+    return Status::done;
+  }
+
+ private:
+  ModelFlags model_;
+  KernelFlags kernels_;
+  bool json_ = false;
+};
+
+const Registered<Bench> bench_command;
+
+}  // namespace
+}  // namespace fusible::cli
