@@ -8,7 +8,8 @@
 namespace fusible::cli {
 
 void KernelFlags::declare(Flags& flags, bool runs_kernels) {
-  if (runs_kernels) flags.add({"--kernels", &folder, "DIR", "Take the kernels, edited or not, from a folder of 'compile'"});
+  if (runs_kernels)
+    flags.add({"--kernels", &folder, "DIR", "Take the kernels, edited or not, from a folder of 'compile'"});
   flags.add({"--link", &link, "FILE", "Link in device source or bitcode, for an edited kernel to call"});
 }
 

@@ -19,7 +19,8 @@ std::string timings_table(const Benchmark& benchmark) {
                     ran ? fmt::format("{:.1f}", 1e-3 * static_cast<double>(bytes) / time) : "-",
                     fmt::format("{:.2f}", copy_time), ran ? fmt::format("{:.3f}", time / copy_time) : "-"});
   }
-  return printable(heading) + "\n" + table({"kernel", "uses", "moved", "time (us)", "GB/s", "copy (us)", "time / copy"}, "<>>>>>>", rows);
+  return printable(heading) + "\n" +
+         table({"kernel", "uses", "moved", "time (us)", "GB/s", "copy (us)", "time / copy"}, "<>>>>>>", rows);
 }
 
 class Bench final : public Command {

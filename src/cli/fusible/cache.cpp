@@ -27,7 +27,8 @@ class Cache final : public Command {
     const bool clears = clear_ || action_ == "clear";
     const CacheSummary cache = clears ? clear_cache() : cache_summary();
     say(fmt::format("{}: {}{}, {} of the limit of {}\n", printable(cache.folder.string()), clears ? "removed " : "",
-                    counted(cache.entries, "entry", "entries"), bytes_text(cache.bytes), bytes_text(cache.limit_bytes)));
+                    counted(cache.entries, "entry", "entries"), bytes_text(cache.bytes),
+                    bytes_text(cache.limit_bytes)));
     return Status::done;
   }
 

@@ -16,7 +16,8 @@ std::string kernels_table(const std::vector<KernelSummary>& kernels) {
                     bytes_text(kernel.shared_bytes), bytes_text(kernel.spilled_bytes),
                     kernel.cached ? "cached" : fmt::format("{:.3f} s", kernel.seconds)});
   }
-  return table({"kernel", "target", "uses", "launches", "threads", "registers", "shared", "spilled", "compile"}, "<<>>>>>>>", rows);
+  return table({"kernel", "target", "uses", "launches", "threads", "registers", "shared", "spilled", "compile"},
+               "<<>>>>>>>", rows);
 }
 
 class Compile final : public Command {

@@ -12,7 +12,8 @@ std::string survey_text(const DeviceSurvey& survey) {
   std::vector<Row> devices;
   for (const DeviceInfo& device : survey.devices) {
     devices.push_back({device.vendor, std::to_string(device.index), device.name, device.arch,
-                       device.target.empty() ? "none" : device.target, std::to_string(device.wave_size), std::to_string(device.processors),
+                       device.target.empty() ? "none" : device.target, std::to_string(device.wave_size),
+                       std::to_string(device.processors),
                        device.shared_bytes > 0 ? bytes_text(device.shared_bytes) : "-", bytes_text(device.total_bytes),
                        bytes_text(device.free_bytes)});
   }
@@ -20,10 +21,12 @@ std::string survey_text(const DeviceSurvey& survey) {
   for (const auto& [name, version, problem] : survey.components) {
     components.push_back({name, problem.empty() ? version : "unavailable: " + problem});
   }
-  return fmt::format("{}\n{}\nThe default target is {}{}.\n",
-                     table({"vendor", "index", "name", "arch", "target", "wave", "processors", "shared", "memory", "free"}, "<><<<>>>>>", devices),
-                     table({"component", "version"}, "<<", components), survey.default_target,
-                     survey.default_target == "cpu" ? ", since no GPU was found" : "");
+  return fmt::format(
+      "{}\n{}\nThe default target is {}{}.\n",
+      table({"vendor", "index", "name", "arch", "target", "wave", "processors", "shared", "memory", "free"},
+            "<><<<>>>>>", devices),
+      table({"component", "version"}, "<<", components), survey.default_target,
+      survey.default_target == "cpu" ? ", since no GPU was found" : "");
 }
 
 class Devices final : public Command {
