@@ -81,6 +81,11 @@ Datum bytes(const Graph& graph, Arguments given) {
   return type_of(graph, given[0]).bytes();
 }
 
+Datum source(const Graph& graph, Arguments given) {
+  const Node* node = graph.producer(given[0].value());
+  return node != nullptr && node->source ? graph[node->source].op : "";
+}
+
 Datum range(const Graph& /*graph*/, Arguments given) {
   const Size first = given[1].is_none() ? Size(0) : given[0].size();
   const Size& stop = given[given[1].is_none() ? 0 : 1].size();
@@ -131,6 +136,7 @@ std::span<const Builtin> all_builtins() {
       {"strides", {"x"}, 1, "The steps along all axes, in elements.", strides},
       {"bytes", {"x"}, 1, "The bytes of a tensor, or of one element of a type.", bytes},
       {"value", {"c"}, 1, "The elements of a small constant as a flat list, or its number if its rank is 0.", value},
+      {"source", {"x"}, 1, "The name of the host's operator that a tensor came from, or an empty string.", source},
       {"range", {"start", "stop", "step"}, 1, "A list of integers, as in Python.", range},
       {"int", {"number"}, 1, "A number without its fraction.", truncated},
       {"float", {"number"}, 1, "A number as a float.", [](G g, A a) -> Datum { return as_number(g, a[0]).number(); }},

@@ -67,6 +67,12 @@ bool shares_type(Primitive primitive, std::size_t operand) {
   }
 }
 
+/// The parts are given one by one, or as one name that holds a list.
+std::span<const Datum> parts_of(const Datum& given) {
+  const Datum::List& parts = given.list();
+  return parts.size() == 1 && parts[0].get_if<Datum::List>() != nullptr ? parts[0].list() : parts;
+}
+
 }  // namespace
 
 Datum attribute_value(const Graph& graph, std::string_view name, const Datum& given) {
@@ -104,7 +110,7 @@ ValueId add_primitive(Builder& builder, Primitive primitive, std::span<const Dat
     if (!given.is_none()) attributes.set(row.attributes[i].name, attribute_value(graph, row.attributes[i].name, given));
   }
   std::span<const Datum> operands =
-      primitive == Primitive::concat ? arguments[0].list() : arguments.first(row.operands.size());
+      primitive == Primitive::concat ? parts_of(arguments[0]) : arguments.first(row.operands.size());
   while (operands.size() > row.required_operands && operands.back().is_none())
     operands = operands.first(operands.size() - 1);
 

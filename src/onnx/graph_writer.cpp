@@ -70,7 +70,7 @@ class GraphWriter final : public NodeWriter {
     return output ? std::optional(changes_.outermost(*output)) : std::nullopt;
   }
 
-  /// Outputs keep their names, and a replacement takes the name of what it replaced.
+  /// Outputs keep their names, and a replacement takes the name and the place of what it replaced.
   void hand_on_names() {
     for (const GraphOutput& output : graph().outputs()) {
       if (graph()[output.value].name == output.name) given_names_.emplace(output.value, output.name);
@@ -84,8 +84,9 @@ class GraphWriter final : public NodeWriter {
     }
     for (ValueId value{0}; value.index < origin_.definitions.size(); ++value.index) {
       const std::optional<StepOutput> output = origin_.definitions[value.index];
-      if (output && !original_name(*output).empty())
-        given_names_.emplace(graph().resolve(value), original_name(*output));
+      if (!output || original_name(*output).empty()) continue;
+      given_names_.emplace(graph().resolve(value), original_name(*output));
+      places_.emplace(graph().resolve(value), output->step);
     }
   }
 
@@ -147,7 +148,7 @@ class GraphWriter final : public NodeWriter {
   std::string result_name(StepOutput output) {
     const ValueId value = origin_.steps[output.step].outputs[output.slot];
     const std::string& written = original_name(output);
-    if (!value || (written.empty() && graph()[value].use_count() == 0)) return "";
+    if (!value || (written.empty() && (graph()[value].use_count() == 0 || definition(value) != output))) return "";
     if (goes_by_name(value) && changes_.outermost(output) == output) return written;
     return definition(value) == output ? name(value) : fresh_name(written + "_unused");
   }
@@ -169,6 +170,9 @@ class GraphWriter final : public NodeWriter {
   void write_node(NodeId id) {
     if (!written_nodes_.insert(id).second) return;
     const Node& node = graph()[id];
+    for (const ValueId output : node.outputs) {
+      if (const auto place = places_.find(output); place != places_.end()) set_place(place->second);
+    }
     if (node.primitive == Primitive::region) {
       write_region(node);
     } else if (node.primitive == Primitive::weight) {
@@ -277,6 +281,7 @@ class GraphWriter final : public NodeWriter {
   UniqueNames function_names_;
   std::unordered_set<std::string_view> stored_;  // the initializers
   std::map<ValueId, std::string> given_names_;
+  std::map<ValueId, std::size_t> places_;
   std::set<std::string> aliases_;
   std::vector<bool> written_steps_;
   std::set<NodeId> written_nodes_;

@@ -25,8 +25,6 @@
 namespace fusible::onnx {
 namespace {
 
-constexpr int max_call_depth = 32;
-
 /// Before this version every initializer had to be an input too, and was a constant all the same.
 constexpr std::int64_t first_ir_with_defaults = 4;
 
@@ -159,11 +157,10 @@ class Importer {
     add_step(std::move(step), first_value);
   }
 
-  void inline_body(const pb::NodeProto& call, const pb::FunctionProto& function, int depth) {
-    if (depth > max_call_depth) throw Error(fmt::format("calls of functions nest more than {} deep", max_call_depth));
+  void inline_body(const pb::NodeProto& call, const pb::FunctionProto& function) {
     for (const pb::NodeProto* node : functions_.expand(call, function)) {
       if (const pb::FunctionProto* inner = function_of(*node)) {
-        inline_body(*node, *inner, depth + 1);
+        inline_body(*node, *inner);
       } else {
         add_operator(*node);
       }
@@ -176,7 +173,7 @@ class Importer {
 
   void add_call(const pb::NodeProto& call, const pb::FunctionProto& function) {
     const std::size_t first_step = origin_->steps.size();
-    inline_body(call, function, 1);
+    inline_body(call, function);
     for (Step& step : std::span(origin_->steps).subspan(first_step)) step.call = origin_->steps.size();
     add_step(step_of_call(call), graph().value_slots());
   }
@@ -187,7 +184,7 @@ class Importer {
     const std::size_t first_value = graph().value_slots();
     Builder body(graph());
     Builder* const outer = std::exchange(builder_, &body);
-    inline_body(call, function, 1);
+    inline_body(call, function);
     builder_ = outer;
     origin_->steps.resize(first_step);
     first_values_.resize(first_step);

@@ -12,7 +12,8 @@ namespace fusible::onnx {
 namespace {
 
 /// Functions that call each other twice grow exponentially.
-constexpr std::size_t max_inlined_nodes = 500'000;
+constexpr std::size_t max_inlined_nodes = 2'000'000;
+constexpr int max_call_depth = 32;
 
 std::string key(std::string_view domain, std::string_view name, std::string_view overload) {
   return fmt::format("{}:{}", operator_name(domain, name), overload);
@@ -66,11 +67,22 @@ const pb::FunctionProto* LocalFunctions::find(const pb::NodeProto& call) const {
   return found == functions_.end() ? nullptr : found->second;
 }
 
+std::size_t LocalFunctions::expanded_size(const pb::FunctionProto& function, int depth) {
+  if (depth > max_call_depth) throw Error(fmt::format("calls of functions nest more than {} deep", max_call_depth));
+  if (const auto known = sizes_.find({&function, depth}); known != sizes_.end()) return known->second;
+  std::size_t size = 0;
+  for (const pb::NodeProto& node : function.node()) {
+    const pb::FunctionProto* inner = find(node);
+    size = std::min(size + 1 + (inner != nullptr ? expanded_size(*inner, depth + 1) : 0), max_inlined_nodes + 1);
+  }
+  return sizes_[{&function, depth}] = size;
+}
+
 std::vector<const pb::NodeProto*> LocalFunctions::expand(const pb::NodeProto& call, const pb::FunctionProto& function) {
   if (call.input_size() > function.input_size() || call.output_size() > function.output_size()) {
     throw Error("it has more inputs or outputs than its function");
   }
-  if (origin_.inlined.size() > max_inlined_nodes) {
+  if (origin_.inlined.size() + expanded_size(function, 1) > max_inlined_nodes) {
     throw Error(fmt::format("the model's functions expand to over {} nodes", max_inlined_nodes));
   }
   std::map<std::string, std::string> renamed = {{"", ""}};

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "onnx/origin.h"
@@ -22,8 +24,12 @@ class LocalFunctions {
   std::vector<const pb::NodeProto*> expand(const pb::NodeProto& call, const pb::FunctionProto& function);
 
  private:
+  /// With the bodies of its own calls. Throws `Error` if those nest too deep, as they do if it is recursive.
+  std::size_t expanded_size(const pb::FunctionProto& function, int depth);
+
   OnnxOrigin& origin_;
   std::map<std::string, const pb::FunctionProto*> functions_;
+  std::map<std::pair<const pb::FunctionProto*, int>, std::size_t> sizes_;
   UniqueNames names_;
 };
 

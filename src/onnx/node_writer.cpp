@@ -113,9 +113,9 @@ void NodeWriter::write_opaque(const Node& node) {
   const std::size_t split = node.op.rfind("::");
   if (split == std::string::npos) throw Error(fmt::format("{} has no domain, as in my::op", quote(node.op)));
   const std::string op_type = node.op.substr(split + 2);
-  std::string domain = node.op.substr(0, split);
+  std::string_view domain = plain_domain(std::string_view(node.op).substr(0, split));
   if (domain == default_domain) {
-    domain.clear();
+    domain = "";
     require_opset(first_opset(op_type), node.op);
   }
   Names inputs;

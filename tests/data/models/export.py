@@ -42,12 +42,12 @@ class Flat(nn.Module):
         self.model, self.names = model, names
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        inputs = dict(zip(self.names, tensors))
+        inputs = dict(zip(self.names, tensors, strict=True))
         past = [inputs.pop(name) for name in self.names if name.startswith("past_")]
         if not past:
             return (self.model(**inputs)[0],)
         cache = transformers.DynamicCache()
-        for index, (keys, values) in enumerate(zip(past[::2], past[1::2])):
+        for index, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
             cache.update(keys[:, :, :0], values[:, :, :0], index)
             cache.layers[index].keys, cache.layers[index].values = keys, values
         output = self.model(**inputs, past_key_values=cache, use_cache=True)[0]
@@ -102,7 +102,7 @@ def export(flat: Flat, spec: Json) -> onnx.ModelProto:
     if spec["exporter"] == "dynamo":
         return torch.onnx.export(flat, args, dynamic_shapes=(tuple(axes),), **options).model_proto
     file = io.BytesIO()
-    dynamic_axes = dict(zip(flat.names, axes)) | {"output": axes[0]}
+    dynamic_axes = dict(zip(flat.names, axes, strict=True)) | {"output": axes[0]}
     torch.onnx.export(flat, args, file, dynamo=False, dynamic_axes=dynamic_axes, **options)
     return onnx.load_from_string(file.getvalue())
 
@@ -158,7 +158,7 @@ def check(proto: onnx.ModelProto, flat: Flat, spec: Json) -> Json:
     errors = []
     for sizes in CHECKED_SIZES:
         args = sample(spec["inputs"], sizes)
-        outputs = runner.run(None, dict(zip(flat.names, map(to_numpy, args))))
+        outputs = runner.run(None, dict(zip(flat.names, map(to_numpy, args), strict=True)))
         for got, tensor in zip(outputs, flat(*args), strict=True):
             want = tensor.float().numpy()
             errors.append(np.abs(got.astype(np.float32) - want).max() / np.abs(want).max())

@@ -1,0 +1,121 @@
+"""Weights that a model keeps in files beside it."""
+
+import os
+import subprocess
+
+import numpy as np
+import pytest
+from onnx_tools import DATA, MANIFEST, assert_close, in_fusible, in_runtime, model_feed
+
+import onnx
+from onnx import TensorProto, helper
+
+NAME = "llama_dynamo18_f32.onnx"
+FEED = model_feed(MANIFEST[NAME], {"batch": 2, "sequence": 5})
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return in_runtime(DATA / "models" / NAME, FEED)
+
+
+def save_external(folder, **options):
+    folder.mkdir(parents=True)
+    options = {"location": "weights.bin", "size_threshold": 128} | options
+    onnx.save(onnx.load(DATA / "models" / NAME), folder / "model.onnx", save_as_external_data=True, **options)
+    return folder / "model.onnx"
+
+
+def relocate(path, location):
+    model = onnx.load(path, load_external_data=False)
+    for tensor in model.graph.initializer:
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                entry.value = location
+    path.write_bytes(model.SerializeToString())
+
+
+@pytest.mark.parametrize("output", ["in/model.onnx", "in/beside.onnx", "else where/model.onnx"])
+@pytest.mark.parametrize("one_file", [True, False])
+def test_the_output_loads_from_wherever_it_is_written(fusible, tmp_path, expected, output, one_file):
+    save_external(tmp_path / "in", all_tensors_to_one_file=one_file)
+    (tmp_path / "else where").mkdir()
+    fusible("rewrite", "in/model.onnx", "-o", output, "--expect", "gated_activation=2")
+    onnx.checker.check_model(tmp_path / output, full_check=True)
+    assert_close(in_runtime(tmp_path / output, FEED), expected)
+    assert_close(in_runtime(tmp_path / "in" / "model.onnx", FEED), expected)
+
+
+def test_even_the_constants_of_a_formula_may_be_external(fusible, tmp_path, expected):
+    path = save_external(tmp_path / "in", size_threshold=0)
+    fusible("rewrite", path, "--expect", "add_rms_norm=4")
+    assert_close(in_fusible(fusible, path, FEED), expected)
+
+
+def test_the_links_of_a_hugging_face_cache_work(fusible, tmp_path, expected):
+    save_external(tmp_path / "blobs")
+    snapshot = tmp_path / "snapshots" / "main"
+    snapshot.mkdir(parents=True)
+    for name, blob in {"model.onnx": "0a", "weights.bin": "0b"}.items():
+        (tmp_path / "blobs" / name).rename(tmp_path / "blobs" / blob)
+        (snapshot / name).symlink_to(f"../../blobs/{blob}")
+    for output in (tmp_path / "out.onnx", snapshot / "out.onnx"):
+        fusible("rewrite", snapshot / "model.onnx", "-o", output)
+        assert_close(in_runtime(output, FEED), expected)
+    assert_close(in_fusible(fusible, snapshot / "model.onnx", FEED), expected)
+
+
+@pytest.mark.parametrize("location", ["../weights.bin", "{folder}/weights.bin", "link.bin"])
+def test_a_location_outside_the_models_folder_is_refused(fusible, tmp_path, location):
+    path = save_external(tmp_path / "in")
+    (tmp_path / "in" / "weights.bin").rename(tmp_path / "weights.bin")
+    (tmp_path / "in" / "link.bin").symlink_to("../weights.bin")
+    relocate(path, location.format(folder=tmp_path))
+    done = fusible("rewrite", path, "-o", "out.onnx", status=2)
+    assert str(path) in done.stderr and "is outside the model's folder" in done.stderr
+    assert not list(tmp_path.glob("out.*"))
+
+
+def test_data_that_is_missing_or_short_is_named(fusible, tmp_path):
+    path = save_external(tmp_path / "in")
+    os.truncate(tmp_path / "in" / "weights.bin", 1000)
+    assert 'its external data, "weights.bin", is cut short' in fusible("rewrite", path, status=2).stderr
+    (tmp_path / "in" / "weights.bin").unlink()
+    assert 'its external data, "weights.bin", is missing' in fusible("rewrite", path, status=2).stderr
+
+
+def test_the_output_may_not_replace_the_data(fusible, tmp_path, expected):
+    path = save_external(tmp_path / "in", location="weights.onnx")
+    done = fusible("rewrite", path, "-o", "in/weights.onnx", status=2)
+    assert "holds the model's external data" in done.stderr
+    assert_close(in_runtime(path, FEED), expected)
+
+
+def test_sixteen_gigabytes_of_weights_take_no_memory(fusible, tmp_path):
+    width, layers = 16384, 16
+    length = 4 * width * width
+    nodes, weights = [], []
+    for layer in range(layers):
+        weight = TensorProto(name=f"w{layer}", data_type=TensorProto.FLOAT, dims=[width, width])
+        weight.data_location = TensorProto.EXTERNAL
+        for key, value in {"location": "weights.bin", "offset": layer * length, "length": length}.items():
+            weight.external_data.add(key=key, value=str(value))
+        weights.append(weight)
+        nodes += [
+            helper.make_node("Sigmoid", [f"x{layer}"], [f"s{layer}"]),
+            helper.make_node("Mul", [f"x{layer}", f"s{layer}"], [f"a{layer}"]),
+            helper.make_node("MatMul", [f"a{layer}", weight.name], [f"x{layer + 1}"]),
+        ]
+    ends = [[helper.make_tensor_value_info(f"x{n}", TensorProto.FLOAT, ["t", width])] for n in (0, layers)]
+    model = helper.make_model(helper.make_graph(nodes, "large", *ends, weights))
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    with (tmp_path / "weights.bin").open("wb") as sparse:
+        sparse.seek(layers * length - 4)
+        sparse.write(np.float32(1.5).tobytes())
+    (tmp_path / "out").mkdir()
+
+    # The limit is on memory that is written to, which a child does not inherit as it does its parent's peak.
+    limited = ["prlimit", f"--data={200 << 20}", fusible.path, "rewrite", "model.onnx", "-o", "out/model.onnx"]
+    subprocess.run([*limited, "--target", "cpu"], cwd=tmp_path, check=True, capture_output=True)
+    copy = np.memmap(tmp_path / "out" / "model.onnx.data", np.float32, "r")
+    assert (copy.nbytes, copy[-1]) == (16 << 30, 1.5)
