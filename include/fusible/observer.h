@@ -39,6 +39,12 @@ struct Event {
 
 std::string_view to_string(Event::Kind kind);
 
+enum class Interest : std::uint8_t {
+  none,
+  if_tried,  // unless the index of rules sees at a glance that the rule cannot fit
+  always,
+};
+
 class Observer {
  public:
   Observer() = default;
@@ -49,6 +55,10 @@ class Observer {
   virtual void on_event(const Graph& graph, const Event& event) = 0;
   /// Whether to hear of the steps from `attempt` to `done`, which are many and make matching slower.
   [[nodiscard]] virtual bool wants_steps() const { return true; }
+  /// If it wants steps, whether it wants those of this rule at this node.
+  [[nodiscard]] virtual Interest interest(const Graph& /*graph*/, std::string_view /*rule*/, NodeId /*node*/) const {
+    return Interest::if_tried;
+  }
 };
 
 }  // namespace fusible

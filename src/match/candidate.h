@@ -22,8 +22,11 @@ struct Candidate {
   std::vector<DefinitionId> uses;
   std::vector<Datum> variables;     // the rule's
   std::vector<Instance> instances;  // of a rewrite rule, the outermost first
-  std::vector<Mismatch> forgiven;   // of a near miss
-  int closeness = 0;                // how much of the rule fitted, less what was forgiven
+
+  // A near miss has these in place of uses, variables and instances.
+  std::vector<Mismatch> forgiven;
+  std::vector<FrameId> frames;  // the rule's, then the spellings and optional steps that it took
+  int closeness = 0;            // how much of the rule fitted, less what was forgiven
 
   [[nodiscard]] const Rule& rule() const { return *pattern->rule; }
 };

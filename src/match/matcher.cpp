@@ -34,14 +34,15 @@ void Matcher::match_at(NodeId node, std::vector<Candidate>& found) {
   closest_ = context_.least_closeness;
   roots_ = {node};
   report(Event::Kind::attempt, pattern_.rule->span, {});
-  const auto guards = [&] { check_guards([&] { record(); }); };
+  const auto guards = [&] { check_guards([&] { forgiven_.empty() ? record() : record_near_miss(); }); };
   const auto checks = [&] { check_deferred(0, [&] { check_absent_steps(guards); }); };
   match_root(pattern_.top().roots.front(), node, [&] { match_remaining_roots(checks); });
   report(Event::Kind::done, pattern_.rule->span, {});
 }
 
 void Matcher::match(TermId id, ValueId value, Next next) {
-  if (++steps_ > max_steps) {
+  if (++steps_ > max_forgiving_steps && context_.forgive > 0) return;
+  if (steps_ > max_steps) {
     throw Error({{.message = fmt::format("rule '{}' backtracks for more than {} steps at node '{}'",
                                          pattern_.rule->name, max_steps, display_name(graph_, graph_[roots_.front()])),
                   .span = pattern_.rule->span}});
@@ -79,8 +80,9 @@ void Matcher::match_name(TermId id, ValueId value, Next next) {
   const auto bound = [&] {
     if (!held.is_bound()) {
       bind(id, {.value = value}, named);
+      if (can_forgive()) forgive_first_use(id, value, next);
     } else if (held.value && skipped(held.value) == skipped(value)) {
-      named();
+      term.inner ? named() : agree(named);
     } else {  // two constants may still be equal
       compare(id, held.value ? Datum(skipped(held.value)) : *held.datum, skipped(value),
               {.kind = Kind::repeated_name, .value = skipped(value)}, typed);
@@ -99,7 +101,7 @@ void Matcher::match_literal(TermId id, ValueId value, Next next) {
   if (term.kind != Term::Kind::literal) {
     defer({.term = id, .site = site}, next);
   } else if (same_datum(*term.literal, site.value, site)) {
-    bind(id, {.value = value}, next);
+    bind(id, {.value = value}, [&] { agree(next); });
   } else if (reports_failures()) {
     fail({.kind = term.literal->is_none() ? Kind::other_value : Kind::constant, .term = id, .value = site.value},
          [&] { bind(id, {.value = value}, next); });
@@ -120,7 +122,7 @@ void Matcher::match_primitive(TermId id, ValueId value, Next next) {
     bind(id, {.value = at}, [&] { match_node(id, *graph_.producer(at), next); });
   };
   find_node(id, value, at_node);
-  if (reports_failures()) forgive_operator(id, value, at_node, next);
+  if (reports_failures() && may_differ(value)) forgive_operator(id, value, at_node, next);
 }
 
 void Matcher::match_node(TermId id, const Node& node, Next next) {
@@ -155,6 +157,9 @@ void Matcher::match_result(TermId id, ValueId value, Next next) {
   } else if (const FrameId frame = chosen_[term.call.index]) {
     match(pattern_[frame].results[term.index], value, next);
   } else {
+    if (context_.thorough && can_forgive() && call.kind == CallSite::Kind::definition) {
+      fail({.kind = Kind::other_value, .term = id, .value = skipped(value)}, next);
+    }
     for (const FrameId option : call.frames) {
       const TermId result = pattern_[option].results[term.index];
       if (admits(pattern_[result].needs, value)) choose(option, [&] { match(result, value, next); });
@@ -216,59 +221,17 @@ void Matcher::find_same(TermId id, ValueId bound, ValueId value, Next next) {
   along_run(value, [&](ValueId at) {
     if (at != bound) return;
     found = true;
-    next();
+    agree(next);
   });
   if (!found && reports_failures()) {
     fail({.kind = Kind::repeated_name, .term = id, .value = value, .expected = bound, .found = skipped(value)}, next);
   }
 }
 
-/// The match ends here, unless this is a search for near misses and nothing was forgiven yet.
-void Matcher::fail(const Mismatch& mismatch, Next next) {
-  if (context_.observer != nullptr) {
-    report(Event::Kind::backtrack, span_of(pattern_, mismatch), describe(context_.program, pattern_, graph_, mismatch));
-  }
-  if (!can_forgive()) return;
-  forgiven_.push_back(mismatch);
+void Matcher::agree(Next next) {
+  ++agreements_;
   next();
-  forgiven_.pop_back();
-}
-
-/// Goes on from a value that is not the term's, in each way that one slip could explain it.
-void Matcher::forgive_operator(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node, Next next) {
-  const Term& term = pattern_[id];
-  const ValueId source = skipped(value);
-  const Node* node = graph_.producer(source);
-  if (node == nullptr || node->primitive != term.primitive) {
-    fail({.kind = Kind::other_value, .term = id, .value = source}, next);
-  }
-  if (can_forgive() && graph_[source].producer != roots_.back()) {
-    for (const TermId operand : term.operands) {
-      if (pattern_[pattern_.innermost(operand)].kind == Term::Kind::literal) continue;
-      fail({.kind = Kind::missing_node, .term = id, .value = source}, [&] { match(operand, value, next); });
-    }
-  }
-  forgive_node(id, value, at_node);
-}
-
-/// Takes the value's node for the term's, or for a step in between.
-void Matcher::forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node) {
-  if (!can_forgive()) return;
-  const Term& term = pattern_[id];
-  along_run(value, [&](ValueId at) {
-    const Node* node = graph_.producer(at);
-    if (skips(at) || node == nullptr || node->primitive == Primitive::region) return;
-    if (std::ranges::count(node->inputs, ValueId{}) != 0) return;
-    const NodeId producer = graph_[at].producer;
-    if (node->primitive != term.primitive && node->inputs.size() == term.operands.size()) {
-      fail({.kind = Kind::other_operator, .term = id, .value = at},
-           [&] { cover({&producer, 1}, [&] { at_node(at); }); });
-    }
-    if (producer == roots_.back()) return;
-    for (const ValueId operand : node->inputs) {
-      fail({.kind = Kind::extra_node, .term = id, .value = at}, [&] { find_node(id, operand, at_node); });
-    }
-  });
+  --agreements_;
 }
 
 bool Matcher::skips(ValueId value) const {
@@ -284,7 +247,8 @@ ValueId Matcher::skipped(ValueId value) const {
 }
 
 bool Matcher::admits(const Signature& needs, ValueId value, std::size_t slack) const {
-  return context_.signatures.empty() || reports_failures() || context_.signatures[value.index].covers(needs, slack);
+  return context_.signatures.empty() || context_.signatures[value.index].covers(needs, slack) ||
+         (reports_failures() && admits_differing(needs, value, slack));
 }
 
 void Matcher::report(Event::Kind kind, const Span& span, std::string detail, std::vector<NodeId> nodes) const {

@@ -17,19 +17,22 @@ struct MatchContext {
   std::span<const Signature> signatures;  // by value; if empty, nothing is ruled out early
   Observer* observer = nullptr;           // of the steps
   std::string_view pass;
-  bool forgive = false;  // find near misses too: matches but for one mismatch
+  std::size_t forgive = 0;  // find near misses too: matches but for this many mismatches
   int least_closeness = 0;
+  bool thorough = false;  // one mismatch may be a whole part of the rule, so signatures cannot rule a value out
 };
 
 /// The one backtracking matcher, for one rule. Each step takes the rest of the match as `next`, and calls it once for
 /// each way in which it fits. It undoes its own bindings when it returns, so there is no trail.
 class Matcher {
  public:
-  static constexpr std::size_t max_steps = 10'000'000;  // at one node
+  static constexpr std::size_t max_steps = 10'000'000;         // at one node
+  static constexpr std::size_t max_forgiving_steps = 200'000;  // after which the closest so far has to do
 
   Matcher(const MatchContext& context, const Pattern& pattern);
 
-  /// Appends each match whose first root is the node, once for each set of nodes.
+  /// Appends each match whose first root is the node, once for each set of nodes. Each near miss that it appends is
+  /// closer than the one before.
   void match_at(NodeId node, std::vector<Candidate>& found);
 
  private:
@@ -83,15 +86,24 @@ class Matcher {
   void along_run(ValueId value, FunctionRef<void(ValueId)> visit);
   void find_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node);
   void find_same(TermId id, ValueId bound, ValueId value, Next next);
-  void fail(const Mismatch& mismatch, Next next);
-  void forgive_operator(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node, Next next);
-  void forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node);
+  void agree(Next next);
   [[nodiscard]] bool skips(ValueId value) const;
   [[nodiscard]] ValueId skipped(ValueId value) const;
-  [[nodiscard]] bool can_forgive() const { return context_.forgive && forgiven_.empty(); }
-  [[nodiscard]] bool reports_failures() const { return context_.observer != nullptr || can_forgive(); }
   [[nodiscard]] bool admits(const Signature& needs, ValueId value, std::size_t slack = 0) const;
   void report(Event::Kind kind, const Span& span, std::string detail, std::vector<NodeId> nodes = {}) const;
+
+  // matcher_forgive.cpp: where the graph differs, for the trace and for near misses.
+  void fail(Mismatch mismatch, Next next);
+  void forgive_operator(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node, Next next);
+  void forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node);
+  void forgive_first_use(TermId id, ValueId value, Next next);
+  void record_near_miss();
+  [[nodiscard]] bool can_forgive() const { return forgiven_.size() < context_.forgive; }
+  [[nodiscard]] bool reports_failures() const { return context_.observer != nullptr || context_.forgive > 0; }
+  [[nodiscard]] bool may_differ(ValueId value) const;
+  [[nodiscard]] bool admits_differing(const Signature& needs, ValueId value, std::size_t slack) const;
+  [[nodiscard]] int closeness() const;
+  [[nodiscard]] TermId outermost(TermId id) const;
 
   // matcher_chain.cpp: sums and products in any grouping.
   void match_chain(TermId id, const Node& node, Next next);
@@ -102,6 +114,8 @@ class Matcher {
 
   // matcher_foreign.cpp: extern ops.
   void match_foreign(TermId id, ValueId value, Next next);
+  void find_foreign(TermId id, ValueId value, FunctionRef<void(const Foreign&)> visit);
+  void forgive_foreign(TermId id, ValueId value, FunctionRef<void(const Foreign&)> visit, Next next);
   void match_arguments(const CallSite& call, const Foreign& foreign, std::size_t parameter, Next next);
 
   // matcher_data.cpp: attributes and types.
@@ -126,7 +140,6 @@ class Matcher {
   void check_absent_steps(Next next);
   void check_guards(Next next);
   void record();
-  [[nodiscard]] int closeness() const;
   [[nodiscard]] TermId taken(TermId id) const;
   [[nodiscard]] ValueId node_value(TermId id) const;
   [[nodiscard]] Datum datum_of(TermId id) const;
@@ -150,7 +163,8 @@ class Matcher {
   std::vector<Candidate>* found_ = nullptr;
   std::size_t first_found_ = 0;
   std::size_t steps_ = 0;
-  int closest_ = 0;  // of the near misses at this node
+  int agreements_ = 0;  // constants that were as written, and names that were the same again
+  int closest_ = 0;     // of the near misses at this node
   std::vector<NodeId> scratch_;
 };
 

@@ -84,7 +84,8 @@ void Matcher::split_chain(const Chain& chain, unsigned leaves, const Node& node,
 bool Matcher::may_place(const Chain& chain, unsigned leaves, ValueId value) const {
   if (std::has_single_bit(leaves)) return admits(pattern_[chain.only(leaves)].needs, value);
   const Node* node = graph_.producer(skipped(value));
-  return reports_failures() || (node != nullptr && node->primitive == pattern_[chain.links[0].term].primitive);
+  return (node != nullptr && node->primitive == pattern_[chain.links[0].term].primitive) ||
+         (reports_failures() && may_differ(value));
 }
 
 void Matcher::place_chain(const Chain& chain, unsigned leaves, ValueId value, Next next) {
@@ -101,8 +102,9 @@ void Matcher::place_chain(const Chain& chain, unsigned leaves, ValueId value, Ne
     }
   };
   find_node(link, value, at_node);
+  if (!reports_failures() || !may_differ(value)) return;
   // Only a link that the pattern writes can be said to be missing.
-  if (reports_failures()) written ? forgive_operator(link, value, at_node, next) : forgive_node(link, value, at_node);
+  written ? forgive_operator(link, value, at_node, next) : forgive_node(link, value, at_node);
 }
 
 }  // namespace fusible

@@ -66,31 +66,7 @@ void Matcher::check_guards(Next next) {
   failed ? fail(*failed, next) : next();
 }
 
-/// Two points for each node that fitted and one for each constant, less what the mismatch leaves in doubt.
-int Matcher::closeness() const {
-  std::vector<NodeId> nodes = covered_;
-  std::erase_if(nodes, [&](NodeId node) { return fuses_ && (bit(graph_[node].primitive) & skippable) != 0; });
-  std::ranges::sort(nodes);
-  auto points = 2 * (std::ranges::unique(nodes).begin() - nodes.begin());
-  for (std::size_t i = 0; i < bindings_.size(); ++i)
-    points += pattern_.terms[i].literal != nullptr && bindings_[i].value ? 1 : 0;
-  for (const Mismatch& mismatch : forgiven_) {
-    using enum Mismatch::Kind;
-    const Mismatch::Kind kind = mismatch.kind;
-    points -= kind == other_operator || kind == other_value                    ? 3
-              : kind == extra_node || kind == missing_node || kind == constant ? 2
-              : kind == guard                                                  ? 0
-                                                                               : 1;
-  }
-  return static_cast<int>(points);
-}
-
 void Matcher::record() {
-  const int points = context_.forgive ? closeness() : 0;
-  if (!forgiven_.empty()) {
-    if (points < closest_) return;
-    closest_ = points + 1;
-  }
   std::vector<NodeId>& nodes = scratch_ = covered_;
   std::vector<NodeId> roots = roots_;
   for (const TermId root : pattern_.top().roots) {
@@ -110,14 +86,12 @@ void Matcher::record() {
   std::ranges::sort(nodes, {}, [&](NodeId node) { return graph_.position(node); });
   nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());
   const auto earlier = std::span(*found_).subspan(first_found_);
-  if (forgiven_.empty() && std::ranges::any_of(earlier, [&](const Candidate& other) {
-        return other.forgiven.empty() && other.nodes == nodes;
-      })) {
+  if (std::ranges::any_of(earlier,
+                          [&](const Candidate& other) { return other.forgiven.empty() && other.nodes == nodes; })) {
     return;
   }
 
-  Candidate candidate{
-      .pattern = &pattern_, .nodes = nodes, .roots = std::move(roots), .forgiven = forgiven_, .closeness = points};
+  Candidate candidate{.pattern = &pattern_, .nodes = nodes, .roots = std::move(roots)};
   for (const FrameId frame : frames_) {
     if (pattern_[frame].spelling != nullptr) candidate.uses.push_back(pattern_[pattern_[frame].call].definition);
   }

@@ -14,8 +14,21 @@ void Matcher::match_foreign(TermId id, ValueId value, Next next) {
     if (term.index < bound->outputs.size()) find_same(id, bound->outputs[term.index], value, next);
     return;
   }
-  const std::string& op = context_.program[call.definition].name;
   bool found = false;
+  const auto visit = [&](const Foreign& foreign) {
+    found = true;
+    bound = &foreign;
+    cover(foreign.nodes, [&] { match_arguments(call, foreign, 0, next); });
+    bound = nullptr;
+  };
+  find_foreign(id, value, visit);
+  if (!found && reports_failures()) forgive_foreign(id, value, visit, next);
+}
+
+/// Visits each operator along the run that the term calls, and whose result it is.
+void Matcher::find_foreign(TermId id, ValueId value, FunctionRef<void(const Foreign&)> visit) {
+  const Term& term = pattern_[id];
+  const std::string& op = context_.program[pattern_[term.call].definition].name;
   along_run(value, [&](ValueId at) {
     const Node* node = graph_.producer(at);
     if (node == nullptr || node->primitive == Primitive::region) return;
@@ -26,13 +39,25 @@ void Matcher::match_foreign(TermId id, ValueId value, Next next) {
       const Source& source = graph_[node->source];
       foreign = {source.inputs, source.outputs, &source.attributes, source.nodes};
     }
-    if (term.index >= foreign.outputs.size() || foreign.outputs[term.index] != at) return;
-    found = true;
-    bound = &foreign;
-    cover(foreign.nodes, [&] { match_arguments(call, foreign, 0, next); });
-    bound = nullptr;
+    if (term.index < foreign.outputs.size() && foreign.outputs[term.index] == at) visit(foreign);
   });
-  if (!found && reports_failures()) fail({.kind = Kind::other_value, .term = id, .value = skipped(value)}, next);
+}
+
+/// Takes the value's node for the term's operator, or for a step in between.
+void Matcher::forgive_foreign(TermId id, ValueId value, FunctionRef<void(const Foreign&)> visit, Next next) {
+  const ValueId source = skipped(value);
+  fail({.kind = Kind::other_value, .term = id, .value = source}, next);
+  const Node* node = graph_.producer(source);
+  if (!can_forgive() || node == nullptr || node->primitive == Primitive::region) return;
+  if (node->primitive == Primitive::opaque) {
+    fail({.kind = Kind::other_operator, .term = id, .value = source},
+         [&] { visit({node->inputs, node->outputs, &node->attributes, {&graph_[source].producer, 1}}); });
+  }
+  if (graph_[source].producer == roots_.back()) return;
+  for (const ValueId operand : node->inputs) {
+    if (operand)
+      fail({.kind = Kind::extra_node, .term = id, .value = source}, [&] { find_foreign(id, operand, visit); });
+  }
 }
 
 void Matcher::match_arguments(const CallSite& call, const Foreign& foreign, std::size_t parameter, Next next) {

@@ -31,6 +31,7 @@ struct Mismatch {
   Kind kind = Kind::other_value;
   TermId term;
   ValueId value;               // the value at fault, or the one whose attribute or type is
+  NodeId reader;               // the node of the match that reads it
   std::string_view attribute;  // its name
   Datum expected;              // where the term alone does not say: what a name holds, or what an expression gave
   Datum found;
@@ -40,14 +41,20 @@ struct Mismatch {
 
 std::string_view to_string(Mismatch::Kind kind);
 
-/// Of two values, the one that is computed straight from the other; else none.
-ValueId value_after(const Graph& graph, const Datum& a, const Datum& b);
+/// A mismatch in words.
+struct Difference {
+  std::string expected;  // "2", "mul", "[n]"
+  std::string found;     // likewise, and with no name from the graph: places that differ alike have the same
+  std::string message;   // one sentence, in the user's names: "expected the constant 2, found 4"
+};
+
+Difference describe(const Program& program, const Pattern& pattern, const Graph& graph, const Mismatch& mismatch);
 
 /// Where in the rule files the mismatch is.
 const Span& span_of(const Pattern& pattern, const Mismatch& mismatch);
 
-/// One sentence, in the user's names: "expected the constant 2, found 4".
-std::string describe(const Program& program, const Pattern& pattern, const Graph& graph, const Mismatch& mismatch);
+/// Of the two values of a repeated name, the one that a single node computes from the other; else none.
+ValueId step_between(const Graph& graph, const Mismatch& mismatch);
 
 /// A datum for a person to read: a value by its name, or by its number if it is a splat.
 std::string describe(const Graph& graph, const Datum& datum);

@@ -41,6 +41,14 @@ std::vector<Candidate> by_preference(const Graph& graph, std::vector<Candidate> 
   return sorted;
 }
 
+using Matchers = std::vector<std::unique_ptr<Matcher>>;  // by rule, each made when it is first needed
+
+Matcher& matcher_for(Matchers& matchers, const MatchContext& context, const Pattern& pattern) {
+  std::unique_ptr<Matcher>& matcher = matchers[pattern.id.index];
+  if (!matcher) matcher = std::make_unique<Matcher>(context, pattern);
+  return *matcher;
+}
+
 }  // namespace
 
 std::vector<Candidate> find_candidates(MatchContext context, const RuleIndex& index, std::span<const RuleId> rules) {
@@ -51,15 +59,27 @@ std::vector<Candidate> find_candidates(MatchContext context, const RuleIndex& in
   context.signatures = signatures;
 
   RulePicker picker(index, rules);
-  std::vector<std::unique_ptr<Matcher>> matchers(context.program.rules.size());
+  MatchContext unobserved = context;
+  unobserved.observer = nullptr;
+  Matchers quiet(context.program.rules.size());
+  Matchers observed(context.program.rules.size());
   std::vector<Candidate> candidates;
   for (const NodeId id : order) {
     const Node& node = graph[id];
-    if (node.outputs.empty() || !picker.has_rules_for(node.primitive)) continue;
-    for (const Pattern* pattern : picker.pick(node.primitive, signatures[node.outputs[0].index])) {
-      std::unique_ptr<Matcher>& matcher = matchers[pattern->id.index];
-      if (!matcher) matcher = std::make_unique<Matcher>(context, *pattern);
-      matcher->match_at(id, candidates);
+    if (node.outputs.empty()) continue;
+    const auto picked = picker.has_rules_for(node.primitive)
+                            ? picker.pick(node.primitive, signatures[node.outputs[0].index])
+                            : std::span<const Pattern* const>();
+    if (context.observer == nullptr) {
+      for (const Pattern* pattern : picked) matcher_for(quiet, unobserved, *pattern).match_at(id, candidates);
+      continue;
+    }
+    for (const RuleId rule : rules) {
+      const Pattern& pattern = index[rule];
+      const Interest interest = context.observer->interest(graph, pattern.rule->name, id);
+      if (interest != Interest::always && std::ranges::count(picked, &pattern) == 0) continue;
+      (interest == Interest::none ? matcher_for(quiet, unobserved, pattern) : matcher_for(observed, context, pattern))
+          .match_at(id, candidates);
     }
   }
   drop_repeats(candidates);

@@ -60,6 +60,24 @@ void Signature::intersect(const Signature& other) {
   }
 }
 
+bool Signature::nearly_covers(const Signature& needs, std::size_t slack) const {
+  const auto missing = [&](std::size_t further) {
+    Level lacks;
+    for (std::size_t i = 0; i + further < depth; ++i) {
+      lacks.primitives |= needs.levels[i].primitives & ~levels[i + further].primitives;
+      lacks.labels |= needs.levels[i].labels & ~levels[i + further].labels;
+    }
+    return lacks;
+  };
+  const Level in_place = missing(slack);
+  const bool one_differs =
+      std::popcount(in_place.primitives & ~bit(Primitive::full)) <= 1 && std::popcount(in_place.labels) <= 1;
+  if (one_differs) return true;
+  // A node in the middle of a chain puts what lies beyond it two steps further away.
+  const Level moved = missing(slack + 2);
+  return (moved.primitives & ~chainable) == 0 && moved.labels == 0;
+}
+
 std::size_t Signature::hash() const {
   std::size_t hash = 0;
   for (const Level& level : levels) hash = hash_combine(hash, level.primitives ^ std::rotl(level.labels, 17));

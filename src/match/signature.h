@@ -50,6 +50,9 @@ struct Signature {
     return missing == 0;
   }
 
+  /// Whether it might cover `needs` but for one node: another operator or constant, one too few or one too many.
+  [[nodiscard]] bool nearly_covers(const Signature& needs, std::size_t slack = 0) const;
+
   [[nodiscard]] std::size_t hash() const;
   bool operator==(const Signature&) const = default;
 };

@@ -1,0 +1,172 @@
+// Where the graph differs from the pattern. A trace is told of it. A search for near misses forgives it and goes on,
+// in each way that one slip could explain it, and keeps the account that leaves most of the rule fitted.
+
+#include <algorithm>
+
+#include "graph/primitives.h"
+#include "match/matcher.h"
+
+namespace fusible {
+namespace {
+
+/// How much of the rule a mismatch leaves in doubt, where a node that fits is worth 2.
+int doubt_of(Mismatch::Kind kind) {
+  switch (kind) {
+    case Mismatch::Kind::other_operator:
+    case Mismatch::Kind::other_value:
+      return 3;
+    case Mismatch::Kind::extra_node:
+    case Mismatch::Kind::missing_node:
+      return 2;
+    case Mismatch::Kind::guard:
+      return 0;
+    default:
+      return 1;
+  }
+}
+
+/// A pattern may come to one node twice, and then finds the same fault twice.
+bool is_same_fault(const Pattern& pattern, const Mismatch& a, const Mismatch& b) {
+  if (a.kind != b.kind || !a.value || a.value != b.value) return false;
+  return a.attribute == b.attribute && a.expected == b.expected &&
+         pattern[a.term].primitive == pattern[b.term].primitive &&
+         (a.kind != Mismatch::Kind::constant || pattern[a.term].span == pattern[b.term].span);
+}
+
+}  // namespace
+
+/// The match ends here, unless this is a search for near misses that can still forgive.
+void Matcher::fail(Mismatch mismatch, Next next) {
+  if (context_.observer != nullptr) {
+    report(Event::Kind::backtrack, span_of(pattern_, mismatch),
+           describe(context_.program, pattern_, graph_, mismatch).message);
+  }
+  if (std::ranges::any_of(forgiven_, [&](const Mismatch& other) { return is_same_fault(pattern_, mismatch, other); })) {
+    next();
+    return;
+  }
+  if (!can_forgive()) return;
+  const auto is_at_fault = [&](ValueId input) { return input && skipped(input) == skipped(mismatch.value); };
+  const auto reader = std::find_if(covered_.rbegin(), covered_.rend(), [&](NodeId node) {
+    return mismatch.value && !skips(graph_[node].outputs[0]) && std::ranges::any_of(graph_[node].inputs, is_at_fault);
+  });
+  if (reader != covered_.rend()) mismatch.reader = *reader;
+  forgiven_.push_back(std::move(mismatch));
+  next();
+  forgiven_.pop_back();
+}
+
+/// Goes on from a value that is not the term's.
+void Matcher::forgive_operator(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node, Next next) {
+  const Term& term = pattern_[id];
+  const ValueId source = skipped(value);
+  const Node* node = graph_.producer(source);
+  const bool may_skip_it = context_.thorough || context_.observer != nullptr || term.height <= 1;
+  if (may_skip_it && (node == nullptr || node->primitive != term.primitive)) {
+    fail({.kind = Kind::other_value, .term = id, .value = source}, next);
+  }
+  if (context_.forgive == 0) return;
+
+  // A step is missing if one of its operands stands in its place, and the others are mere leaves.
+  const auto branches =
+      std::ranges::count_if(term.operands, [&](TermId operand) { return pattern_[operand].height > 0; });
+  if (branches <= 1 && (context_.thorough || graph_[source].producer != roots_.back())) {
+    for (const TermId operand : term.operands) {
+      const Term& stand_in = pattern_[pattern_.innermost(operand)];
+      if (stand_in.kind == Term::Kind::literal || (branches == 1 && stand_in.height == 0)) continue;
+      fail({.kind = Kind::missing_node, .term = id, .value = source}, [&] { match(operand, value, next); });
+    }
+  }
+  forgive_node(id, value, at_node);
+}
+
+/// Takes the value's node for the term's, or for a step in between.
+void Matcher::forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node) {
+  if (context_.forgive == 0) return;
+  const Term& term = pattern_[id];
+  along_run(value, [&](ValueId at) {
+    const Node* node = graph_.producer(at);
+    if (skips(at) || node == nullptr || node->primitive == Primitive::region) return;
+    if (std::ranges::count(node->inputs, ValueId{}) != 0) return;
+    const NodeId producer = graph_[at].producer;
+    const bool is_kin =
+        node->primitive == Primitive::opaque || info(node->primitive).family == info(term.primitive).family;
+    if (is_kin && node->primitive != term.primitive && node->inputs.size() == term.operands.size()) {
+      fail({.kind = Kind::other_operator, .term = id, .value = at},
+           [&] { cover({&producer, 1}, [&] { at_node(at); }); });
+    }
+    if (producer == roots_.back()) return;
+    for (const ValueId operand : node->inputs) {
+      fail({.kind = Kind::extra_node, .term = id, .value = at}, [&] { find_node(id, operand, at_node); });
+    }
+  });
+}
+
+/// If the first use of a name is the odd one out, a later use has to bind it.
+void Matcher::forgive_first_use(TermId id, ValueId value, Next next) {
+  const Term& term = pattern_[id];
+  if (term.height == 0 || context_.signatures[value.index].covers(term.needs)) return;
+  fail({.kind = Kind::repeated_name, .term = id, .value = skipped(value), .found = skipped(value)}, next);
+}
+
+bool Matcher::may_differ(ValueId value) const {
+  return context_.observer != nullptr || can_forgive() ||
+         std::ranges::count(forgiven_, skipped(value), &Mismatch::value) != 0;
+}
+
+/// Whether to look at a value although its signature falls short.
+bool Matcher::admits_differing(const Signature& needs, ValueId value, std::size_t slack) const {
+  if (context_.observer != nullptr || context_.forgive > forgiven_.size() + (context_.thorough ? 0 : 1)) return true;
+  const auto may_lie_upstream = [&](const Mismatch& mismatch) {
+    const NodeId fault = mismatch.value ? graph_[mismatch.value].producer : NodeId{};
+    return fault && graph_[value].producer && graph_.position(fault) <= graph_.position(graph_[value].producer);
+  };
+  return (can_forgive() || std::ranges::any_of(forgiven_, may_lie_upstream)) &&
+         context_.signatures[value.index].nearly_covers(needs, slack);
+}
+
+/// Two points for each node that fitted and one for each agreement, less what the mismatches leave in doubt.
+int Matcher::closeness() const {
+  std::vector<NodeId> nodes = covered_;
+  std::erase_if(nodes, [&](NodeId node) { return graph_[node].inputs.empty() || skips(graph_[node].outputs[0]); });
+  std::ranges::sort(nodes);
+  int points = 2 * static_cast<int>(std::ranges::unique(nodes).begin() - nodes.begin()) + agreements_;
+  for (const Mismatch& mismatch : forgiven_) points -= doubt_of(mismatch.kind);
+  return points;
+}
+
+/// The outermost call whose result the term is, or else the term.
+TermId Matcher::outermost(TermId id) const {
+  TermId outer = id;
+  for (std::uint32_t i = 0; i < pattern_.terms.size(); ++i) {
+    const Term& term = pattern_.terms[i];
+    const bool is_call = term.kind == Term::Kind::result && pattern_[term.call].kind == CallSite::Kind::definition;
+    if (is_call && term.frame < pattern_[outer].frame && taken({i}) == id) outer = {i};
+  }
+  return outer;
+}
+
+void Matcher::record_near_miss() {
+  const int points = closeness();
+  if (points < closest_) return;
+  Candidate miss{.pattern = &pattern_,
+                 .nodes = covered_,
+                 .roots = roots_,
+                 .forgiven = forgiven_,
+                 .frames = frames_,
+                 .closeness = points};
+  for (Mismatch& mismatch : miss.forgiven) {
+    if (mismatch.kind == Kind::extra_node) mismatch.term = outermost(mismatch.term);
+    if (mismatch.kind != Kind::repeated_name || !mismatch.expected.is_none()) continue;
+    const ValueId bound = bindings_[mismatch.term.index].value;
+    if (!bound || skipped(bound) == mismatch.value) return;
+    mismatch.expected = skipped(bound);
+  }
+  std::erase_if(miss.nodes, [&](NodeId node) { return !graph_.is_live(node) || graph_[node].inputs.empty(); });
+  std::ranges::sort(miss.nodes, {}, [&](NodeId node) { return graph_.position(node); });
+  miss.nodes.erase(std::ranges::unique(miss.nodes).begin(), miss.nodes.end());
+  closest_ = points + 1;
+  found_->push_back(std::move(miss));
+}
+
+}  // namespace fusible
