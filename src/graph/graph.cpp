@@ -160,8 +160,9 @@ void Graph::replace(ValueId from, ValueId to, std::span<const NodeId> except) {
     --old.output_count;
     ++values_[to.index].output_count;
   }
+  if (old.replacement) return;                                  // the host's readers went with the first replacement
+  if (resolve(to) == from) values_[to.index].replacement = {};  // they are back, and `resolve` must not go round
   old.replacement = to;
-  values_[to.index].replacement = {};  // it is in use again, and `resolve` must not go round
 }
 
 SourceId Graph::add_source(Source source) { return append<SourceId>(sources_, std::move(source)); }

@@ -168,6 +168,9 @@ class Matcher {
   std::vector<NodeId> scratch_;
 };
 
+/// What an opened operator reads, after the rewrites since it was added.
+std::vector<ValueId> current_operands(const Graph& graph, const Source& source);
+
 /// Whether `through cast` looks through this node. It is a cast among the 16-bit and wider floats: any other changes
 /// more than the rounding.
 bool is_precision_cast(const Graph& graph, const Node& node);

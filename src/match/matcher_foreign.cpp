@@ -6,6 +6,16 @@
 
 namespace fusible {
 
+std::vector<ValueId> current_operands(const Graph& graph, const Source& source) {
+  std::vector<ValueId> operands = source.inputs;
+  for (ValueId& operand : operands) {
+    // What a rewrite builds may go on reading the value that it replaces.
+    const auto reads = [&](NodeId node) { return std::ranges::count(graph[node].inputs, operand) != 0; };
+    if (std::ranges::none_of(source.nodes, reads)) operand = graph.resolve(operand);
+  }
+  return operands;
+}
+
 void Matcher::match_foreign(TermId id, ValueId value, Next next) {
   const Term& term = pattern_[id];
   const CallSite& call = pattern_[term.call];
@@ -33,11 +43,13 @@ void Matcher::find_foreign(TermId id, ValueId value, FunctionRef<void(const Fore
     const Node* node = graph_.producer(at);
     if (node == nullptr || node->primitive == Primitive::region) return;
     Foreign foreign;
+    std::vector<ValueId> operands;
     if (node->op == op) {
       foreign = {node->inputs, node->outputs, &node->attributes, {&graph_[at].producer, 1}};
     } else if (node->source && graph_[node->source].op == op) {
       const Source& source = graph_[node->source];
-      foreign = {source.inputs, source.outputs, &source.attributes, source.nodes};
+      operands = current_operands(graph_, source);
+      foreign = {operands, source.outputs, &source.attributes, source.nodes};
     }
     if (term.index < foreign.outputs.size() && foreign.outputs[term.index] == at) visit(foreign);
   });
@@ -74,17 +86,16 @@ void Matcher::match_arguments(const CallSite& call, const Foreign& foreign, std:
   if (declared.mode == Parameter::Mode::out) {
     rest();
   } else if (declared.is_variadic) {
-    std::vector<ValueId> operands;
-    for (std::size_t i = *position; i < foreign.inputs.size(); ++i)
-      operands.push_back(graph_.resolve(foreign.inputs[i]));
+    const auto operands = foreign.inputs.subspan(std::min(*position, foreign.inputs.size()));
     const Term& list = pattern_[pattern_.innermost(argument)];
     if (list.kind == Term::Kind::list && list.operands.size() == operands.size()) {
       match_each(list.operands, operands, rest);
     } else {
-      match_datum(argument, operands, {.value = foreign.outputs[0], .attribute = declared.name}, rest);
+      match_datum(argument, Datum::List(operands.begin(), operands.end()),
+                  {.value = foreign.outputs[0], .attribute = declared.name}, rest);
     }
   } else if (position && *position < foreign.inputs.size() && foreign.inputs[*position]) {
-    match(argument, graph_.resolve(foreign.inputs[*position]), rest);
+    match(argument, foreign.inputs[*position], rest);
   } else {
     Datum held = (*foreign.attributes)[declared.name];
     if (held.is_none() && declared.fallback) held = compute(*declared.fallback, scope_of(pattern_[argument].frame));

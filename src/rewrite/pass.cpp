@@ -52,11 +52,11 @@ class Round {
             .pass = pass.name} {}
 
   int run(std::span<const RuleId> rules) && {
-    const std::vector<Candidate> candidates = find_candidates(context_, session_.rules.index(), rules);
+    std::vector<Candidate> candidates = find_candidates(context_, session_.rules.index(), rules);
     if (candidates.empty()) return 0;
     effects_.emplace(graph_);
     claims_.resize(graph_.node_slots());
-    for (const Candidate& match : candidates) {
+    for (Candidate& match : candidates) {
       if (has_lost(match, match.nodes)) continue;
       match.rule().action == Action::fuse ? fuse(match) : replace(match);
     }
@@ -93,7 +93,9 @@ class Round {
     const bool fuses = match.rule().action == Action::fuse;
     for (const NodeId node : nodes) {
       const bool is_root = contains(match.roots, node);
-      const bool is_spent = !graph_.is_live(node) || graph_[graph_[node].outputs[0]].replacement;
+      const bool is_spent = !graph_.is_live(node) || std::ranges::any_of(graph_[node].outputs, [&](ValueId value) {
+        return replaced_.contains(value);
+      });
       // A region can copy a node that is gone, but a rewrite needs its match as it was.
       const bool needs_it = is_root || runs_once(graph_[node].primitive) || (!fuses && is_spent);
       if (is_free(node) ? !(needs_it && is_spent) : !(needs_it || claims_[node.index].is_root)) continue;
@@ -108,13 +110,32 @@ class Round {
     return false;
   }
 
-  void replace(const Candidate& match) {
+  /// The match was found before this round replaced some of what it reads.
+  void follow_replacements(std::vector<Datum>& data) const {
+    for (Datum& datum : data) {
+      if (const auto* items = datum.get_if<Datum::List>()) {
+        Datum::List followed = *items;
+        follow_replacements(followed);
+        datum = std::move(followed);
+      }
+      while (datum.get_if<ValueId>() != nullptr && replaced_.contains(datum.value()))
+        datum = replaced_.at(datum.value());
+    }
+  }
+
+  void replace(Candidate& match) {
+    follow_replacements(match.variables);
+    for (Instance& instance : match.instances) follow_replacements(instance.arguments);
     OrRefusal<Change> outcome = replace_match(graph_, context_, *effects_, match);
     if (auto* refusal = std::get_if<Refusal>(&outcome)) {
       notify(Event::Kind::refused, match, std::move(refusal->reason));
       return;
     }
     const Change& change = std::get<Change>(outcome);
+    for (const auto& [from, to] : change.replaced) {
+      replaced_[from] = to;
+      replaced_.erase(to);
+    }
     claim(match, match.nodes);
     if (session_.report != nullptr) add_to_report(match, user_names(graph_, match.nodes));
     note_applied(match, change);
@@ -226,6 +247,7 @@ class Round {
   MatchContext context_;
   std::optional<Effects> effects_;
   std::vector<Claim> claims_;  // by node
+  std::map<ValueId, ValueId> replaced_;
   std::vector<Fused> fused_;
   std::vector<const Candidate*> lone_matmuls_;  // worth fusing only if they grow
   int applied_ = 0;

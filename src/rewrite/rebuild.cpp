@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lang/host_ops.h"
+#include "match/matcher.h"
 #include "rewrite/change.h"
 
 namespace fusible {
@@ -71,7 +72,7 @@ std::optional<std::vector<Datum>> Rebuilder::rebuild(const Expr& call, std::span
   try {
     if (std::optional<Mapping> mapping = map_arguments(*instance, arguments)) {
       std::vector<Datum> results;
-      for (const ValueId result : instance->results) results.emplace_back(copy(graph_.resolve(result), *mapping));
+      for (const ValueId result : instance->results) results.emplace_back(copy(result, *mapping));
       return results;
     }
   } catch (const Error&) {
@@ -110,7 +111,7 @@ std::optional<Rebuilder::Mapping> Rebuilder::map_arguments(const Instance& insta
       if (given.is_none() || given == instance.arguments[i]) continue;
       return std::nullopt;
     }
-    const ValueId from = graph_.resolve(instance.arguments[i].value());
+    const ValueId from = instance.arguments[i].value();
     ValueId to = from;
     if (const auto* value = given.get_if<ValueId>()) {
       to = *value;
@@ -172,8 +173,7 @@ bool Rebuilder::is_whole_operator(const Node& node, const Mapping& mapping) cons
 void Rebuilder::copy_operator(SourceId id, Mapping& mapping) {
   const Source original = graph_[id];
   Source source{.op = original.op, .name = own_.name, .attributes = original.attributes, .rule = own_.rule};
-  for (const ValueId input : original.inputs)
-    source.inputs.push_back(input ? copy(graph_.resolve(input), mapping) : input);
+  for (const ValueId input : current_operands(graph_, original)) source.inputs.push_back(copy(input, mapping));
   builder_.end_source({});
   builder_.begin_source(std::move(source));
   in_operator_ = true;

@@ -87,7 +87,7 @@ class RegionPlanner {
     for (std::size_t i = 0, count = members_.size(); i < count; ++i) {
       for (ValueId value : graph_[members_[i]].inputs) {
         std::vector<NodeId> run;
-        for (value = value ? graph_.resolve(value) : value; value && !member_for(value);) {
+        while (value && !member_for(value)) {
           const NodeId producer = graph_[value].producer;
           if (!producer || !is_view(graph_[producer]) || !graph_.is_live(producer)) break;
           const Node& node = graph_[producer];
@@ -146,9 +146,9 @@ class RegionPlanner {
 
   /// The region then reads the result of such a node, as its readers in the graph do.
   void drop_uncopyable() {
-    const auto is_at_hand = [&](ValueId operand) {
-      const ValueId value = graph_.resolve(operand);
+    const auto is_at_hand = [&](ValueId value) {
       const NodeId producer = graph_[value].producer;
+      if (graph_[value].replacement) return false;
       return !producer || member_for(value) || is_generated(graph_[producer]) ||
              (graph_.is_live(value) && graph_.position(producer) < graph_.position(plan_.last));
     };
@@ -168,9 +168,8 @@ class RegionPlanner {
     if (contains(plan_.members, member)) return;
     const Node& node = graph_[member];
     bool is_copy = (is_view(node) || is_generated(node)) && !contains(roots_, member);
-    for (const ValueId operand : node.inputs) {
-      if (!operand) continue;
-      const ValueId value = graph_.resolve(operand);
+    for (const ValueId value : node.inputs) {
+      if (!value) continue;
       const NodeId producer = graph_[value].producer;
       NodeId before = member_for(value);
       if (!before && producer && is_generated(graph_[producer])) before = producer;
@@ -205,11 +204,9 @@ class RegionPlanner {
     std::vector<ValueId> known;
     for (const Node* part : needed_for(node.outputs)) {
       if (contains(known, part->outputs[0])) continue;  // a merged region had its own copy
-      Node& copy = region->nodes.emplace_back(*part);
-      for (ValueId& operand : copy.inputs) {
-        if (!operand) continue;
-        if (!contains(known, operand)) operand = graph_.resolve(operand);
-        if (contains(known, operand)) continue;
+      const Node& copy = region->nodes.emplace_back(*part);
+      for (const ValueId operand : copy.inputs) {
+        if (!operand || contains(known, operand)) continue;
         known.push_back(operand);
         node.inputs.push_back(operand);
       }
@@ -228,7 +225,7 @@ class RegionPlanner {
         if (std::ranges::find_first_of(needed, part.outputs) == needed.end()) continue;
         parts.push_back(&part);
         for (const ValueId operand : part.inputs) {
-          if (operand) needed.push_back(node.region ? operand : graph_.resolve(operand));
+          if (operand) needed.push_back(operand);
         }
       }
     }

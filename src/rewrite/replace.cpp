@@ -13,11 +13,6 @@
 namespace fusible {
 namespace {
 
-Datum resolved(const Graph& graph, const Datum& datum) {
-  const auto* value = datum.get_if<ValueId>();
-  return value != nullptr ? Datum(graph.resolve(*value)) : datum;
-}
-
 bool same_sizes(const Graph& graph, const Shape& a, const Shape& b) {
   return std::ranges::equal(a, b, [&](const Size& x, const Size& y) { return graph.facts.equal(x, y) == Truth::yes; });
 }
@@ -33,10 +28,7 @@ bool same_layout(const Graph& graph, const TensorType& a, const TensorType& b) {
 class Replacer {
  public:
   Replacer(Graph& graph, const MatchContext& context, const Candidate& match)
-      : graph_(graph), match_(match), scope_{context.program, graph, context.options, {}} {
-    for (const Datum& variable : match.variables) scope_.variables.push_back(resolved(graph, variable));
-    matched_ = scope_.variables;
-  }
+      : graph_(graph), match_(match), scope_{context.program, graph, context.options, match.variables} {}
 
   OrRefusal<Change> apply(const Effects& effects) && {
     if (const NodeId effect = effects.between(match_.nodes.front(), match_.nodes.back())) {
@@ -102,9 +94,9 @@ class Replacer {
   }
 
   void pair_up(VariableId target, const Datum& result, Builder& builder) {
-    if (matched_[target.index].is_none()) return;  // a name of an absent step
+    if (match_.variables[target.index].is_none()) return;  // a name of an absent step
     const std::string& name = match_.rule().variables[target.index].name;
-    const ValueId bound = matched_[target.index].value();
+    const ValueId bound = match_.variables[target.index].value();
     if (!contains(match_.nodes, graph_[bound].producer)) {
       throw Error(fmt::format("'{}' is an input of the match, which a rewrite may not replace", name));
     }
@@ -228,7 +220,6 @@ class Replacer {
   Graph& graph_;
   const Candidate& match_;
   Scope scope_;
-  std::vector<Datum> matched_;  // the variables before the rewrite's own lines
   Change change_;
   NodeId last_;
   std::vector<NodeId> moved_;

@@ -1,0 +1,1 @@
+fusible_test(rewrite fusible_rewrite Threads::Threads)

@@ -1,0 +1,119 @@
+// What a `fuse` rule makes of its match.
+
+#include "outcome.h"
+
+namespace fusible {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr const char* gate_rule = "rule gate { match y = silu(g) * u fuse } ";
+
+TEST(Fuse, AValueThatIsReadOutsideBecomesAResult) {
+  EXPECT_EQ(rewritten(gate_rule, "(a: f32[8], b: f32[8]) { s = sigmoid(a)  return a * s * b, exp(s) }").outputs,
+            "gate{sigmoid mul mul}(a, b).1; exp(gate{sigmoid mul mul}(a, b).0)");
+}
+
+TEST(Fuse, AMatchThatWouldCloseACycleIsRefused) {
+  const Outcome outcome = rewritten(gate_rule, "(a: f32[8]) { s = sigmoid(a)  e = exp(s)  return a * s * e }");
+  EXPECT_EQ(outcome.outputs, "mul(mul(a, sigmoid(a)), exp(sigmoid(a)))");
+  EXPECT_THAT(outcome.setbacks, ElementsAre(HasSubstr("refused gate: it would close a cycle: 'e' reads a result")));
+}
+
+TEST(Fuse, NothingMovesAcrossAMutation) {
+  const Outcome outcome = rewritten(
+      gate_rule, "(a: f32[8], b: f32[8]) { s = sigmoid(a)  m: f32[8] = my::add_(a) @effects  return a * s * b }");
+  EXPECT_TRUE(outcome.result.report.matches.empty());
+  EXPECT_THAT(outcome.setbacks, ElementsAre("refused gate: it would cross the mutation 'm'"));
+}
+
+TEST(Fuse, TakesInTheCastsAndViewsThatSaveTraffic) {
+  EXPECT_EQ(
+      rewritten(gate_rule, "(x: bf16[4, 16]) { g, u = split(cast(x, f32))  return cast(silu(g) * u, bf16) }").outputs,
+      "gate{cast slice sigmoid mul slice mul cast}(x)");
+  EXPECT_EQ(rewritten(gate_rule, "(a: f32[8], b: f16[8]) { return cast(silu(cast(a, f16)) * b, f32) }").outputs,
+            "cast(gate{sigmoid mul mul}(cast(a), b))");
+}
+
+TEST(Fuse, ManyMatchesShareAView) {
+  EXPECT_EQ(rewritten(gate_rule,
+                      "(a: f32[4, 8], b: f32[4, 8], w: f16[8]) { u = cast(w, f32)  return silu(a) * u, silu(b) * u }")
+                .outputs,
+            "gate{sigmoid mul cast mul}(a, w); gate{sigmoid mul cast mul}(b, w)");
+}
+
+TEST(Fuse, OtherSharedNodesAreCopied) {
+  EXPECT_EQ(rewritten(gate_rule, "(a: f32[8], b: f32[8], c: f32[8]) { s = silu(a)  return s * b, s * c }").outputs,
+            "gate{sigmoid mul mul}(a, b); gate{sigmoid mul mul}(a, c)");
+}
+
+TEST(Fuse, AMatmulRunsOnce) {
+  const Outcome outcome =
+      rewritten("rule e { match y = exp(matmul(a, b)) fuse } rule t { match y = tanh(matmul(a, b)) fuse }",
+                "(a: f32[4, 4], b: f32[4, 4]) { m = matmul(a, b)  return exp(m), tanh(m) }");
+  EXPECT_EQ(outcome.outputs, "e{matmul exp}(a, b).1; tanh(e{matmul exp}(a, b).0)");
+  EXPECT_THAT(outcome.setbacks, ElementsAre("lost t: it lost to rule 'e', which also covers 'm'"));
+}
+
+TEST(Fuse, PartOfAnOpenedOperatorBringsTheRest) {
+  EXPECT_EQ(rewritten("extern op my::f(x: T[..]) = sigmoid(exp(x)) rule r { match y = sigmoid(x) * u fuse }",
+                      "(a: f32[8], b: f32[8]) { return my::f(a) * b }")
+                .outputs,
+            "r{exp sigmoid mul}(a, b)");
+}
+
+TEST(Overlaps, GoByPriorityThenSizeThenName) {
+  const std::string graph = "(a: f32[8], b: f32[8]) { return silu(a) * b }";
+  const std::string gate = gate_rule;
+  EXPECT_EQ(rewritten(gate + "rule act { match y = silu(x) fuse }", graph).outputs, "gate{sigmoid mul mul}(a, b)");
+  EXPECT_EQ(rewritten(gate + "rule act priority 1 { match y = silu(x) fuse }", graph).outputs,
+            "mul(act{sigmoid mul}(a), b)");
+  EXPECT_EQ(rewritten(gate + "rule also { match y = u * silu(g) fuse }", graph).outputs, "also{sigmoid mul mul}(a, b)");
+}
+
+TEST(Overlaps, AUsersRuleBeatsALargerStandardOne) {
+  const RuleSet rules = Context().load_text("rule mine { match y = silu(x) fuse }");
+  const Report report = rewrite(graph_of(rules, "(a: f32[8], b: f32[8]) { return silu(a) * b }"), rules).report;
+  ASSERT_EQ(report.matches.size(), 1);
+  EXPECT_EQ(report.matches[0].rule, "mine");
+}
+
+TEST(Overlaps, TheLoserGetsItsTurnIfTheWinnerIsDeclined) {
+  const RegionCheck small_only = [](const Graph&, const Node& node) -> std::optional<std::string> {
+    return node.region->nodes.size() > 2 ? std::optional("too large") : std::nullopt;
+  };
+  const Outcome outcome = rewritten(std::string(gate_rule) + "rule act { match y = silu(x) fuse }",
+                                    "(a: f32[8], b: f32[8]) { return silu(a) * b }", {.check_region = small_only});
+  EXPECT_EQ(outcome.outputs, "mul(act{sigmoid mul}(a), b)");
+  ASSERT_EQ(outcome.result.report.declined.size(), 1);
+  EXPECT_EQ(outcome.result.report.declined[0].reason, "too large");
+}
+
+constexpr const char* epilogue_rule =
+    "rule mm priority -1 { match y = activation?(add?(matmul(a, b), bias)) fuse grow } ";
+
+TEST(Grow, AddsPointwiseReadersAndWhatFeedsOnlyThem) {
+  EXPECT_EQ(rewritten(epilogue_rule, "(a: f32[4, 4], c: f32[4, 4]) { return sum(tanh(matmul(a, a)) * exp(c), axis=0) }")
+                .outputs,
+            "sum(mm{matmul tanh exp mul}(a, c))");
+}
+
+TEST(Grow, LeavesWhatAnotherMatchClaimsAndALoneMatmul) {
+  const Outcome outcome = rewritten(std::string(epilogue_rule) + gate_rule,
+                                    "(a: f32[4, 4], c: f32[4, 4]) { return silu(c) * matmul(a, a) }");
+  EXPECT_EQ(outcome.outputs, "gate{sigmoid mul mul}(c, matmul(a, a))");
+  EXPECT_THAT(outcome.setbacks, ElementsAre("refused mm: a lone matmul is not fused"));
+}
+
+TEST(Report, HasOneUseForEachInstance) {
+  const Outcome outcome =
+      rewritten("rule r { match y = silu(a) * silu(b) fuse }",
+                "(a: f32[8], b: f32[8]) { p = sigmoid(a)  q = a * p  r = sigmoid(b)  s = b * r  y = q * s  return y }");
+  ASSERT_EQ(outcome.result.report.matches.size(), 1);
+  EXPECT_THAT(outcome.result.report.matches[0].uses, ElementsAre("silu", "silu"));
+  EXPECT_THAT(outcome.result.report.matches[0].nodes, ElementsAre("p", "q", "r", "s", "y"));
+}
+
+}  // namespace
+}  // namespace fusible
