@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "fusible/graph_text.h"
 #include "graph/symbols.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
@@ -28,14 +29,17 @@ void narrow_sizes(Graph& graph, const ModelFlags& flags) {
   const std::vector<std::string> names = size_symbols(graph);
   const auto check_name = [&](const std::string& name) {
     if (flags.model.empty() || std::ranges::binary_search(names, name)) return;
-    throw Error(printable(fmt::format(
-        "{}: there is no size '{}'; {}", flags.model, name,
-        names.empty() ? "all its sizes are fixed" : fmt::format("its sizes are {}", fmt::join(names, ", ")))));
+    throw Error(printable(fmt::format("{}: there is no size '{}'; {}", flags.model, name,
+                                      names.empty() ? "all its sizes are fixed"
+                                                    : fmt::format("its sizes are {}", fmt::join(names, ", ")))));
   };
   for (const std::string& dim : flags.dims) {
     const auto [name, range] = split_setting("--dim", dim, "NAME=SIZE or NAME=LEAST:MOST");
     check_name(name);
     graph.facts.bound(name, parse_range(range));
+  }
+  for (const std::string& condition : flags.assumptions) {
+    for (const std::string& name : assume(graph.facts, condition)) check_name(name);
   }
   graph.simplify_sizes();
 }
@@ -49,7 +53,14 @@ SizeValues fixed_sizes(const SizeFacts& facts) {
 }
 
 void load_model(Job& job, const Context& context, const std::filesystem::path& file) {
-  job.model = load_onnx(context, file);
+  if (file.extension() != ".fuse") {
+    job.model = load_onnx(context, file);
+    return;
+  }
+  GraphFile loaded = load_graph(job.rules, file);
+  job.model.graph = std::move(loaded.graph);
+  job.rules = std::move(loaded.rules);
+  job.options = std::move(loaded.options);
 }
 
 /// The flag's, or else the one that a dump recorded, or else this machine's.
@@ -69,17 +80,12 @@ void ModelFlags::declare(Flags& flags, bool needs_model) {
   flags.add({"--disable", &disabled, "NAME", "Drop a pass or a rule"});
   flags.add({"--set", &settings, "NAME=VALUE", "Set an option of the rule files"});
   flags.add({"--dim", &dims, "NAME=RANGE", "Fix or bound a size: tokens=512, tokens=1:256"});
-  flags.add({"--target", &target, "TARGET",
-             "cpu, sm_80 to sm_100, gfx90a, gfx942, gfx950 or gfx1100; by default the "
-             "GPU present, else cpu",
-             false, all_targets()});
+  flags.add({"--assume", &assumptions, "FACT", "State a fact about sizes: 'tokens % 8 == 0'"});
+  flags.add({"--target", &target, "TARGET", "cpu, sm_80 to sm_100, gfx90a, gfx942, gfx950 or gfx1100; by default the "
+             "GPU present, else cpu", false, all_targets()});
   flags.add({"--simulate", &simulate, "", "Run a GPU target's source on the CPU"});
-  flags.add({"--numerics",
-             &numerics,
-             "MODE",
-             "fast, or exact to forbid approximations and round after every node",
-             false,
-             {"fast", "exact"}});
+  flags.add({"--numerics", &numerics, "MODE", "fast, or exact to forbid approximations and round after every node",
+             false, {"fast", "exact"}});
 }
 
 Job ModelFlags::load() const {
@@ -96,13 +102,12 @@ Job ModelFlags::load() const {
   RewriteOptions& options = job.options;
   for (const std::string& setting : settings) {
     const auto [name, value] = split_setting("--set", setting, "NAME=VALUE");
-    options.options.set(name, parse_count("--set", value));
+    options.options.set(name, parse_datum(value));
   }
   options.disabled.insert(options.disabled.end(), disabled.begin(), disabled.end());
   if (!pipeline.empty()) options.pipeline = pipeline;
   options.target = choose_target(*this, options.target);
-  job.kernels = {
-      .target = options.target, .simulate = simulate && options.target != "cpu", .exact = numerics == "exact"};
+  job.kernels = {.target = options.target, .simulate = simulate && options.target != "cpu", .exact = numerics == "exact"};
   options.check_region = region_check(job.kernels);
   return job;
 }

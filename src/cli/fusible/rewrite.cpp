@@ -8,6 +8,7 @@
 #include "cli/console.h"
 #include "cli/model_flags.h"
 #include "cli/table.h"
+#include "fusible/graph_text.h"
 #include "fusible/trace.h"
 #include "support/files.h"
 #include "support/stopwatch.h"
@@ -97,6 +98,14 @@ std::string totals_line(std::size_t nodes_before, const Graph& after, const std:
                      counted(regions, "region"), target);
 }
 
+void save_model(const OnnxModel& model, const std::filesystem::path& file) {
+  if (file.extension() == ".fuse") {
+    write_file(file, to_text(model.graph));
+  } else {
+    save_onnx(model, file);
+  }
+}
+
 class Rewrite final : public Command {
  public:
   [[nodiscard]] About about() const override {
@@ -132,7 +141,7 @@ class Rewrite final : public Command {
 
     const bool met = check_expectations(expectations, report);
     const Stopwatch saving;
-    if (met && !output_.empty()) save_onnx(job.model, output_);
+    if (met && !output_.empty()) save_model(job.model, output_);
     report.seconds = {job.seconds.rules, job.seconds.load, report.seconds.rewrite, saving.seconds()};
     if (!report_.empty()) write_file(report_, to_json(report));
     return met ? Status::done : Status::check_failed;
