@@ -29,9 +29,9 @@ void narrow_sizes(Graph& graph, const ModelFlags& flags) {
   const std::vector<std::string> names = size_symbols(graph);
   const auto check_name = [&](const std::string& name) {
     if (flags.model.empty() || std::ranges::binary_search(names, name)) return;
-    throw Error(printable(fmt::format("{}: there is no size '{}'; {}", flags.model, name,
-                                      names.empty() ? "all its sizes are fixed"
-                                                    : fmt::format("its sizes are {}", fmt::join(names, ", ")))));
+    throw Error(printable(fmt::format(
+        "{}: there is no size '{}'; {}", flags.model, name,
+        names.empty() ? "all its sizes are fixed" : fmt::format("its sizes are {}", fmt::join(names, ", ")))));
   };
   for (const std::string& dim : flags.dims) {
     const auto [name, range] = split_setting("--dim", dim, "NAME=SIZE or NAME=LEAST:MOST");
@@ -81,11 +81,17 @@ void ModelFlags::declare(Flags& flags, bool needs_model) {
   flags.add({"--set", &settings, "NAME=VALUE", "Set an option of the rule files"});
   flags.add({"--dim", &dims, "NAME=RANGE", "Fix or bound a size: tokens=512, tokens=1:256"});
   flags.add({"--assume", &assumptions, "FACT", "State a fact about sizes: 'tokens % 8 == 0'"});
-  flags.add({"--target", &target, "TARGET", "cpu, sm_80 to sm_100, gfx90a, gfx942, gfx950 or gfx1100; by default the "
-             "GPU present, else cpu", false, all_targets()});
+  flags.add({"--target", &target, "TARGET",
+             "cpu, sm_80 to sm_100, gfx90a, gfx942, gfx950 or gfx1100; by default the "
+             "GPU present, else cpu",
+             false, all_targets()});
   flags.add({"--simulate", &simulate, "", "Run a GPU target's source on the CPU"});
-  flags.add({"--numerics", &numerics, "MODE", "fast, or exact to forbid approximations and round after every node",
-             false, {"fast", "exact"}});
+  flags.add({"--numerics",
+             &numerics,
+             "MODE",
+             "fast, or exact to forbid approximations and round after every node",
+             false,
+             {"fast", "exact"}});
 }
 
 Job ModelFlags::load() const {
@@ -107,7 +113,8 @@ Job ModelFlags::load() const {
   options.disabled.insert(options.disabled.end(), disabled.begin(), disabled.end());
   if (!pipeline.empty()) options.pipeline = pipeline;
   options.target = choose_target(*this, options.target);
-  job.kernels = {.target = options.target, .simulate = simulate && options.target != "cpu", .exact = numerics == "exact"};
+  job.kernels = {
+      .target = options.target, .simulate = simulate && options.target != "cpu", .exact = numerics == "exact"};
   options.check_region = region_check(job.kernels);
   return job;
 }
