@@ -123,7 +123,7 @@ class Definitions {
   /// user's other files, and the standard ones.
   void make_visible() {
     const std::vector<Unit>& units = checker_.units;
-    Visible all{.program = checker_.program, .options = {"target.vendor", "target.arch"}};
+    Visible all{.program = checker_.program, .options = {"target.vendor", "target.arch", "rule.action"}};
     std::size_t unit = 0;
     for (; unit < units.size() && units[unit].is_standard; ++unit) add_names(all, unit);
     checker_.visible.assign(unit, std::make_shared<Visible>(all));

@@ -22,10 +22,13 @@ Matcher::Matcher(const MatchContext& context, const Pattern& pattern)
       graph_(context.graph),
       pattern_(pattern),
       fuses_(pattern.rule->action == Action::fuse),
+      options_(context.options),
       bindings_(pattern.terms.size()),
       chosen_(pattern.calls.size()),
       foreigns_(pattern.calls.size()),
-      frames_{FrameId{0}} {}
+      frames_{FrameId{0}} {
+  options_.set("rule.action", fuses_ ? "fuse" : "rewrite");
+}
 
 void Matcher::match_at(NodeId node, std::vector<Candidate>& found) {
   found_ = &found;

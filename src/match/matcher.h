@@ -133,6 +133,7 @@ class Matcher {
   // matcher_roots.cpp: further roots.
   void match_root(TermId id, NodeId node, Next next);
   void match_remaining_roots(Next next);
+  void match_among(TermId root, std::span<const NodeId> readers, Next next);
   [[nodiscard]] std::vector<ValueId> anchors_of(TermId id) const;
   [[nodiscard]] std::vector<NodeId> readers_near(ValueId anchor, const Term& root) const;
 
@@ -151,6 +152,7 @@ class Matcher {
   const Graph& graph_;
   const Pattern& pattern_;
   const bool fuses_;
+  Attributes options_;  // the context's, with "rule.action"
 
   std::vector<Binding> bindings_;         // by term
   std::vector<FrameId> chosen_;           // by call

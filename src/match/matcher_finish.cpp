@@ -141,7 +141,7 @@ Datum Matcher::datum_of(TermId id) const {
   if (leaf.expr == nullptr || leaf.kind == Term::Kind::name || !term.is_parameter) return {};
   try {
     return compute(*leaf.expr, pattern_[leaf.frame].call == pattern_[term.frame].call
-                                   ? Scope{context_.program, graph_, context_.options,
+                                   ? Scope{context_.program, graph_, options_,
                                            Datum::List(pattern_[leaf.frame].variables.size())}
                                    : scope_of(leaf.frame));
   } catch (const Error&) {
@@ -157,7 +157,7 @@ std::vector<Datum> Matcher::data_of(std::span<const TermId> terms) const {
 }
 
 Scope Matcher::scope_of(FrameId frame) const {
-  return {context_.program, graph_, context_.options, data_of(pattern_[frame].variables)};
+  return {context_.program, graph_, options_, data_of(pattern_[frame].variables)};
 }
 
 std::vector<Instance> Matcher::instances() const {

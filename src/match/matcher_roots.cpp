@@ -28,12 +28,7 @@ void Matcher::match_remaining_roots(Next next) {
         // Equal constants need not be one value, so a constant is the last resort.
         return std::pair(splat_value(graph_, value) != nullptr, graph_[value].users.size());
       });
-      for (const NodeId reader : readers_near(anchor, pattern_[root])) {
-        if (std::ranges::count(roots_, reader) != 0) continue;
-        roots_.push_back(reader);
-        match_root(root, reader, [&] { match_remaining_roots(next); });
-        roots_.pop_back();
-      }
+      match_among(root, readers_near(anchor, pattern_[root]), [&] { match_remaining_roots(next); });
       if (reports_failures()) fail({.kind = Kind::missing_root, .term = root}, next);
       return;
     }
@@ -42,6 +37,21 @@ void Matcher::match_remaining_roots(Next next) {
     next();
   } else if (reports_failures()) {
     fail({.kind = Kind::missing_root, .term = unreached}, next);
+  }
+}
+
+/// Where every layer of a model reads one table, all pairs of its readers would match. A region can have only one
+/// partner, so among a crowd a `fuse` rule stops at the nearest that fit.
+void Matcher::match_among(TermId root, std::span<const NodeId> readers, Next next) {
+  constexpr std::size_t crowd = 16;
+  std::size_t wanted = fuses_ && readers.size() > crowd ? 2 : readers.size();
+  for (const NodeId reader : readers) {
+    if (std::ranges::count(roots_, reader) != 0) continue;
+    const std::size_t before = found_->size();
+    roots_.push_back(reader);
+    match_root(root, reader, next);
+    roots_.pop_back();
+    if (found_->size() > before && --wanted == 0) return;
   }
 }
 
@@ -81,6 +91,7 @@ std::vector<ValueId> Matcher::anchors_of(TermId id) const {
 std::vector<NodeId> Matcher::readers_near(ValueId anchor, const Term& root) const {
   constexpr int regrouping = 4;  // how much deeper a chain can be in the graph than in the pattern
   const PrimitiveSet passable = can_forgive() ? ~PrimitiveSet{0} : root.mentions | skippable;
+  const std::uint64_t home = graph_.position(roots_.front());
   std::vector<NodeId> readers;
   std::set<NodeId> seen;
   std::vector<ValueId> frontier{anchor};
@@ -98,7 +109,10 @@ std::vector<NodeId> Matcher::readers_near(ValueId anchor, const Term& root) cons
         queue.insert(queue.end(), node.outputs.begin(), node.outputs.end());
       }
     }
-    std::ranges::sort(readers.begin() + first, readers.end(), {}, [&](NodeId node) { return graph_.position(node); });
+    std::ranges::sort(readers.begin() + first, readers.end(), {}, [&](NodeId node) {
+      const std::uint64_t at = graph_.position(node);
+      return std::pair(std::max(at, home) - std::min(at, home), at);
+    });
     frontier = std::move(further);
   }
   return readers;

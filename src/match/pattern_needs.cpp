@@ -50,6 +50,9 @@ class Deriver {
       const Term& inner = derive(term.inner);
       state.as_node = as_node(term.inner);
       state.is_constant = term.is_const || states_[term.inner.index].is_constant;
+      if (inner.primitive == Primitive::cast && term.type && term.type->pattern->dtype_class == TypePattern::Class::f8) {
+        state.as_node.add_operand(Primitive::cast, Signature::of_cast_to(DType::f8e4m3));
+      }
       term.needs = inner.needs;
       term.tops = inner.tops;
       term.mentions = inner.mentions;
@@ -70,7 +73,9 @@ class Deriver {
 
   void derive_primitive(Term& term, State& state) {
     term.tops = term.mentions = bit(term.primitive);
-    state.as_node = Signature::of(term.primitive);
+    const Term* to = term.primitive == Primitive::cast && term.attributes[0] ? &pattern_[term.attributes[0]] : nullptr;
+    const DType* dtype = to != nullptr && to->literal != nullptr ? to->literal->get_if<DType>() : nullptr;
+    state.as_node = dtype != nullptr ? Signature::of_cast_to(*dtype) : Signature::of(term.primitive);
     state.is_constant = term.may_fold = info(term.primitive).family == Family::pointwise;
     for (const TermId id : term.operands) {
       const Term& operand = derive(id);

@@ -55,10 +55,12 @@ std::vector<Candidate> find_candidates(MatchContext context, const RuleIndex& in
   if (rules.empty()) return {};
   const Graph& graph = context.graph;
   const std::vector<NodeId> order = graph.nodes();
+  RulePicker picker(index, rules);
+  const auto has_rules = [&](NodeId id) { return picker.has_rules_for(graph[id].primitive); };
+  if (context.observer == nullptr && std::ranges::none_of(order, has_rules)) return {};
   const std::vector<Signature> signatures = signatures_of(graph, order);
   context.signatures = signatures;
 
-  RulePicker picker(index, rules);
   MatchContext unobserved = context;
   unobserved.observer = nullptr;
   Matchers quiet(context.program.rules.size());

@@ -9,7 +9,8 @@
 namespace fusible {
 namespace {
 
-std::uint64_t label(std::size_t hash) { return std::uint64_t{1} << (hash_combine(0, hash) >> 58U); }
+/// The lowest bit is kept for casts to codes.
+std::uint64_t label(std::size_t hash) { return std::uint64_t{2} << ((hash_combine(0, hash) >> 32U) % 63U); }
 
 /// Numbers that agree in bf16 share a label. Adding zero turns -0 into 0.
 std::uint64_t number_label(double number) {
@@ -36,6 +37,11 @@ Signature Signature::of(Primitive primitive) { return uniform({bit(primitive), 0
 
 Signature Signature::of_foreign(std::string_view op) {
   return uniform({bit(Primitive::opaque), label(std::hash<std::string_view>()(op))});
+}
+
+Signature Signature::of_cast_to(DType to) {
+  const bool is_code = to != DType::boolean && bit_width(to) <= 8;
+  return uniform({bit(Primitive::cast), is_code ? std::uint64_t{1} : 0});
 }
 
 Signature Signature::of_literal(double literal) {
@@ -90,6 +96,7 @@ std::vector<Signature> signatures_of(const Graph& graph, std::span<const NodeId>
     const Node& node = graph[id];
     Signature signature = node.primitive == Primitive::full     ? of_splat(node)
                           : node.primitive == Primitive::opaque ? Signature::of_foreign(node.op)
+                          : node.primitive == Primitive::cast ? Signature::of_cast_to(graph.type(node.outputs[0]).dtype)
                                                                 : Signature::of(node.primitive);
     for (const ValueId input : node.inputs) {
       if (input) signature.add_operand(node.primitive, signatures[input.index]);

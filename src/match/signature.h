@@ -34,6 +34,8 @@ struct Signature {
 
   static Signature of(Primitive primitive);
   static Signature of_foreign(std::string_view op);
+  /// A cast to a type of codes: most casts are not, so this rules out much.
+  static Signature of_cast_to(DType to);
   /// What every constant that equals the literal has.
   static Signature of_literal(double literal);
 
