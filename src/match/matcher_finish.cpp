@@ -140,10 +140,10 @@ Datum Matcher::datum_of(TermId id) const {
   // An argument that is only computed with. Its names belong to an outer frame, so this ends.
   if (leaf.expr == nullptr || leaf.kind == Term::Kind::name || !term.is_parameter) return {};
   try {
-    return compute(*leaf.expr, pattern_[leaf.frame].call == pattern_[term.frame].call
-                                   ? Scope{context_.program, graph_, options_,
-                                           Datum::List(pattern_[leaf.frame].variables.size())}
-                                   : scope_of(leaf.frame));
+    return compute(*leaf.expr,
+                   pattern_[leaf.frame].call == pattern_[term.frame].call
+                       ? Scope{context_.program, graph_, options_, Datum::List(pattern_[leaf.frame].variables.size())}
+                       : scope_of(leaf.frame));
   } catch (const Error&) {
     return {};
   }

@@ -50,7 +50,8 @@ class Deriver {
       const Term& inner = derive(term.inner);
       state.as_node = as_node(term.inner);
       state.is_constant = term.is_const || states_[term.inner.index].is_constant;
-      if (inner.primitive == Primitive::cast && term.type && term.type->pattern->dtype_class == TypePattern::Class::f8) {
+      if (inner.primitive == Primitive::cast && term.type &&
+          term.type->pattern->dtype_class == TypePattern::Class::f8) {
         state.as_node.add_operand(Primitive::cast, Signature::of_cast_to(DType::f8e4m3));
       }
       term.needs = inner.needs;

@@ -97,7 +97,7 @@ std::vector<Signature> signatures_of(const Graph& graph, std::span<const NodeId>
     Signature signature = node.primitive == Primitive::full     ? of_splat(node)
                           : node.primitive == Primitive::opaque ? Signature::of_foreign(node.op)
                           : node.primitive == Primitive::cast ? Signature::of_cast_to(graph.type(node.outputs[0]).dtype)
-                                                                : Signature::of(node.primitive);
+                                                              : Signature::of(node.primitive);
     for (const ValueId input : node.inputs) {
       if (input) signature.add_operand(node.primitive, signatures[input.index]);
     }
