@@ -30,6 +30,27 @@ constexpr std::string_view ordinary_launch = R"(#define RESTRICT __restrict__
 
 DEVICE void await_inputs() {})";
 
+constexpr std::string_view clusters = R"(
+// The blocks of a cluster act as one. Each keeps its own copy of the shared arrays.
+#define CLUSTER(blocks) __cluster_dims__(blocks, 1, 1)
+template <int Threads> DEVICE u32 cluster_thread() {
+  u32 rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank * Threads + threadIdx.x;
+}
+DEVICE u32 cluster_index() { u32 index; asm("mov.u32 %0, %%clusterid.x;" : "=r"(index)); return index; }
+// No block may be written to before it has started.
+DEVICE void await_cluster() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
+DEVICE void cluster_barrier() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+template <int Blocks, class T> DEVICE void cluster_write(T& element, T value) {
+  UNROLL for (int rank = 0; rank < Blocks; ++rank) {
+    T* copy;
+    asm("mapa.u64 %0, %1, %2;" : "=l"(copy) : "l"(&element), "r"(rank));
+    *copy = value;
+  }
+}
+)";
+
 Definition unary(const std::string& name, std::string_view instruction) {
   return {name, fmt::format(R"(DEVICE f32 {}(f32 a) {{ asm("{} %0, %0;" : "+f"(a)); return a; }})", name, instruction)};
 }
@@ -72,6 +93,7 @@ std::vector<Definition> prelude(int capability) {
       {"thread_index", "DEVICE u32 thread_index() { return threadIdx.x; }"},
       {"block_index", "DEVICE u32 block_index() { return blockIdx.x; }"},
       {"barrier", "DEVICE void barrier() { __syncthreads(); }"},
+      {"CLUSTER", std::string(clusters)},
       {"shuffle_word", "DEVICE u32 shuffle_word(u32 word, u32 mask) { return __shfl_xor_sync(~0u, word, mask); }"},
       binary("maximum", "max.NaN.f32"),
       binary("minimum", "min.NaN.f32"),
@@ -104,6 +126,7 @@ std::vector<Definition> prelude(int capability) {
 gpu::Dialect dialect(int capability) {
   kernel::Machine machine{.wave_size = 32,
                           .max_threads = 1024,
+                          .max_cluster = has_clusters(capability) ? 8 : 1,
                           .vector_bytes = 16,
                           .shared_bytes = 48 * 1024,
                           .block_registers = 64 * 1024,

@@ -43,10 +43,11 @@ std::size_t count(std::span<const Thread> threads, State state) {
 class Grid {
  public:
   Grid(SimulatedEntry* entry, const kernel::Launch& launch, int wave_size)
-      : threads_(static_cast<std::size_t>(launch.threads)), wave_size_(static_cast<std::size_t>(wave_size)) {
+      : threads_(static_cast<std::size_t>(launch.threads * launch.cluster)),
+        wave_size_(static_cast<std::size_t>(wave_size)) {
     for (std::uint32_t index = 0; Thread& thread : threads_) {
       thread.index = index++;
-      thread.self = context::fiber(std::allocator_arg, context::protected_fixedsize_stack(stack_bytes),
+      thread.self = context::fiber(std::allocator_arg, context::protected_fixedsize_stack(stack_bytes / launch.cluster),
                                    [this, &thread, entry, words = launch.words.data()](context::fiber&& scheduler) {
                                      thread.scheduler = std::move(scheduler);
                                      while (!finished_) {
@@ -158,7 +159,7 @@ void run_blocks(SimulatedEntry* entry, const kernel::Launch& launch, int wave_si
   static std::mutex one_at_a_time;  // a kernel's shared arrays are static
   const std::scoped_lock lock(one_at_a_time);
   Grid grid(entry, launch, wave_size);
-  for (std::uint32_t block = 0; block < launch.blocks; ++block) grid.run_block(block);
+  for (std::uint32_t block = 0; block < launch.blocks / launch.cluster; ++block) grid.run_block(block);
 }
 
 }  // namespace fusible::gpu

@@ -23,6 +23,7 @@ namespace {
 constexpr std::string_view intrinsics = R"(
 #define DEVICE static inline
 #define KERNEL(threads, resident_blocks) static void
+#define CLUSTER(blocks)
 #define SHARED static
 #define RESTRICT
 #define UNROLL
@@ -61,6 +62,13 @@ DEVICE u32 block_index() { return simulator->block_index(); }
 DEVICE void await_inputs() {}
 DEVICE void barrier() { simulator->barrier(); }
 DEVICE u32 shuffle_word(u32 word, u32 mask) { return simulator->shuffle(word, mask); }
+
+// A cluster runs as one block.
+template <int Threads> DEVICE u32 cluster_thread() { return thread_index(); }
+DEVICE u32 cluster_index() { return block_index(); }
+DEVICE void await_cluster() {}
+DEVICE void cluster_barrier() { barrier(); }
+template <int Blocks, class T> DEVICE void cluster_write(T& element, T value) { element = value; }
 
 DEVICE f32 maximum(f32 a, f32 b) { return a > b || a != a || (a == b && __builtin_signbit(b)) ? a : b; }
 DEVICE f32 minimum(f32 a, f32 b) { return -maximum(-a, -b); }

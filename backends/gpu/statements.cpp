@@ -105,6 +105,7 @@ class Writer {
   std::string write(std::string_view entry) && {
     write_signature(entry);
     write_declarations();
+    if (is_clustered()) line("await_cluster();");
     line("await_inputs();");
     write_body(kernel_.body);
     return std::move(text_) + "}\n";
@@ -113,6 +114,7 @@ class Writer {
  private:
   void line(std::string_view text) { text_ += fmt::format("{:{}}{}\n", "", 2 * depth_, text); }
 
+  [[nodiscard]] bool is_clustered() const { return kernel_.cluster > 1; }
   [[nodiscard]] int lanes(Var var) const { return kernel_.type(var).lanes; }
   [[nodiscard]] std::string_view type(Var var) const { return type_name(kernel_.type(var).dtype); }
 
@@ -128,8 +130,8 @@ class Writer {
     switch (variable.kind) {
       case Variable::Kind::literal: return literal_text(variable);
       case Variable::Kind::argument: return fmt::format("size{}", variable.bits);
-      case Variable::Kind::thread: return "thread_index()";
-      case Variable::Kind::block: return "block_index()";
+      case Variable::Kind::thread: return is_clustered() ? fmt::format("cluster_thread<{}>()", kernel_.threads) : "thread_index()";
+      case Variable::Kind::block: return is_clustered() ? "cluster_index()" : "block_index()";
       default: return fmt::format("v{}", var.index);
     }
     // clang-format on
@@ -152,8 +154,9 @@ class Writer {
       parameters.emplace_back(fmt::format("i64 size{}", index), to_string(kernel_.arguments[index]));
     }
     // Quoting keeps a symbol's name, which is the user's, inside its comment.
-    text_ = fmt::format("// Blocks: {}\nKERNEL({}, {}) {}(\n", quote(to_string(kernel_.blocks)), kernel_.threads,
-                        kernel_.resident_blocks, entry);
+    text_ =
+        fmt::format("// Blocks: {}\nKERNEL({}, {}) {}{}(\n", quote(to_string(kernel_.blocks)), kernel_.threads,
+                    kernel_.resident_blocks, is_clustered() ? fmt::format("CLUSTER({}) ", kernel_.cluster) : "", entry);
     for (const auto& parameter : parameters) {
       text_ += fmt::format("    {}{}  // {}\n", parameter.first, &parameter == &parameters.back() ? "" : ",",
                            quote(parameter.second));
@@ -313,15 +316,20 @@ class Writer {
 
   void write_statement(const kernel::Write& write) {
     const auto& [value, address] = write;
-    if (is_whole_vector(address, value)) {
-      line(fmt::format("store{};", vector_access(address, value)));
-      return;
-    }
     const std::string guard = address.guard ? fmt::format("if ({}) ", lane(address.guard).text) : "";
-    for_lanes(lanes(value), fmt::format("{}{} = {};", guard, element(address, value), lane(value).text));
+    if (address.is_shared && is_clustered()) {
+      for_lanes(lanes(value), fmt::format("{}cluster_write<{}>({}, {});", guard, kernel_.cluster,
+                                          element(address, value), lane(value).text));
+    } else if (is_whole_vector(address, value)) {
+      line(fmt::format("store{};", vector_access(address, value)));
+    } else {
+      for_lanes(lanes(value), fmt::format("{}{} = {};", guard, element(address, value), lane(value).text));
+    }
   }
 
-  void write_statement(const kernel::Barrier& /*barrier*/) { line("barrier();"); }
+  void write_statement(const kernel::Barrier& /*barrier*/) {
+    line(is_clustered() ? "cluster_barrier();" : "barrier();");
+  }
 
   void write_statement(const kernel::Loop& loop) {
     write_nested(fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", type(loop.counter), name(loop.counter),

@@ -102,9 +102,11 @@ class Kernel {
 
     [[nodiscard]] const std::vector<Output>& outputs() const;
     [[nodiscard]] std::size_t scratch_bytes() const;  // mostly 0
+    /// The input that a `scatter` turns into this output. Give both one address, and only the updates are written.
+    [[nodiscard]] std::optional<std::size_t> in_place_of(std::size_t output) const;
 
     /// Takes the addresses of the graph's inputs and then of its outputs, and scratch memory aligned to 64 bytes.
-    /// No output may overlap another tensor.
+    /// No output may overlap another tensor, except as `in_place_of` allows.
     /// The first launch on a device loads the code, and the first at a misaligned address compiles a variant.
     /// After those a launch neither allocates nor waits, so a stream that is being captured can take it.
     void launch(std::span<void* const> tensors, void* scratch = nullptr, Queue queue = {}) const;

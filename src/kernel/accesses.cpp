@@ -49,7 +49,7 @@ Code Accesses::read(std::size_t buffer, const Index& offset, Code guard) {
 
 void Accesses::write(std::size_t buffer, const Index& offset, Code guard, Code value) {
   const std::optional<Size> stride = coordinates_->lane_stride(offset);
-  const int lanes = stride == 0 ? 1 : lanes_;
+  const int lanes = stride == 0 && (!guard || guard.lanes() == 1) ? 1 : lanes_;
   const Address to = address(parameter(buffer, true), offset, guard, lanes, lanes == 1 || stride == 1);
   emitter_->write(value.spread(lanes), to);
 }

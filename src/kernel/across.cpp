@@ -6,6 +6,9 @@
 namespace fusible::kernel {
 namespace {
 
+// Beyond this many values, each thread of a wave reads some of them and not all.
+constexpr int most_read_by_one = 16;
+
 // One digit of a thread's index in its block.
 struct Digit {
   int stride = 1;
@@ -36,9 +39,18 @@ Code join_all(std::vector<Code> values, const Join& join) {
   return values[0];
 }
 
+Code across_wave(Code value, const Join& join, int stride, int count) {
+  for (int distance = stride; distance < stride * count; distance *= 2) {
+    value = join(value, apply(Op::shuffle_xor, {value, value.emitter->integer(DType::u32, distance)}));
+  }
+  return value;
+}
+
 // One thread of each wave's group writes its value, and every thread reads those of its partners, which are adjacent.
-Code across_waves(Code value, const Join& join, const std::vector<Digit>& digits, Code writes) {
+Code across_waves(Code value, const Join& join, Code identity, const std::vector<Digit>& digits, Code writes) {
   Emitter& emitter = *value.emitter;
+  const int wave = emitter.machine().wave_size;
+  int joined_in_wave = 1;
   Code group = emitter.integer(DType::u32, 0);
   Code member = group;
   int groups = 1;
@@ -48,7 +60,8 @@ Code across_waves(Code value, const Join& join, const std::vector<Digit>& digits
     if (!digit.is_joined) {
       group = group + own * groups;
       groups *= digit.count;
-    } else if (digit.stride < emitter.machine().wave_size) {
+    } else if (digit.stride < wave) {
+      joined_in_wave *= digit.count;
       writes = both(writes, equal(own, 0));
     } else {
       member = member + own * partners;
@@ -69,11 +82,16 @@ Code across_waves(Code value, const Join& join, const std::vector<Digit>& digits
   emitter.write(value, slot(member, writes));
   emitter.barrier();
   std::vector<Code> values;
-  values.reserve(static_cast<std::size_t>(partners));
-  for (int i = 0; i < partners; ++i) values.push_back(emitter.read(value.type(), slot(member.like(i), {})));
+  const int readers = partners > most_read_by_one && joined_in_wave == wave ? wave : 1;
+  for (int first = 0; first < partners; first += readers) {
+    const Code partner = readers == 1 ? member.like(first) : emitter.thread() % readers + first;
+    const Code exists = first + readers > partners ? partner < partners : Code{};
+    const Code read = emitter.read(value.type(), slot(partner, exists));
+    values.push_back(exists ? select(exists, read, identity) : read);
+  }
   // The next turn of a loop writes the same array.
   if (emitter.is_in_loop()) emitter.barrier();
-  return join_all(values, join);
+  return across_wave(join_all(values, join), join, 1, readers);
 }
 
 }  // namespace
@@ -83,17 +101,15 @@ Code across_lanes(Code value, const Join& join) {
   return value;
 }
 
-Code across_threads(Code value, const Join& join, const Schedule& schedule, AxisSet axes, int threads) {
+Code across_threads(Code value, const Join& join, Code identity, const Schedule& schedule, AxisSet axes, int threads) {
   Emitter& emitter = *value.emitter;
   const int wave = emitter.machine().wave_size;
   const std::vector<Digit> digits = digits_of(schedule, axes, wave);
   for (const Digit& digit : digits) {
-    if (!digit.is_joined || digit.stride >= wave) continue;
-    for (int distance = digit.stride; distance < digit.stride * digit.count; distance *= 2) {
-      value = join(value, apply(Op::shuffle_xor, {value, emitter.integer(DType::u32, distance)}));
-    }
+    if (digit.is_joined && digit.stride < wave) value = across_wave(value, join, digit.stride, digit.count);
   }
-  return across_waves(value, join, digits, schedule.threads < threads ? emitter.thread() < schedule.threads : Code{});
+  return across_waves(value, join, identity, digits,
+                      schedule.threads < threads ? emitter.thread() < schedule.threads : Code{});
 }
 
 }  // namespace fusible::kernel

@@ -55,6 +55,7 @@ struct Launch {
   std::size_t entry = 0;                 // among those loaded
   std::int64_t blocks = 1;               // at least 1
   int threads = 1;                       // in a block
+  int cluster = 1;                       // see `Kernel::cluster`; a GPU reads it from the binary
   std::span<const std::uint64_t> words;  // the parameters' addresses, then the arguments
   std::int64_t bytes = 0;                // of the parameters' buffers: a guide to how much work it is
   void* stream = nullptr;

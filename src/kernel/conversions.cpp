@@ -106,7 +106,7 @@ Code to_narrow_float(Code x, DType dtype, bool saturate) {
   if (x.dtype() == DType::f64) x = to_odd_f32(x);
   if (is_native(x, dtype) && (saturate || !is_f8(dtype))) return x.to(dtype);
   const Format format(dtype);
-  return encode(x, format, saturate).to(format.bits_type()).bits_as(dtype);
+  return encode(x, format, saturate).to(format.bits_type()).bits_as(stored_type(dtype));
 }
 
 // Truncates and saturates, and NaN gives 0.
@@ -125,7 +125,7 @@ DType held_type(DType dtype) {
   return is_float(dtype) ? DType::f32 : DType::i32;
 }
 
-DType stored_type(DType dtype) { return dtype == DType::boolean ? DType::u8 : dtype; }
+DType stored_type(DType dtype) { return dtype == DType::boolean || bit_width(dtype) < 8 ? DType::u8 : dtype; }
 
 Code widen(Code stored, DType dtype) {
   if (dtype == DType::boolean) return convert(stored.to(DType::i32), dtype);

@@ -6,8 +6,9 @@
 namespace fusible::kernel {
 
 DType held_type(DType dtype);
-/// The type of its reads and writes.
+/// The type of its reads and writes, which take at least a byte.
 DType stored_type(DType dtype);
+inline int element_bytes(DType dtype) { return bit_width(stored_type(dtype)) / 8; }
 
 /// From stored to held, exactly.
 Code widen(Code stored, DType dtype);

@@ -9,8 +9,11 @@
 
 #include "fusible/diagnostic.h"
 #include "graph/primitives.h"
+#include "kernel/conversions.h"
+#include "kernel/decompose.h"
 #include "kernel/lower.h"
 #include "kernel/passes.h"
+#include "kernel/plan.h"
 
 namespace fusible::kernel {
 namespace {
@@ -19,25 +22,36 @@ constexpr int most_dimensions = 16;
 // What a thread needs besides its values: addresses, and the compiler's temporaries.
 constexpr int spare_registers = 16;
 constexpr int most_registers = 128;
+// A matrix with more elements than this is no longer in the nearest caches when the next row needs it.
+constexpr double most_matrix_elements = 1 << 16;
 
 std::optional<std::string> why_unfit(const TensorType& type) {
   if (!type.is_known()) return "a kernel needs the type and rank of every value";
-  if (bit_width(type.dtype) < 8) return fmt::format("there is no kernel for {} yet", to_string(type.dtype));
+  if (bit_width(type.dtype) < 8 && !type.strides.empty()) {
+    return fmt::format("a kernel cannot read {} with strides", to_string(type.dtype));
+  }
   if (type.rank() > most_dimensions) return fmt::format("a kernel takes at most {} dimensions", most_dimensions);
   return std::nullopt;
 }
 
-bool is_supported(const Node& node) {
-  switch (info(node.primitive).family) {
-    case Family::pointwise:
-    case Family::reduction:
-    case Family::view:
-      return true;
-    case Family::generator:
-      return node.primitive != Primitive::weight;
-    default:
-      return node.primitive == Primitive::take_along || node.primitive == Primitive::slice_scatter;
+std::optional<std::string> why_impossible(const Graph& graph, const Node& node) {
+  const Family family = info(node.primitive).family;
+  if (family == Family::collective || family == Family::foreign || node.primitive == Primitive::weight) {
+    const std::string_view name = node.primitive == Primitive::opaque ? node.op : to_string(node.primitive);
+    return fmt::format("there is no kernel for {}", name);
   }
+  for (const ValueId input : node.inputs) {
+    if (auto reason = why_unfit(graph.type(input))) return reason;
+  }
+  return why_unfit(graph.type(node.outputs[0]));
+}
+
+// A product is a sum like any other, which reads the matrix again for each row.
+std::optional<std::string> why_slow(const TensorType& a, const TensorType& b) {
+  if (a.rank() == 1 || b.rank() == 1 || a.dim(-2) == 1 || b.dim(-1) == 1) return std::nullopt;
+  if (typical(b.dim(-2) * b.dim(-1)) <= most_matrix_elements) return std::nullopt;
+  return fmt::format("a product with a matrix of {} x {} would be far slower than a matmul library's",
+                     to_string(b.dim(-2)), to_string(b.dim(-1)));
 }
 
 class Generator {
@@ -46,26 +60,36 @@ class Generator {
       : region_(&region), machine_(&machine), options_(options) {}
 
   Program run() && {
-    Plan plan = plan_parts(*region_, options_);
+    const Graph decomposed = decompose(*region_, options_.numerics);
+    Plan plan = plan_parts(decomposed, options_);
     program_.buffers = std::move(plan.buffers);
-    for (Buffer& buffer : program_.buffers) buffer.alignment = std::max(bit_width(buffer.type.dtype) / 8, 1);
-    for (const std::vector<Part>& parts : plan.launches) {
-      std::vector<Scheduled> scheduled;
-      scheduled.reserve(parts.size());
-      for (const Part& part : parts) scheduled.push_back(fitting_schedule(part));
-      program_.kernels.push_back(assemble(scheduled));
+    for (Buffer& buffer : program_.buffers) buffer.alignment = element_bytes(buffer.type.dtype);
+    for (const auto& [parts, is_copy] : plan.launches) {
+      program_.kernels.emplace_back(assemble(schedule_together(parts))).is_copy = is_copy;
     }
+    state_buffer_types();
     return std::move(program_);
   }
 
  private:
   struct Scheduled {
     const Part* part;
+    Strategy strategy;
     Schedule schedule;
   };
 
-  [[nodiscard]] Scheduled schedule(const Part& part, Strategy strategy) const {
-    return {&part, schedule_part(part, program_.buffers, *machine_, strategy)};
+  // To the caller, 4-bit inputs and outputs are not bytes, and 4-bit scratch is.
+  void state_buffer_types() {
+    auto buffer = program_.buffers.begin();
+    for (const GraphInput& input : region_->inputs()) buffer++->type = region_->type(input.value);
+    for (const GraphOutput& output : region_->outputs()) {
+      buffer++->type = {region_->type(output.value).dtype, region_->type(output.value).shape};
+    }
+    for (; buffer != program_.buffers.end(); ++buffer) buffer->type.dtype = stored_type(buffer->type.dtype);
+  }
+
+  [[nodiscard]] Scheduled schedule(const Part& part, Strategy strategy, int threads = 0) const {
+    return {&part, strategy, schedule_part(part, program_.buffers, *machine_, strategy, threads)};
   }
 
   Scheduled fitting_schedule(const Part& part) {
@@ -78,12 +102,27 @@ class Generator {
     return fits ? first : schedule(part, Strategy::looped);
   }
 
-  // Each part owns a range of the blocks.
-  Kernel assemble(std::span<const Scheduled> parts) {
+  // The part with most threads sets the size of a block, and the others fill it with more rows.
+  std::vector<Scheduled> schedule_together(std::span<const Part> parts) {
+    std::vector<Scheduled> all;
+    for (const Part& part : parts) all.push_back(fitting_schedule(part));
+    const int threads = block_threads(all);
+    for (Scheduled& one : all) {
+      if (2 * one.schedule.threads <= threads) one = schedule(*one.part, one.strategy, threads);
+    }
+    return all;
+  }
+
+  [[nodiscard]] int block_threads(std::span<const Scheduled> parts) const {
     int threads = 1;
     for (const Scheduled& one : parts) threads = std::max(threads, one.schedule.threads);
-    threads = (threads + machine_->wave_size - 1) / machine_->wave_size * machine_->wave_size;
+    const int unit = machine_->wave_size * cluster_size(threads, *machine_);
+    return (threads + unit - 1) / unit * unit;
+  }
 
+  // Each part owns a range of the blocks.
+  Kernel assemble(std::span<const Scheduled> parts) {
+    const int threads = block_threads(parts);
     // A CPU loses little to misaligned accesses and masks, so one variant serves it.
     Assumptions assumptions(program_, region_->facts, !options_.assume_nothing && !machine_->is_cpu());
     Emitter emitter(*machine_);
@@ -102,8 +141,9 @@ class Generator {
     }
 
     Kernel kernel = std::move(emitter).finish();
-    kernel.blocks = blocks;
-    kernel.threads = threads;
+    kernel.cluster = cluster_size(threads, *machine_);
+    kernel.blocks = blocks * kernel.cluster;
+    kernel.threads = threads / kernel.cluster;
     remove_unused(kernel);
     if (!machine_->is_cpu()) {
       issue_reads_first(kernel);
@@ -127,22 +167,17 @@ class Generator {
 }  // namespace
 
 std::optional<std::string> why_declined(const Graph& graph, const Node& node) {
-  if (!is_supported(node)) {
-    const std::string_view name = node.primitive == Primitive::opaque ? node.op : to_string(node.primitive);
-    return fmt::format("there is no kernel for {}", name);
-  }
-  for (const ValueId input : node.inputs) {
-    if (auto reason = why_unfit(graph.type(input))) return reason;
-  }
-  return why_unfit(graph.type(node.outputs[0]));
+  if (auto reason = why_impossible(graph, node)) return reason;
+  if (node.primitive != Primitive::matmul) return std::nullopt;
+  return why_slow(graph.type(node.inputs[0]), graph.type(node.inputs[1]));
 }
 
 Program generate(const Graph& region, const Machine& machine, const GenerateOptions& options) {
   for (const NodeId id : region.nodes()) {
-    if (const auto reason = why_declined(region, region[id])) throw Error(*reason);
+    if (const auto reason = why_impossible(region, region[id])) throw Error(*reason);
   }
-  for (const GraphOutput& output : region.outputs()) {
-    if (const auto reason = why_unfit(region.type(output.value))) throw Error(*reason);
+  for (const GraphInput& input : region.inputs()) {
+    if (const auto reason = why_unfit(region.type(input.value))) throw Error(*reason);
   }
   return Generator(region, machine, options).run();
 }

@@ -23,11 +23,12 @@ struct GenerateOptions {
   bool assume_nothing = false;
 };
 
-/// Why no kernel can be made of this node of `graph`, if none can. It looks at the node alone, and is cheap.
+/// Why no kernel worth running can be made of this node of `graph`, if none can. It looks at the node alone, and is
+/// cheap.
 std::optional<std::string> why_declined(const Graph& graph, const Node& node);
 
 /// The program for a graph such as `region_graph` gives. Inputs may have strides, and any symbol, in a shape or a
-/// stride, is left to run time. Throws `Error` if a node is declined.
+/// stride, is left to run time. Throws `Error` if a node has no kernel, not even a slow one.
 Program generate(const Graph& region, const Machine& machine, const GenerateOptions& options = {});
 
 }  // namespace fusible::kernel

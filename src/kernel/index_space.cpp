@@ -9,6 +9,7 @@ namespace {
 
 // Keeps the axes of a part within an `AxisSet`.
 constexpr std::size_t most_splits = 12;
+constexpr std::int64_t most_parts = 4;
 
 std::size_t split_count(const Factors& factors) {
   std::size_t count = 0;
@@ -46,7 +47,8 @@ std::optional<Index> IndexSpace::reuse_axes(AxisSet free, const Size& extent) co
   for (std::size_t end = exprs_->axes.size(); end > 0; --end) {
     Index index;
     Size reach = 1;
-    for (std::size_t axis = end; axis > 0 && contains(free, axis - 1); --axis) {
+    for (std::size_t axis = end; axis > 0 && contains(free, end - 1); --axis) {
+      if (!contains(free, axis - 1)) continue;
       index = index + Index::of(exprs_->axes[axis - 1].coordinate) * reach;
       reach = reach * exprs_->axes[axis - 1].extent;
       if (reach == extent) return index;
@@ -58,11 +60,38 @@ std::optional<Index> IndexSpace::reuse_axes(AxisSet free, const Size& extent) co
   return longer;
 }
 
+std::optional<Index> IndexSpace::complete_axes(const Index& partial, AxisSet free, const Size& extent) {
+  if (partial.terms.empty() || !includes(free, exprs_->axes_of(partial))) return std::nullopt;
+  for (std::int64_t parts = 2; parts <= most_parts; ++parts) {
+    const std::optional<Size> reach = exact_div(extent, parts);
+    const bool is_inner = reach && dense_extent({0, partial.terms}, parts) == extent;
+    if (!reach || !(is_inner || dense_extent({0, partial.terms}) == reach)) continue;
+
+    const auto [known, is_new] = cases_.try_emplace({parts, is_inner}, exprs_->axes.size());
+    if (is_new) {
+      exprs_->axes[exprs_->add_axis(parts)].written_out = true;
+      places_.emplace_back();
+    }
+    if (!contains(free & ~exprs_->axes_of(partial), known->second)) return std::nullopt;
+    return Index{0, partial.terms} + Index::of(exprs_->axes[known->second].coordinate) * (is_inner ? 1 : *reach);
+  }
+  return std::nullopt;
+}
+
+void IndexSpace::write_out(const Index& which) {
+  for (const Term& term : which.terms) {
+    const Expr& atom = (*exprs_)[term.atom];
+    if (atom.kind != Expr::Kind::axis) continue;
+    Axis& picker = exprs_->axes[atom.number];
+    picker.written_out |= picker.extent.is_constant() && picker.extent.offset() <= most_cases;
+  }
+}
+
 void IndexSpace::ask_to_split(const Index& index, const Size& divisor) {
   if (finer_ || split_count(factors_) >= most_splits) return;
   for (const Term& term : index.terms) {
     const Expr& atom = (*exprs_)[term.atom];
-    if (atom.kind != Expr::Kind::axis) continue;
+    if (atom.kind != Expr::Kind::axis || places_[atom.number].factors.empty()) continue;
     const std::optional<Size> inner = exact_div(divisor, typical(term.scale) < 0 ? -term.scale : term.scale);
     const std::optional<Size> outer = inner ? exact_div(exprs_->axes[atom.number].extent, *inner) : std::nullopt;
     if (!outer || *inner == 1 || *outer == 1) continue;
@@ -128,9 +157,8 @@ Position IndexSpace::reshape(const Position& position, const Shape& from, const 
   return result;
 }
 
-std::optional<Size> IndexSpace::dense_extent(Index index) const {
+std::optional<Size> IndexSpace::dense_extent(Index index, Size reach) const {
   if (index.constant != 0) return std::nullopt;
-  Size reach = 1;
   while (!index.terms.empty()) {
     const auto next = std::ranges::find(index.terms, reach, &Term::scale);
     if (next == index.terms.end() || (*exprs_)[next->atom].kind != Expr::Kind::axis) return std::nullopt;

@@ -14,6 +14,9 @@ namespace fusible::kernel {
 /// An index for each dimension of a tensor.
 using Position = std::vector<Index>;
 
+/// The most coordinates of an axis that is written out case by case.
+constexpr std::int64_t most_cases = 8;
+
 /// The dimension of a value for which axes were made.
 struct Origin {
   ValueId value;
@@ -37,6 +40,12 @@ class IndexSpace {
   /// The innermost run of `free` axes that has this extent, or else a little more.
   [[nodiscard]] std::optional<Index> reuse_axes(AxisSet free, const Size& extent) const;
 
+  /// An index over the whole extent, from one that reaches a half, a third or a quarter of it: the first, or every
+  /// other. A short axis that is written out reaches the rest.
+  std::optional<Index> complete_axes(const Index& partial, AxisSet free, const Size& extent);
+  /// Has the short axes of an index that picks among cases written out.
+  void write_out(const Index& which);
+
   /// Quotient and remainder.
   std::pair<Index, Index> divide(const Index& index, const Size& divisor);
   /// The position in `to` of the element that has this one in `from`, in row-major order.
@@ -51,12 +60,14 @@ class IndexSpace {
     std::size_t factor = 0;
   };
   void ask_to_split(const Index& index, const Size& divisor);
-  [[nodiscard]] std::optional<Size> dense_extent(Index index) const;
+  /// Where an index ends, if it runs evenly from 0 in steps of `reach`.
+  [[nodiscard]] std::optional<Size> dense_extent(Index index, Size reach = 1) const;
 
   Expressions* exprs_;
   Factors factors_;
   std::optional<Factors> finer_;
-  std::vector<Place> places_;  // of each axis
+  std::vector<Place> places_;                                   // of each axis; empty for one that completes others
+  std::map<std::pair<std::int64_t, bool>, std::size_t> cases_;  // those axes, by extent and whether they are innermost
 };
 
 }  // namespace fusible::kernel

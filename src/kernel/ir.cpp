@@ -150,6 +150,7 @@ std::string to_string(const Program& program) {
   for (const Size& size : program.assumed_zero) fmt::format_to(out, "assume {} == 0\n", to_string(size));
   for (const Kernel& kernel : program.kernels) {
     fmt::format_to(out, "\nkernel of {} blocks, {} threads\n", to_string(kernel.blocks), kernel.threads);
+    if (kernel.cluster > 1) fmt::format_to(out, "  in clusters of {}\n", kernel.cluster);
     for (std::size_t i = 0; const Size& argument : kernel.arguments) {
       fmt::format_to(out, "  argument a{} = {}\n", i++, to_string(argument));
     }

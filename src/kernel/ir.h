@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -151,6 +152,11 @@ struct Kernel {
   Size blocks;              // below 2^31; with none, skip the launch
   int threads = 1;          // in a block: whole waves
   int resident_blocks = 1;  // how many should fit on a processor at once, which bounds the registers of a thread
+  /// This many consecutive blocks act as one, which is then what a *block* means to the statements: they share its
+  /// index, its barriers and its shared arrays, and their threads are numbered in one run.
+  int cluster = 1;
+  /// It copies its one input to its one output, so it may be skipped where they are the same memory.
+  bool is_copy = false;
   std::vector<SharedArray> shared;
   std::vector<Variable> variables;
   Body body;
@@ -165,6 +171,8 @@ struct Buffer {
   Role role = Role::input;
   TensorType type;    // outputs and scratch are dense
   int alignment = 1;  // that the program assumes of the pointer, in bytes
+  /// An input whose memory this output may be given, to update it in place. It overlaps nothing else.
+  std::optional<std::size_t> in_place_of;
 };
 
 /// A region as launches, to be run in order.

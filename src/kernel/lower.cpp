@@ -67,9 +67,9 @@ class Lowering {
                      [this](ExprId atom) { return value(atom); }),
         accesses_(buffers_, *emitter_, coordinates_, assumptions, schedule.lanes()) {
     if (options.numerics == Numerics::exact) return;
-    const AxisSet widest = exprs_->axes_of(part.stores[0].offset);
+    const AxisSet widest = part.stores[0].axes;
     approximations_.emplace(std::ranges::all_of(part.stores, [&](const Store& store) {
-      return exprs_->axes_of(store.offset) != widest || bit_width(buffers_[store.buffer].type.dtype) < 32;
+      return store.axes != widest || bit_width(buffers_[store.buffer].type.dtype) < 32;
     }));
   }
 
@@ -98,15 +98,14 @@ class Lowering {
     std::vector<Store> others;
     for (const Store& store : stores) {
       if (unbound == 1 && write_in_pairs(store, axis)) continue;
-      (contains(exprs_->axes_of(store.offset), axis) ? along : others).push_back(store);
+      (contains(store.axes, axis) ? along : others).push_back(store);
     }
     if (!others.empty()) store_within(others, unbound - 1);
     if (!along.empty()) coordinates_.for_each(only(axis), [&] { store_within(along, unbound - 1); });
   }
 
   Code write_guard(const Store& store) {
-    const AxisSet axes = exprs_->axes_of(store.offset);
-    const Code inside = both(coordinates_.leads(axes), coordinates_.inside(axes));
+    const Code inside = both(coordinates_.leads(store.axes), coordinates_.inside(store.axes));
     return store.guard ? both(inside, value(store.guard)) : inside;
   }
 
@@ -254,8 +253,9 @@ class Lowering {
     if (held != DType::f32 || own.primitive != Primitive::add) return held;
     Size terms = 1;
     for (const std::size_t axis : members(own.number)) terms = terms * schedule_->splits[axis].loops;
-    const bool is_long = !terms.is_constant() || typical(terms) > most_f32_terms;
-    return !approximations_ || (is_long && emitter_->machine().is_cpu()) ? DType::f64 : held;
+    // A GPU has up to a block of threads for a row of unknown length, and often has slow doubles.
+    const bool is_long = terms.is_constant() ? typical(terms) > most_f32_terms : emitter_->machine().is_cpu();
+    return is_long ? DType::f64 : held;
   }
 
   Code identity(const Expr& own) {
@@ -295,7 +295,7 @@ class Lowering {
       coordinates_.for_each(own.number, [&] { total = accumulate(own, total, join); });
     }
     if (joins_lanes) total = across_lanes(total.spread(lanes), join);
-    total = across_threads(total, join, *schedule_, own.number, threads_);
+    total = across_threads(total, join, identity(own), *schedule_, own.number, threads_);
     return is_float(own.dtype) ? total.to(held_type(own.dtype)) : convert(total, own.dtype);
   }
 

@@ -11,6 +11,7 @@ namespace fusible::kernel {
 struct Machine {
   int wave_size = 1;           // threads that can shuffle among themselves: 32 or 64, and 1 on a CPU
   int max_threads = 1;         // in a block; 1 on a CPU
+  int max_cluster = 1;         // blocks that can act as one: see `Kernel::cluster`
   int vector_bytes = 16;       // the widest access, and on a CPU the width of a vector register
   int shared_bytes = 0;        // the most that a block may declare
   int block_registers = 0;     // 32-bit registers for all threads of a block together; 0 on a CPU

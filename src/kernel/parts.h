@@ -1,15 +1,19 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "kernel/expression.h"
 #include "kernel/generate.h"
+#include "kernel/walk.h"
 
 namespace fusible::kernel {
 
 struct Store {
   std::size_t buffer = 0;
+  AxisSet axes = 0;  // it is made once for each place on these
   Index offset;
   ExprId guard;  // or none
   ExprId value;
@@ -28,12 +32,22 @@ struct Part {
   [[nodiscard]] AxisSet rows() const;
 };
 
-struct Plan {
-  std::vector<Buffer> buffers;
-  std::vector<std::vector<Part>> launches;  // a part reads only what earlier launches wrote
+/// A value to be written to a buffer.
+struct Target {
+  ValueId value;
+  std::size_t buffer = 0;
+  const Node* scatter = nullptr;  // whose updates the value is, to be written where its indices say
+  bool is_cut = false;            // this is the buffer that the value is read from
 };
 
-/// The plan refers to the region's facts.
-Plan plan_parts(const Graph& region, const GenerateOptions& options);
+/// A part, or else the value at which to cut. Neither, if the targets do not belong together.
+struct Attempt {
+  std::optional<Part> part;
+  ValueId cut;
+};
+
+/// The first target gives the part its axes. The part refers to the graph's facts.
+Attempt make_part(const Graph& graph, const Sources& sources, std::span<const Target> targets,
+                  const GenerateOptions& options);
 
 }  // namespace fusible::kernel

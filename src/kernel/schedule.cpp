@@ -7,6 +7,8 @@
 #include <limits>
 #include <utility>
 
+#include "kernel/conversions.h"
+
 namespace fusible::kernel {
 namespace {
 
@@ -49,10 +51,10 @@ class Scheduler {
       : exprs_(&part.exprs), machine_(&machine), columns_(part.columns()) {
     for (const ExprId id : part.needed()) {
       const Expr& expr = part.exprs[id];
-      if (expr.kind == Expr::Kind::load) accesses_.push_back({&expr.index, bit_width(expr.dtype) / 8, true});
+      if (expr.kind == Expr::Kind::load) accesses_.push_back({&expr.index, element_bytes(expr.dtype), true});
     }
     for (const Store& store : part.stores) {
-      accesses_.push_back({&store.offset, bit_width(buffers[store.buffer].type.dtype) / 8, false});
+      accesses_.push_back({&store.offset, element_bytes(buffers[store.buffer].type.dtype), false});
     }
     schedule_.splits.resize(part.exprs.axes.size());
     schedule_.order = members(part.rows() | columns_);
@@ -71,7 +73,7 @@ class Scheduler {
     return finish(rows_);
   }
 
-  Schedule best(bool looped) && {
+  Schedule best(bool looped, int threads) && {
     sort_into_kinds();
     if (machine_->is_cpu()) {
       deal_on_cpu();
@@ -80,7 +82,7 @@ class Scheduler {
     const bool rows_inside = !rows_.empty() && !dealt_.empty() && place(rows_[0]) < place(dealt_[0]);
     const int column_threads = deal_columns(rows_inside);
     deal_column_steps(looped);
-    deal_rows(column_threads, rows_inside);
+    deal_rows(column_threads, threads, rows_inside);
     std::vector<std::size_t> threaded = dealt_;
     threaded.insert(rows_inside ? threaded.begin() : threaded.end(), rows_.begin(), rows_.end());
     return finish(threaded);
@@ -175,14 +177,21 @@ class Scheduler {
     }
     const double too_few = std::max(std::log2(fewest_elements / elements), 0.0);
     const double too_many = std::max(std::log2(elements / most_elements), 0.0);
-    return 8 * (padding - 1) + too_few + 2 * too_many + std::abs(std::log2(1.0 * threads / usual_threads)) / 2;
+    const double unusual =
+        std::abs(std::log2(1.0 * threads / usual_threads)) + (threads > machine_->max_threads ? 1 : 0);
+    return 8 * (padding - 1) + too_few + 2 * too_many + unusual / 2;
   }
 
   int deal_columns(bool rows_inside) {
     if (dealt_.empty()) return 1;
-    const int limit = machine_->max_threads / (rows_inside ? fewest_adjacent_rows : 1);
+    const int limit =
+        rows_inside ? machine_->max_threads / fewest_adjacent_rows : machine_->max_threads * machine_->max_cluster;
+    const auto next = [&](int threads) {
+      const int whole_waves = machine_->wave_size * (threads < machine_->max_threads ? 1 : machine_->max_cluster);
+      return threads + (rows_inside ? threads : std::min(threads, whole_waves));
+    };
     int best = 1;
-    for (int threads = 2; threads <= limit; threads += rows_inside ? threads : std::min(threads, machine_->wave_size)) {
+    for (int threads = 2; threads <= limit; threads = next(threads)) {
       if (try_columns(threads) < try_columns(best)) best = threads;
     }
     try_columns(best);
@@ -206,8 +215,8 @@ class Scheduler {
     }
   }
 
-  void deal_rows(int column_threads, bool rows_inside) {
-    int left = std::max(usual_threads / column_threads, rows_inside ? fewest_adjacent_rows : 1);
+  void deal_rows(int column_threads, int block_threads, bool rows_inside) {
+    int left = std::max(block_threads / column_threads, rows_inside ? fewest_adjacent_rows : 1);
     int threads = column_threads;
     for (const std::size_t axis : rows_) {
       int taken = snug_power_of_two(units(axis), left);
@@ -265,10 +274,17 @@ bool Schedule::has_loops() const {
   return std::ranges::any_of(splits, [](const Split& split) { return split.loops != 1; });
 }
 
-Schedule schedule_part(const Part& part, std::span<const Buffer> buffers, const Machine& machine, Strategy strategy) {
+Schedule schedule_part(const Part& part, std::span<const Buffer> buffers, const Machine& machine, Strategy strategy,
+                       int threads) {
   Scheduler scheduler(part, buffers, machine);
   if (strategy == Strategy::plain) return std::move(scheduler).plain();
-  return std::move(scheduler).best(strategy == Strategy::looped);
+  return std::move(scheduler).best(strategy == Strategy::looped, std::max(threads, usual_threads));
+}
+
+// Blocks of half the most threads let two share a processor.
+int cluster_size(int threads, const Machine& machine) {
+  return threads <= machine.max_threads ? 1
+                                        : bit_ceil(ceil_ratio(2.0 * threads, machine.max_threads), machine.max_cluster);
 }
 
 }  // namespace fusible::kernel

@@ -35,7 +35,12 @@ struct Schedule {
 };
 
 /// How the columns are dealt to threads and lanes fixes the order of additions. It depends on the columns alone:
-/// neither on the number of rows nor on whether the strategy is `looped`.
-Schedule schedule_part(const Part& part, std::span<const Buffer> buffers, const Machine& machine, Strategy strategy);
+/// neither on the number of rows nor on whether the strategy is `looped`. Rows fill a block of `threads`, if that is
+/// more than the usual.
+Schedule schedule_part(const Part& part, std::span<const Buffer> buffers, const Machine& machine, Strategy strategy,
+                       int threads = 0);
+
+/// How many of the machine's blocks must act as one to have so many threads.
+int cluster_size(int threads, const Machine& machine);
 
 }  // namespace fusible::kernel

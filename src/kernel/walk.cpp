@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <stdexcept>
 
 #include "graph/primitives.h"
 #include "graph/scalar.h"
+#include "graph/shapes.h"
 
 namespace fusible::kernel {
 namespace {
@@ -15,23 +17,17 @@ namespace {
 constexpr std::size_t most_positions = 32;
 // Leaves room in an `AxisSet` for the axes of one more reduction.
 constexpr std::size_t most_axes = 34;
-constexpr std::int64_t most_cases = 8;
-
-std::size_t from_front(std::int64_t axis, std::size_t rank) {
-  return static_cast<std::size_t>(axis < 0 ? axis + static_cast<std::int64_t>(rank) : axis);
-}
-
-std::size_t axis_of(const Node& node, std::size_t rank) { return from_front(node.attributes["axis"].integer(), rank); }
-
-std::vector<bool> reduced_dimensions(const Node& node, std::size_t rank) {
-  std::vector<bool> reduced(rank);
-  for (const std::int64_t axis : node.attributes["axis"].integers()) reduced[from_front(axis, rank)] = true;
-  return reduced;
-}
 
 Primitive join_of(Primitive reduction) {
   if (reduction == Primitive::reduce_max) return Primitive::max;
   return reduction == Primitive::reduce_min ? Primitive::min : Primitive::add;
+}
+
+// An exact sum rounds once, and a mean's total and count may not fit the value's own type.
+DType total_type(Primitive reduction, DType dtype, Numerics numerics) {
+  if (join_of(reduction) != Primitive::add) return dtype;
+  if (dtype == DType::f64 || (is_float(dtype) && numerics == Numerics::exact)) return DType::f64;
+  return reduction == Primitive::sum ? dtype : is_float(dtype) ? DType::f32 : DType::i64;
 }
 
 // The operand and the bound, if this is a `min` or `max` with a constant.
@@ -44,6 +40,14 @@ std::optional<std::pair<ExprId, double>> limited(const Expressions& exprs, ExprI
 }
 
 }  // namespace
+
+std::size_t axis_of(const Node& node, std::size_t rank) { return axis_index(node.attributes["axis"].integer(), rank); }
+
+std::vector<bool> reduced_dimensions(const Node& node, std::size_t rank) {
+  std::vector<bool> reduced(rank);
+  for (const std::int64_t axis : node.attributes["axis"].integers()) reduced[axis_index(axis, rank)] = true;
+  return reduced;
+}
 
 ExprId Walk::at(ValueId value, const Position& position) {
   const TensorType& type = graph_->type(value);
@@ -67,10 +71,7 @@ ExprId Walk::give_up(ValueId value) {
 }
 
 ExprId Walk::compute(ValueId value, const Position& position) {
-  const Node* node = graph_->producer(value);
-  if (node == nullptr) return load(value, position);
-
-  ExprId expr = expand(*node, position);
+  ExprId expr = expand(*graph_->producer(value), position);
   // Whoever reads an output later sees it rounded, so the rest of the region does too.
   const DType dtype = graph_->type(value).dtype;
   const bool rounds = numerics_ == Numerics::exact || (*graph_)[value].output_count > 0;
@@ -92,8 +93,7 @@ Element Walk::element(const TensorType& type, const Position& position) {
 }
 
 ExprId Walk::load(ValueId value, const Position& position) {
-  TensorType type = graph_->type(value);
-  if (graph_->producer(value) != nullptr) type.strides.clear();
+  const TensorType& type = graph_->type(value);
   const Element from = element(type, position);
   return exprs_->add({.kind = Expr::Kind::load,
                       .dtype = type.dtype,
@@ -113,7 +113,7 @@ ExprId Walk::expand(const Node& node, const Position& position) {
     case Primitive::transpose: {
       const std::vector<std::int64_t> perm = node.attributes["perm"].integers();
       Position source(position.size());
-      for (std::size_t i = 0; i < perm.size(); ++i) source[from_front(perm[i], perm.size())] = position[i];
+      for (std::size_t i = 0; i < perm.size(); ++i) source[axis_index(perm[i], perm.size())] = position[i];
       return at(node.inputs[0], source);
     }
     case Primitive::slice: {
@@ -148,17 +148,23 @@ ExprId Walk::expand(const Node& node, const Position& position) {
 ExprId Walk::stretched(ValueId operand, const Shape& shape, const Position& position) {
   const Shape& dims = graph_->type(operand).dims();
   const std::size_t skipped = shape.size() - dims.size();
+  const std::size_t outer = spread_over_.size();
   Position source(dims.size());
   for (std::size_t i = 0; i < dims.size(); ++i) {
     const Size& full = shape[skipped + i];
     const Index& index = position[skipped + i];
-    if (dims[i] == 1) continue;
+    if (dims[i] == 1) {
+      if (full != 1) spread_over_.push_back(index);
+      continue;
+    }
     const bool same = graph_->facts.equal(dims[i], full) == Truth::yes || graph_->facts.equal(dims[i], 1) == Truth::no;
     source[i] =
         same ? index
              : Index::of(exprs_->add({.kind = Expr::Kind::stretched, .index = index, .size = dims[i], .full = full}));
   }
-  return at(operand, source);
+  const ExprId element = at(operand, source);
+  spread_over_.resize(outer);
+  return element;
 }
 
 ExprId Walk::pointwise(const Node& node, const Position& position) {
@@ -184,6 +190,15 @@ ExprId Walk::cast(ExprId operand, DType to, bool saturate) {
   return exprs_->cast(operand, to, saturate);
 }
 
+// Reusing axes makes an element inside the reduction and the same element after it one expression.
+Index Walk::column(Origin origin, AxisSet free, const Size& extent) {
+  for (const Index& reader : spread_over_ | std::views::reverse) {
+    if (const std::optional<Index> completed = space_->complete_axes(reader, free, extent)) return *completed;
+  }
+  const std::optional<Index> reused = space_->reuse_axes(free, extent);
+  return reused ? *reused : space_->add_axes(origin, extent);
+}
+
 ExprId Walk::reduction(const Node& node, const Position& position) {
   const ValueId value = node.outputs[0];
   const DType dtype = graph_->type(value).dtype;
@@ -198,15 +213,12 @@ ExprId Walk::reduction(const Node& node, const Position& position) {
     taken |= exprs_->axes_of(source[i]);
   }
 
-  // Reusing axes makes an element inside the reduction and the same element after it one expression.
   AxisSet bound = 0;
   Size count = 1;
   ExprId inside;
   for (std::size_t i = dims.size(); i-- > 0;) {
     if (!reduced[i] || dims[i] == 1) continue;
-    const Size extent = dims[i] == 0 ? 2 : dims[i];
-    const std::optional<Index> reused = space_->reuse_axes(~(taken | bound), extent);
-    source[i] = reused ? *reused : space_->add_axes({value, i + position.size()}, extent);
+    source[i] = column({value, i + position.size()}, ~(taken | bound), dims[i] == 0 ? 2 : dims[i]);
     bound |= exprs_->axes_of(source[i]);
     count = count * dims[i];
     inside = exprs_->both(inside, exprs_->within(source[i], dims[i]));
@@ -214,9 +226,7 @@ ExprId Walk::reduction(const Node& node, const Position& position) {
 
   ExprId body = at(node.inputs[0], source);
   if (bound == 0) return body;
-  // A mean's total and count may not fit the value's own type.
-  const bool is_mean = node.primitive == Primitive::mean;
-  const DType wide = !is_mean || dtype == DType::f64 ? dtype : is_float(dtype) ? DType::f32 : DType::i64;
+  const DType wide = total_type(node.primitive, dtype, numerics_);
   if (wide != dtype) body = exprs_->cast(body, wide);
   const ExprId total = exprs_->add({.kind = Expr::Kind::reduce,
                                     .dtype = wide,
@@ -224,7 +234,11 @@ ExprId Walk::reduction(const Node& node, const Position& position) {
                                     .operands = inside ? std::vector{body, inside} : std::vector{body},
                                     .number = bound});
   reductions_.emplace_back(total, value);
-  return is_mean ? exprs_->apply(Primitive::div, dtype, {total, scalar(count, wide)}) : total;
+  const bool rounds = wide != dtype && (numerics_ == Numerics::exact || !is_float(dtype));
+  const ExprId result = node.primitive != Primitive::mean
+                            ? total
+                            : exprs_->apply(Primitive::div, rounds ? wide : dtype, {total, scalar(count, wide)});
+  return rounds ? exprs_->cast(result, dtype) : result;
 }
 
 ExprId Walk::choose(const Index& index, const Size& boundary, ExprId before, ExprId after) {
@@ -252,13 +266,7 @@ ExprId Walk::concat(const Node& node, Position position) {
   if (pieces.empty()) return scalar(0, graph_->type(node.outputs[0]).dtype);
 
   if (pieces.size() > 1 && end.is_constant() && end.offset() / unit <= most_cases) {
-    const Index which = space_->divide(along, unit).first;
-    for (const Term& term : which.terms) {
-      const Expr& atom = (*exprs_)[term.atom];
-      if (atom.kind != Expr::Kind::axis) continue;
-      Axis& picker = exprs_->axes[atom.number];
-      picker.written_out |= picker.extent.is_constant() && picker.extent.offset() <= most_cases;
-    }
+    space_->write_out(space_->divide(along, unit).first);
   }
   // In pairs, so that the depth of the choice is logarithmic.
   while (pieces.size() > 1) {
@@ -281,30 +289,49 @@ ExprId Walk::pad(const Node& node, Position position) {
   return exprs_->apply(Primitive::select, type.dtype, {inside, element, scalar(node.attributes["value"], type.dtype)});
 }
 
-// An index that is out of range reads the nearest element.
-Index Walk::looked_up(ExprId index, const Size& extent) {
-  if (extent == 1) return {};
-  const ExprId wide = exprs_->cast(index, DType::i64);
+Index Walk::counted(ValueId indices, const Position& position, const Size& extent) {
+  const ExprId wide = exprs_->cast(at(indices, position), DType::i64);
   const ExprId from_end = integer(Index::of(wide) + extent, DType::i64);
-  const ExprId counted = choose(Index::of(wide), 0, from_end, wide);
-  return Index::of(exprs_->add({.kind = Expr::Kind::clamped, .index = Index::of(counted), .size = extent}));
+  return Index::of(choose(Index::of(wide), 0, from_end, wide));
 }
 
-ExprId Walk::gather(const Node& node, const Position& position) {
+// An index that is out of range reads the nearest element.
+Index Walk::clamped(const Index& index, const Size& extent) {
+  return extent == 1 ? Index{} : Index::of(exprs_->add({.kind = Expr::Kind::clamped, .index = index, .size = extent}));
+}
+
+Position Walk::indexed(const Node& node, const Position& position) {
   const Shape& dims = graph_->type(node.inputs[0]).dims();
   const std::size_t axis = axis_of(node, dims.size());
   const auto first = position.begin() + static_cast<std::ptrdiff_t>(axis);
   const auto last = first + graph_->type(node.inputs[1]).rank();
   Position source(position.begin(), first);
-  source.push_back(looked_up(at(node.inputs[1], Position(first, last)), dims[axis]));
+  source.push_back(counted(node.inputs[1], Position(first, last), dims[axis]));
   source.insert(source.end(), last, position.end());
+  return source;
+}
+
+ExprId Walk::gather(const Node& node, const Position& position) {
+  Position source = indexed(node, position);
+  const std::size_t axis = axis_of(node, source.size());
+  source[axis] = clamped(source[axis], graph_->type(node.inputs[0]).dims()[axis]);
   return at(node.inputs[0], source);
+}
+
+// An update whose index is out of range is dropped.
+Element Walk::updated(const Node& scatter, const Position& position) {
+  const TensorType& type = graph_->type(scatter.outputs[0]);
+  const Position target = indexed(scatter, position);
+  const std::size_t axis = axis_of(scatter, target.size());
+  Element to = element(type, target);
+  if (type.dims()[axis] == 1) to.guard = exprs_->both(to.guard, exprs_->within(target[axis], 1));
+  return to;
 }
 
 ExprId Walk::take_along(const Node& node, Position position) {
   const Shape& dims = graph_->type(node.inputs[0]).dims();
   const std::size_t axis = axis_of(node, dims.size());
-  position[axis] = looked_up(at(node.inputs[1], position), dims[axis]);
+  position[axis] = clamped(counted(node.inputs[1], position, dims[axis]), dims[axis]);
   return at(node.inputs[0], position);
 }
 
@@ -346,46 +373,6 @@ ExprId Walk::scalar(const Datum& value, DType dtype) {
 ExprId Walk::integer(const Index& index, DType dtype) {
   const ExprId wide = exprs_->add({.kind = Expr::Kind::index, .index = index});
   return dtype == DType::i64 ? wide : exprs_->cast(wide, dtype);
-}
-
-std::optional<Position> Walk::place(ValueId value) {
-  const Shape& shape = graph_->type(value).dims();
-  for (const auto& [position, expr] : met_[value]) {
-    if (space_->covers(position, shape)) return position;
-  }
-  if (sources_->contains(value) || !unplaced_.insert(value).second) return std::nullopt;
-  const Node& node = *graph_->producer(value);
-  for (const ValueId operand : node.inputs) {
-    const std::optional<Position> position = place_after(node, operand);
-    if (!position || !space_->covers(*position, shape)) continue;
-    unplaced_.erase(value);
-    return position;
-  }
-  return std::nullopt;
-}
-
-std::optional<Position> Walk::place_after(const Node& node, ValueId operand) {
-  const TensorType& from = graph_->type(operand);
-  const TensorType& to = graph_->type(node.outputs[0]);
-  const bool reduces = info(node.primitive).family == Family::reduction;
-  if (!reduces && (from.count() != to.count() || to.count() == 0)) return std::nullopt;
-  const std::optional<Position> source = place(operand);
-  if (!source) return std::nullopt;
-
-  Position position;
-  if (reduces) {
-    const std::vector<bool> reduced = reduced_dimensions(node, source->size());
-    for (std::size_t i = 0; i < source->size(); ++i) {
-      if (!reduced[i] || from.rank() == to.rank()) position.push_back(reduced[i] ? Index{} : (*source)[i]);
-    }
-  } else if (node.primitive == Primitive::transpose) {
-    for (const std::int64_t axis : node.attributes["perm"].integers()) {
-      position.push_back((*source)[from_front(axis, source->size())]);
-    }
-  } else {
-    position = space_->reshape(*source, from.dims(), to.dims());
-  }
-  return position;
 }
 
 }  // namespace fusible::kernel

@@ -22,6 +22,10 @@ struct Element {
   ExprId guard;
 };
 
+/// A node's `axis`, counted from the first.
+std::size_t axis_of(const Node& node, std::size_t rank);
+std::vector<bool> reduced_dimensions(const Node& node, std::size_t rank);
+
 /// Walks back from a position in a value to loads of the sources.
 ///
 /// Under a `concat` or a `pad` a position may be outside its tensor. What is computed there is never selected, so
@@ -31,9 +35,13 @@ class Walk {
   Walk(const Graph& graph, const Sources& sources, Numerics numerics, Expressions& exprs, IndexSpace& space)
       : graph_(&graph), sources_(&sources), numerics_(numerics), exprs_(&exprs), space_(&space) {}
 
-  /// An element of the value, worked out even if the value is a cut.
+  /// An element of the value. `compute` works it out even if the value is a cut.
+  ExprId at(ValueId value, const Position& position);
   ExprId compute(ValueId value, const Position& position);
+
   Element element(const TensorType& type, const Position& position);
+  /// The element of a scatter's result that the update at this position replaces.
+  Element updated(const Node& scatter, const Position& position);
 
   /// A position that covers the value, and at which it shares work with what was walked before.
   std::optional<Position> place(ValueId value);
@@ -44,13 +52,13 @@ class Walk {
   [[nodiscard]] const std::vector<std::pair<ExprId, ValueId>>& reductions() const { return reductions_; }
 
  private:
-  ExprId at(ValueId value, const Position& position);
   ExprId give_up(ValueId value);
   ExprId load(ValueId value, const Position& position);
   ExprId expand(const Node& node, const Position& position);
   ExprId stretched(ValueId operand, const Shape& shape, const Position& position);
   ExprId pointwise(const Node& node, const Position& position);
   ExprId cast(ExprId operand, DType to, bool saturate);
+  Index column(Origin origin, AxisSet free, const Size& extent);
   ExprId reduction(const Node& node, const Position& position);
   ExprId concat(const Node& node, Position position);
   ExprId pad(const Node& node, Position position);
@@ -61,8 +69,11 @@ class Walk {
   ExprId scalar(const Datum& value, DType dtype);
   ExprId integer(const Index& index, DType dtype);
   ExprId choose(const Index& index, const Size& boundary, ExprId before, ExprId after);
-  Index looked_up(ExprId index, const Size& extent);
+  Index counted(ValueId indices, const Position& position, const Size& extent);
+  Index clamped(const Index& index, const Size& extent);
+  Position indexed(const Node& node, const Position& position);
   std::optional<Position> place_after(const Node& node, ValueId operand);
+  std::optional<Position> place_slice(const Node& node, Position position);
 
   const Graph* graph_;
   const Sources* sources_;
@@ -70,6 +81,7 @@ class Walk {
   Expressions* exprs_;
   IndexSpace* space_;
   std::map<ValueId, std::vector<std::pair<Position, ExprId>>> met_;
+  std::vector<Index> spread_over_;  // the indices along which the value being walked is broadcast
   std::set<ValueId> unplaced_;
   std::vector<std::pair<ExprId, ValueId>> reductions_;
   ValueId wanted_cut_;

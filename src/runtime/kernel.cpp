@@ -122,6 +122,11 @@ const std::vector<Kernel::Call::Output>& Kernel::Call::outputs() const { return 
 
 std::size_t Kernel::Call::scratch_bytes() const { return state_->aligned.scratch_bytes(); }
 
+std::optional<std::size_t> Kernel::Call::in_place_of(std::size_t output) const {
+  const Variant& variant = *state_->variant;
+  return variant.aligned().compiled().program.buffers.at(variant.recipe().region.inputs().size() + output).in_place_of;
+}
+
 void Kernel::Call::launch(std::span<void* const> tensors, void* scratch, Queue queue) const {
   const Recipe& recipe = state_->variant->recipe();
   if (const std::size_t count = recipe.region.inputs().size() + state_->outputs.size(); tensors.size() != count) {

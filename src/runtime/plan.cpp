@@ -62,7 +62,10 @@ Plan::Plan(const Binary& binary, const SizeValues& sizes) : binary_(binary) {
   }
   for (std::size_t entry = 0; entry < program.kernels.size(); ++entry) {
     const kernel::Kernel& kernel = program.kernels[entry];
-    Step step{.launch = {.entry = entry, .blocks = kernel.blocks.evaluate(sizes), .threads = kernel.threads}};
+    Step step{.launch = {.entry = entry,
+                         .blocks = kernel.blocks.evaluate(sizes),
+                         .threads = kernel.threads,
+                         .cluster = kernel.cluster}};
     if (step.launch.blocks <= 0) continue;
     if (step.launch.blocks > INT32_MAX) {
       throw Error(fmt::format("{} needs {} blocks, and a launch takes {}", binary.compiled().build.name,
@@ -99,12 +102,14 @@ void Plan::launch(std::span<void* const> tensors, void* scratch, Queue queue, st
   const std::shared_ptr<const LaunchHooks> hooks = installed_hooks.get();
   for (const Step& step : steps_) {
     kernel::Launch launch = step.launch;
+    const kernel::Kernel& kernel = compiled.program.kernels[launch.entry];
+    if (kernel.is_copy && tensors[kernel.parameters[0].buffer] == tensors[kernel.parameters[1].buffer]) continue;
     const LaunchEvent event{compiled.build.name, target, launch.blocks, launch.threads, queue};
     if (hooks && hooks->before) hooks->before(event);
 
     thread_local std::vector<std::uint64_t> words;  // keeps its capacity
     words.clear();
-    for (const kernel::Parameter& parameter : compiled.program.kernels[launch.entry].parameters) {
+    for (const kernel::Parameter& parameter : kernel.parameters) {
       const std::size_t buffer = parameter.buffer;
       words.push_back(buffer < tensors.size() ? word(tensors[buffer])
                                               : word(scratch) + scratch_offsets_[buffer - tensors.size()]);

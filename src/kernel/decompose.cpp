@@ -1,0 +1,193 @@
+#include "kernel/decompose.h"
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "graph/primitives.h"
+#include "graph/shapes.h"
+
+namespace fusible::kernel {
+namespace {
+
+// A running sum is worked out in runs of this length, each element summing those before it.
+constexpr std::int64_t run_length = 16;
+// Levels of runs for a length that is not known. What is left above them takes quadratic time.
+constexpr int symbolic_levels = 3;
+
+bool is_packed(const TensorType& type) { return bit_width(type.dtype) < 8; }
+
+// A row keeps its own bytes if it has a whole number of them.
+Shape byte_shape(const TensorType& type) {
+  const std::optional<Size> half = type.rank() > 0 ? exact_div(type.dim(-1), 2) : std::nullopt;
+  if (!half) return {ceil_div(type.count(), 2)};
+  Shape shape = type.dims();
+  shape.back() = *half;
+  return shape;
+}
+
+// The shape with `size` put in, so that it has the axis `-from_end`.
+Shape with_axis(Shape shape, int from_end, const Size& size = 1) {
+  shape.insert(shape.end() - (from_end - 1), size);
+  return shape;
+}
+
+class Decomposer {
+ public:
+  Decomposer(const Graph& region, Numerics numerics)
+      : region_(&region), numerics_(numerics), copies_(region.value_slots()) {
+    graph_.facts = region.facts;
+  }
+
+  Graph run() && {
+    for (const GraphInput& input : region_->inputs()) {
+      const TensorType& own = region_->type(input.value);
+      copies_[input.value.index] =
+          is_packed(own) ? unpack(graph_.add_input("", {DType::u8, byte_shape(own)}), own) : graph_.add_input("", own);
+    }
+    for (const NodeId id : region_->nodes()) copies_[(*region_)[id].outputs[0].index] = copy((*region_)[id]);
+    for (const GraphOutput& output : region_->outputs()) {
+      const ValueId value = copies_[output.value.index];
+      graph_.add_output("", is_packed(graph_.type(value)) ? pack(value) : value);
+    }
+    graph_.remove_unused();
+    return std::move(graph_);
+  }
+
+ private:
+  using enum Primitive;
+
+  // By value, since adding a node moves the types.
+  [[nodiscard]] Shape dims(ValueId value) const { return graph_.type(value).dims(); }
+  [[nodiscard]] DType dtype(ValueId value) const { return graph_.type(value).dtype; }
+
+  ValueId insert(Primitive primitive, std::vector<ValueId> inputs, Attributes attributes, TensorType type) {
+    type.strides.clear();
+    const ValueId result = graph_.add_value(std::move(type));
+    graph_.insert({.primitive = primitive,
+                   .inputs = std::move(inputs),
+                   .outputs = {result},
+                   .attributes = std::move(attributes)});
+    return result;
+  }
+
+  // Unlike a `Builder`, it folds nothing: a folded constant could become a weight.
+  ValueId make(Primitive primitive, std::vector<ValueId> inputs, Attributes attributes = {}) {
+    std::vector<const TensorType*> operands;
+    for (const ValueId input : inputs) operands.push_back(&graph_.type(input));
+    TensorType type = info(primitive).infer(operands, attributes, graph_.facts);
+    return insert(primitive, std::move(inputs), std::move(attributes), std::move(type));
+  }
+
+  ValueId scalar(const Size& value, DType type) { return make(full, {}, {{"value", value}, {"dtype", type}}); }
+  ValueId count_to(const Size& length) { return make(iota, {}, {{"length", length}}); }
+  ValueId as(DType type, ValueId x) { return dtype(x) == type ? x : make(cast, {x}, {{"to", type}}); }
+  ValueId total(ValueId x, int axis) { return make(sum, {x}, {{"axis", axis}, {"keep", false}}); }
+  ValueId expanded(ValueId x, int from_end) { return shaped(x, with_axis(dims(x), from_end)); }
+
+  ValueId shaped(ValueId x, const Shape& shape) {
+    return dims(x) == shape ? x : insert(reshape, {x}, {}, {dtype(x), shape});
+  }
+
+  // Padded with zeros or cut short, at the end of the axis.
+  ValueId resized(ValueId x, int axis, const Size& length) {
+    const Size more = length - graph_.type(x).dim(axis);
+    return more == 0 ? x : make(pad, {x}, {{"axis", axis}, {"after", more}});
+  }
+
+  ValueId copy(const Node& node) {
+    std::vector<ValueId> inputs;
+    for (const ValueId input : node.inputs) inputs.push_back(copies_[input.index]);
+    const TensorType& type = region_->type(node.outputs[0]);
+    if (node.primitive != matmul && node.primitive != cumsum) {
+      return insert(node.primitive, std::move(inputs), node.attributes, type);
+    }
+    const DType real = numerics_ == Numerics::exact || type.dtype == DType::f64 ? DType::f64 : DType::f32;
+    const DType wide = is_float(type.dtype) ? real : type.dtype;
+    const ValueId x = as(wide, inputs[0]);
+    const ValueId result = node.primitive == cumsum ? running_sum(x, node.attributes["axis"].integer())
+                           : inputs.size() == 2     ? multiply(x, as(wide, inputs[1]))
+                                                    : multiply_in_groups(x, as(wide, inputs[1]), inputs[2]);
+    return shaped(as(type.dtype, result), type.dims());
+  }
+
+  ValueId multiply(ValueId a, ValueId b) {
+    if (dims(b).size() == 1) return total(make(mul, {a, b}), -1);
+    if (dims(a).size() > 1) b = expanded(b, 3);
+    return total(make(mul, {expanded(a, 1), b}), -2);
+  }
+
+  // A row's matrix is the last whose offset it has reached. A row that has none is zero.
+  ValueId multiply_in_groups(ValueId a, ValueId b, ValueId offsets) {
+    const ValueId rows = expanded(count_to(dims(a)[0]), 1);
+    const ValueId reached = total(as(DType::i64, make(less_equal, {as(DType::i64, offsets), rows})), -1);
+    const ValueId group = make(sub, {reached, scalar(1, DType::i64)});
+    const ValueId matrices = make(gather, {b, group}, {{"axis", 0}});
+    const ValueId products = total(make(mul, {expanded(a, 1), matrices}), -2);
+    const ValueId started = make(less_equal, {scalar(0, DType::i64), group});
+    const ValueId exists = make(logical_and, {started, make(less, {group, scalar(dims(b)[0], DType::i64)})});
+    return make(select, {expanded(exists, 1), products, scalar(0, dtype(a))});
+  }
+
+  ValueId running_sum(ValueId x, std::int64_t axis) {
+    const Shape shape = dims(x);
+    const std::size_t at = axis_index(axis, shape.size());
+    const Shape folded{product(std::span(shape).first(at)), shape[at], product(std::span(shape).subspan(at + 1))};
+    return running_sum_in_runs(shaped(x, folded), symbolic_levels);
+  }
+
+  // Along axis -2, like the next.
+  ValueId running_sum_at_once(ValueId x) {
+    const ValueId positions = expanded(count_to(graph_.type(x).dim(-2)), 1);
+    const ValueId counts = make(less_equal, {positions, expanded(positions, 1)});
+    return total(make(select, {counts, expanded(x, 3), scalar(0, dtype(x))}), -2);
+  }
+
+  // Each element's sum within its run, plus the running sum of the runs before it.
+  ValueId running_sum_in_runs(ValueId x, int levels) {
+    const Shape shape = dims(x);
+    const Size& length = shape[1];
+    if (length.is_constant() ? length.offset() <= 2 * run_length : levels == 0) return running_sum_at_once(x);
+    const Size count = ceil_div(length, run_length);
+    const ValueId runs = shaped(resized(x, -2, count * run_length), {shape[0], count, run_length, shape[2]});
+    const ValueId shifted = make(pad, {total(runs, -2)}, {{"axis", -2}, {"before", 1}, {"after", -1}});
+    const ValueId before = expanded(running_sum_in_runs(shifted, levels - 1), 2);
+    const ValueId sums = make(add, {running_sum_at_once(runs), before});
+    return resized(shaped(sums, {shape[0], count * run_length, shape[2]}), -2, length);
+  }
+
+  // The first of two elements is the low half of their byte.
+  ValueId unpack(ValueId bytes, const TensorType& type) {
+    const ValueId column = expanded(bytes, 1);
+    const ValueId sixteen = scalar(16, DType::u8);
+    const ValueId pairs = make(concat, {make(rem, {column, sixteen}), make(div, {column, sixteen})}, {{"axis", -1}});
+    const ValueId codes = graph_.type(pairs).count() == type.count()
+                              ? pairs
+                              : resized(shaped(pairs, {graph_.type(pairs).count()}), -1, type.count());
+    return insert(bitcast, {shaped(codes, type.dims())}, {}, type);
+  }
+
+  ValueId pack(ValueId x) {
+    const TensorType type = graph_.type(x);
+    const Shape bytes = byte_shape(type);
+    ValueId codes = insert(bitcast, {x}, {}, {DType::u8, type.shape});
+    if (2 * product(bytes) != type.count()) codes = resized(shaped(codes, {type.count()}), -1, 2 * bytes[0]);
+    const ValueId pairs = shaped(codes, with_axis(bytes, 1, 2));
+    const auto half = [&](int which) {
+      return make(slice, {pairs}, {{"axis", -1}, {"start", which}, {"stop", which + 1}});
+    };
+    const ValueId low = half(0);
+    return shaped(make(add, {low, make(mul, {half(1), scalar(16, DType::u8)})}), bytes);
+  }
+
+  const Graph* region_;
+  Numerics numerics_;
+  Graph graph_;
+  std::vector<ValueId> copies_;  // of the region's values
+};
+
+}  // namespace
+
+Graph decompose(const Graph& region, Numerics numerics) { return Decomposer(region, numerics).run(); }
+
+}  // namespace fusible::kernel

@@ -1,0 +1,112 @@
+// Each file in regions/ is a case. Its second line gives the sizes, and how many launches and parts it should take.
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <regex>
+
+#include "fusible/graph_text.h"
+#include "graph/shapes.h"
+#include "harness.h"
+#include "support/files.h"
+
+namespace fusible::test {
+namespace {
+
+const std::filesystem::path regions_folder = "kernel/regions";
+
+std::vector<std::string> region_names() {
+  std::vector<std::string> names;
+  for (const auto& file : std::filesystem::directory_iterator(regions_folder)) names.push_back(file.path().stem());
+  std::ranges::sort(names);
+  return names;
+}
+
+Sample load_region(const std::string& name, const SizeValues& sizes = {}) {
+  const std::string text = read_file(regions_folder / (name + ".fuse"));
+  const std::string header = text.substr(0, text.find("\ngraph"));
+  const std::regex setting(R"((\w+)=(\d+))");
+  SizeValues settings = sizes;
+  for (std::sregex_iterator found(header.begin(), header.end(), setting), end; found != end; ++found) {
+    settings.try_emplace((*found)[1], std::stoll((*found)[2]));
+  }
+  return sample_of(text, settings);
+}
+
+double relative_error(const Tensor& got, const Tensor& wanted) {
+  double error = 0;
+  double size = 0;
+  for (std::int64_t i = 0; i < wanted.count(); ++i) {
+    error += std::pow(got.at(i) - wanted.at(i), 2);
+    size += std::pow(wanted.at(i), 2);
+  }
+  return std::sqrt(error / size);
+}
+
+using Regions = OnEachMachine;
+
+TEST_P(Regions, ErrAtMostTwiceAsMuchAsTheUnfusedGraph) {
+  for (const std::string& name : region_names()) {
+    const Sample sample = load_region(name);
+    const Tensors reference = sample.evaluated_in_f64();
+    const Tensors unfused = sample.evaluated();
+    const Tensors fused = run(sample);
+    for (std::size_t k = 0; k < fused.size(); ++k) {
+      EXPECT_LE(relative_error(fused[k], reference[k]),
+                2 * relative_error(unfused[k], reference[k]) + 4 * epsilon(DType::f32))
+          << "output " << k << " of " << name;
+    }
+  }
+}
+
+TEST_P(Regions, TakeNoMoreLaunchesOrPartsThanTheyNeed) {
+  for (const std::string& name : region_names()) {
+    const Sample sample = load_region(name);
+    const kernel::Program program = kernel::generate(sample.graph, machine());
+    std::int64_t parts = 0;
+    for (const kernel::Kernel& kernel : program.kernels) {
+      const auto is_part = [](const kernel::Statement& one) { return std::holds_alternative<kernel::If>(one.held); };
+      parts += std::max<std::int64_t>(std::ranges::count_if(kernel.body, is_part), 1);
+    }
+    EXPECT_EQ(std::ssize(program.kernels), sample.sizes.at("launches")) << name;
+    EXPECT_EQ(parts, sample.sizes.at("parts")) << name;
+  }
+}
+
+// The region with `t` fixed, and rows of NaN but for the last, which is the one row of `alone`.
+Sample among_nans(const Sample& alone, std::int64_t rows) {
+  Sample sample = alone;
+  sample.sizes["t"] = rows;
+  sample.graph.facts.bound("t", {rows, rows});
+  sample.graph.simplify_sizes();
+  for (Tensor& input : sample.inputs) {
+    if (input.shape()[0] != 1) continue;
+    std::vector<std::int64_t> shape = input.shape();
+    shape[0] = rows;
+    Tensor all(input.dtype(), shape);
+    std::ranges::fill(all.bytes(), std::byte{0xff});
+    std::ranges::copy(input.bytes(), all.bytes().last(input.bytes().size()).begin());
+    input = all;
+  }
+  return sample;
+}
+
+TEST_P(Regions, GiveARowTheSameBitsAmongAnyNumberOfRowsOfNaN) {
+  const std::vector<std::int64_t> counts =
+      options().simulate ? std::vector<std::int64_t>{5} : std::vector<std::int64_t>{1, 255, 256, 4096};
+  for (const char* name : {"add_norm", "halves", "symbolic_row", "middle_axis"}) {
+    const Sample alone = load_region(name, {{"t", 1}});
+    const Tensors wanted = run(alone);
+    for (const std::int64_t rows : counts) {
+      const Tensors got = run(among_nans(alone, rows));
+      for (std::size_t k = 0; k < got.size(); ++k) {
+        EXPECT_TRUE(std::ranges::equal(got[k].bytes().last(wanted[k].bytes().size()), wanted[k].bytes()))
+            << name << " at " << rows << " rows";
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Regions, OnEachMachine::machines(), OnEachMachine::name);
+
+}  // namespace
+}  // namespace fusible::test
