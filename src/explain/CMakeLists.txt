@@ -1,0 +1,1 @@
+fusible_folder(explain IN rewrite USES nlohmann_json::nlohmann_json)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "explain/history.h"
+#include "fusible/explain.h"
+#include "match/candidate.h"
+
+namespace fusible {
+
+/// One place where one rule did not fire.
+struct Finding {
+  Candidate match;  // with no nodes if it is about the rule as a whole
+  std::string pass;
+  std::shared_ptr<const Graph> graph;  // in which the match was found
+  std::string cause;
+  Difference difference;
+  Span span;
+  RuleId winner;  // of a match that lost in its own pass
+  bool is_faint = false;
+
+  [[nodiscard]] const Rule& rule() const { return match.rule(); }
+  /// Null if the whole rule fitted.
+  [[nodiscard]] const Mismatch* mismatch() const { return match.forgiven.empty() ? nullptr : match.forgiven.data(); }
+  /// The node to point at.
+  [[nodiscard]] NodeId culprit() const;
+  /// The match's nodes, with those that stand where it expected another or none, in order.
+  [[nodiscard]] std::vector<NodeId> extent() const;
+};
+
+/// A user's own rules, and one that is asked about by name, deserve an answer however far they are from the graph.
+inline bool is_wanted(const Rule& rule, const WhyOptions& options) { return !options.rule.empty() || !rule.is_standard; }
+
+/// All that stood in the way of the rules that the options ask about.
+std::vector<Finding> gather_findings(const History& history, const RuleSet& rules, const WhyOptions& options);
+
+/// Those worth telling, the closest first, and one for each place.
+std::vector<Finding> select_findings(std::vector<Finding> findings, const History& history, const WhyOptions& options);
+
+}  // namespace fusible

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "explain/history.h"
+#include "match/matcher.h"
+
+namespace fusible {
+
+/// Runs the matcher over one graph, forgiving. Each search gives the closest near miss at each root that has one,
+/// and leaves out the roots in `matched`, where the rule fitted.
+class NearMissSearch {
+ public:
+  NearMissSearch(const MatchContext& context, const History& history);
+
+  /// Those with one small mismatch that hold a node which nothing fused.
+  [[nodiscard]] std::vector<Candidate> briefly(const Pattern& pattern, const std::set<NodeId>& matched) const;
+  /// However faint, and with more mismatches than one if that accounts for much more of the rule.
+  [[nodiscard]] std::vector<Candidate> thoroughly(const Pattern& pattern, const std::set<NodeId>& matched) const;
+
+  /// What to say of a rule that has no near miss.
+  [[nodiscard]] std::string what_is_lacking(const Pattern& pattern) const;
+
+ private:
+  [[nodiscard]] std::vector<Candidate> search(const Pattern& pattern, std::span<const NodeId> roots, std::size_t mismatches,
+                                              int least_closeness, bool thorough) const;
+  [[nodiscard]] std::vector<Candidate> search_further(const Pattern& pattern, std::size_t mismatches, int least_closeness) const;
+  [[nodiscard]] const Signature& signature_of(NodeId node) const { return signatures_[context_.graph[node].outputs[0].index]; }
+
+  MatchContext context_;
+  std::vector<Signature> signatures_;
+  std::vector<NodeId> roots_;
+  std::vector<int> depth_of_unfused_;  // by node: how far upstream the nearest work is that nothing fused
+};
+
+/// Whether fusing the node would save anything: it is no view, and no operator that must run as it is.
+bool is_work(const Node& node);
+
+}  // namespace fusible

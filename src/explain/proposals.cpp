@@ -1,0 +1,206 @@
+#include "explain/proposals.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "explain/uses.h"
+#include "graph/primitives.h"
+#include "match/matcher.h"
+
+namespace fusible {
+namespace {
+
+/// The primitive of a node on other operands, with the attributes without which it would not fit the node.
+std::string step_text(const Node& node, std::vector<std::string> arguments, bool optional) {
+  for (const AttributeInfo& attribute : info(node.primitive).attributes) {
+    const Datum& held = node.attributes[attribute.name];
+    if (attribute.is_axis || (attribute.fallback && held != *attribute.fallback)) {
+      arguments.push_back(fmt::format("{}={}", attribute.name, to_string(held)));
+    }
+  }
+  return fmt::format("{}{}({})", to_string(node.primitive), optional ? "?" : "", fmt::join(arguments, ", "));
+}
+
+std::string_view symbol_of(Primitive primitive) {
+  using enum Primitive;
+  return primitive == add ? "+" : primitive == sub ? "-" : primitive == mul ? "*" : primitive == div ? "/" : "";
+}
+
+Span point_at(const Span& span, std::size_t offset) {
+  return {span.file, static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(offset)};
+}
+
+/// A `rewrite` rule throws its match away, so an edit may not let it pass over a step or a constant unseen.
+class Proposer {
+ public:
+  explicit Proposer(const Finding& finding)
+      : miss_(finding.match),
+        pattern_(*miss_.pattern),
+        graph_(*finding.graph),
+        mismatch_(*finding.mismatch()),
+        term_(pattern_[mismatch_.term]),
+        span_(*term_.span),
+        node_(mismatch_.value ? graph_.producer(mismatch_.value) : nullptr),
+        fuses_(miss_.rule().action == Action::fuse) {}
+
+  std::vector<Fix> propose() && {
+    using enum Mismatch::Kind;
+    const Mismatch::Kind kind = mismatch_.kind;
+    if (kind == constant) free_constant();
+    if (kind == not_constant && span_.text().starts_with("const")) add("let it be any value", span_, std::string(term_.name));
+    if (kind == attribute || kind == axis) change_attribute();
+    if (kind == type || kind == shape || kind == layout) change_type();
+    if (kind == other_operator && term_.kind == Term::Kind::primitive) change_operator();
+    if (kind == extra_node) add_step(span_, *node_);
+    if (kind == missing_node && fuses_) make_optional();
+    if (kind == repeated_name) part_names();
+    return std::move(edits_);
+  }
+
+ private:
+  void add(std::string summary, const Span& span, std::string text) {
+    edits_.push_back({.summary = std::move(summary), .span = span, .text = std::move(text)});
+  }
+
+  [[nodiscard]] std::string fresh_name(std::string name) const {
+    while (std::ranges::count(pattern_.terms, name, &Term::name) != 0) name += '2';
+    return name;
+  }
+
+  [[nodiscard]] std::span<const Expr> operands() const {
+    return std::span(std::get<Expr::Call>(term_.expr->form).arguments)
+        .first(std::min(term_.operands.size(), info(term_.primitive).operands.size()));
+  }
+
+  [[nodiscard]] std::vector<std::string> operand_texts() const {
+    std::vector<std::string> texts;
+    for (const Expr& operand : operands()) texts.emplace_back(operand.span.text());
+    return texts;
+  }
+
+  /// The name of the term's operator, or its symbol.
+  [[nodiscard]] Span operator_span() const {
+    const std::string_view name = to_string(term_.primitive);
+    const std::string_view symbol = symbol_of(term_.primitive);
+    const bool is_infix = !symbol.empty() && !span_.text().starts_with(std::string(name) + "(");
+    const std::size_t begin = span_.file->text.find(is_infix ? symbol : name, is_infix ? operands()[0].span.end : span_.begin);
+    Span span = point_at(span_, begin);
+    span.end += static_cast<std::uint32_t>(is_infix ? symbol.size() : name.size());
+    return begin < span_.end ? span : Span{};
+  }
+
+  void free_constant() {
+    const bool is_splat = splat_value(graph_, mismatch_.value) != nullptr;
+    // An op is one formula, with no free constant.
+    if (fuses_ && !pattern_[term_.frame].call) {
+      add(is_splat ? "let it be any constant" : "let it be any value", span_, (is_splat ? "const " : "") + fresh_name("c"));
+    }
+    if (is_splat) add("ask for the graph's constant", span_, describe(graph_, mismatch_.value));
+  }
+
+  void change_attribute() {
+    const std::string found = to_string(mismatch_.found);
+    const std::string summary = fmt::format("ask for {}={}", mismatch_.attribute, found);
+    if (term_.expr != nullptr) {
+      add(summary, span_, found);
+    } else if (span_.text().ends_with(')')) {  // a default, which the call does not write
+      add(summary, point_at(span_, span_.end - 1), fmt::format(", {}={}", mismatch_.attribute, found));
+    }
+  }
+
+  void change_type() {
+    const TypePattern& type = *term_.type->pattern;
+    if (mismatch_.kind == Mismatch::Kind::type && type.dtype && std::holds_alternative<Expr::Literal>(type.dtype->form)) {
+      const std::string_view found = to_string(graph_.type(mismatch_.value).dtype);
+      add(fmt::format("ask for {}", found), type.dtype->span, std::string(found));
+    }
+    const auto colon = static_cast<std::uint32_t>(type.span.file->text.rfind(':', type.span.begin));
+    if (fuses_) add("leave the type out", {type.span.file, colon, type.span.end}, "");
+  }
+
+  void change_operator() {
+    if (node_->primitive == Primitive::opaque) return;
+    const std::string summary = "ask for the graph's operator";
+    if (const Span written = operator_span(); written.file) {
+      const bool is_infix = written.text() == symbol_of(term_.primitive);
+      const std::string_view found = is_infix ? symbol_of(node_->primitive) : to_string(node_->primitive);
+      if (!found.empty()) add(summary, written, std::string(found));
+    }
+    std::vector<std::string> arguments = operand_texts();
+    add(summary, span_, step_text(*node_, arguments, false));
+    std::ranges::reverse(arguments);
+    if (arguments.size() == 2) add(summary, span_, step_text(*node_, arguments, false));
+  }
+
+  void add_step(const Span& span, const Node& step) {
+    const Rule& rule = miss_.rule();
+    if (!fuses_ && !rule.through_cast && is_precision_cast(graph_, step)) {
+      const std::size_t keyword = rule.extent.file->text.rfind("rewrite", rule.extent.end);
+      const Span before = point_at(rule.extent, keyword);
+      add("look through casts", before, "through cast\n" + std::string(static_cast<std::size_t>(before.column() - 1), ' '));
+    }
+    if (!fuses_ || step.primitive == Primitive::opaque) return;
+    for (std::size_t position = 0; position < step.inputs.size(); ++position) {
+      std::vector<std::string> arguments;
+      for (const ValueId input : step.inputs) arguments.push_back(splat_value(graph_, input) != nullptr ? describe(graph_, input) : "_");
+      arguments[position] = span.text();
+      // An optional step stands for its first operand.
+      if (info(step.primitive).commutative) std::swap(arguments[0], arguments[position]);
+      const bool optional = position == 0 || info(step.primitive).commutative;
+      add(optional ? "add an optional step" : "add the step", span, step_text(step, arguments, optional));
+    }
+  }
+
+  void make_optional() {
+    const std::string summary = "make the step optional";
+    const std::string_view name = to_string(term_.primitive);
+    const std::vector<std::string> texts = operand_texts();
+    if (const Span written = operator_span(); written.text() == name) {
+      add(summary, point_at(span_, written.end), "?");
+    } else {
+      add(summary, span_, fmt::format("{}?({})", name, fmt::join(texts, ", ")));
+    }
+    if (texts.size() != 2) return;
+    if (info(term_.primitive).commutative) add(summary, span_, fmt::format("{}?({}, {})", name, texts[1], texts[0]));
+    add("leave the step out", span_, fmt::format("({})", texts[1]));
+  }
+
+  void part_names() {
+    std::vector<Span> uses = uses_of_name(miss_, mismatch_.term);
+    std::ranges::reverse(uses);
+    if (const ValueId step = step_between(graph_, mismatch_)) {
+      for (const Span& use : uses) add_step(use, *graph_.producer(step));
+    }
+    if (!fuses_) return;
+    for (const Span& use : uses) add("give the second value a name of its own", use, fresh_name(std::string(term_.name)));
+  }
+
+  const Candidate& miss_;
+  const Pattern& pattern_;
+  const Graph& graph_;
+  const Mismatch& mismatch_;
+  const Term& term_;
+  const Span& span_;
+  const Node* node_;
+  bool fuses_;
+  std::vector<Fix> edits_;
+};
+
+Fix outrank(const Rule& rule, const Rule& winner) {
+  const std::size_t brace = rule.span.file->text.find('{', rule.span.end);
+  return {.summary = fmt::format("give it a higher priority than '{}'", winner.name),
+          .span = {rule.span.file, rule.span.end, static_cast<std::uint32_t>(brace)},
+          .text = fmt::format(" priority {} ", std::int64_t{winner.priority} + 1)};
+}
+
+}  // namespace
+
+std::vector<Fix> propose_edits(const Program& program, const Finding& finding) {
+  if (finding.winner && !finding.rule().is_standard) return {outrank(finding.rule(), program[finding.winner])};
+  if (finding.match.forgiven.size() != 1 || !finding.mismatch()->term) return {};
+  return Proposer(finding).propose();
+}
+
+}  // namespace fusible

@@ -1,0 +1,213 @@
+#include "explain/rule_writer.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <set>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "fusible/graph_text.h"
+#include "graph/primitives.h"
+#include "lang/interpret.h"
+#include "lang/node_printer.h"
+#include "match/signature.h"
+#include "rewrite/change.h"
+#include "support/names.h"
+#include "support/text.h"
+
+namespace fusible {
+namespace {
+
+/// A value whose expression is wider than this gets a line of its own.
+constexpr std::size_t widest_inline = 48;
+
+/// An expression, with how tightly it binds.
+struct Phrase {
+  enum Binding : std::uint8_t { sum, product, atom };
+  std::string text;
+  Binding binding = atom;
+
+  [[nodiscard]] std::string within(int least) const { return binding >= least ? text : "(" + text + ")"; }
+};
+
+class RuleWriter {
+ public:
+  RuleWriter(const Program& program, const Graph& graph) : program_(program), graph_(graph), phrases_(graph.value_slots()) {
+    for (const auto& [name, option] : program.options) names_.insert(name);
+  }
+
+  std::string write(const RuleHeading& heading) && {
+    for (const GraphInput& input : graph_.inputs()) phrases_[input.value.index] = {new_name(input.value)};
+    for (const NodeId node : graph_.nodes()) write_node(graph_[node]);
+    const std::string match =
+        lines_.size() == 1 ? lines_[0] : fmt::format("{{\n    {}\n  }}", fmt::join(lines_, "\n    "));
+    return fmt::format("{}rule {}{} {{\n  match {}\n  fuse\n}}", declarations_, name_text(heading.name),
+                       heading.priority != 0 ? fmt::format(" priority {}", heading.priority) : "", match);
+  }
+
+ private:
+  /// The user's name if it is a plain word, else its last word.
+  std::string new_name(ValueId value) {
+    constexpr std::size_t longest = 24;
+    const std::string& given = graph_[value].name;
+    const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+    std::string stem(std::find_if_not(given.rbegin(), given.rend(), is_word).base(), given.end());
+    if (stem.empty() || stem.size() > longest || name_text(stem) != stem) stem = graph_[value].producer ? "y" : "x";
+    std::string name = stem;
+    for (int number = 2; !names_.insert(name).second; ++number) name = fmt::format("{}_{}", stem, number);
+    return name;
+  }
+
+  /// Whether something that the rule spells out reads the value. If not, it is a root.
+  [[nodiscard]] bool is_read(ValueId value) const { return !graph_[value].users.empty(); }
+
+  /// How often the rule mentions the value, which may be through views that it leaves out.
+  [[nodiscard]] std::size_t mentions(ValueId value) const {
+    auto count = static_cast<std::size_t>(graph_[value].output_count);
+    for (const NodeId user : graph_[value].users) count += is_left_out(graph_[user]) ? mentions(graph_[user].outputs[0]) : 1;
+    return count;
+  }
+
+  /// A `fuse` rule looks through these by itself.
+  [[nodiscard]] bool is_left_out(const Node& node) const { return (bit(node.primitive) & skippable) != 0 && is_read(node.outputs[0]); }
+
+  void write_node(const Node& node) {
+    const ValueId result = node.outputs[0];
+    if (is_left_out(node)) {
+      phrases_[result.index] = phrases_[node.inputs[0].index];
+    } else if (is_generated(node)) {
+      const Datum* splat = splat_value(graph_, result);
+      const bool is_number = splat != nullptr && (splat->get_if<double>() != nullptr ||
+                                                  (splat->get_if<Size>() != nullptr && splat->size().is_constant()));
+      phrases_[result.index] = {is_number ? literal_text(graph_, result) : new_name(result)};
+    } else if (Phrase phrase = node.op.empty() ? primitive_phrase(node) : foreign_phrase(node);
+               node.outputs.size() == 1 && is_read(result) && mentions(result) == 1 && phrase.text.size() <= widest_inline) {
+      phrases_[result.index] = std::move(phrase);
+    } else {
+      std::vector<std::string> targets;
+      for (const ValueId output : node.outputs) targets.push_back((phrases_[output.index] = {new_name(output)}).text);
+      lines_.push_back(fmt::format("{} = {}", fmt::join(targets, ", "), phrase.text));
+    }
+  }
+
+  [[nodiscard]] std::vector<std::string> operand_texts(const Node& node) const {
+    std::vector<std::string> texts;
+    texts.reserve(node.inputs.size());
+    for (const ValueId input : node.inputs) texts.push_back(input ? phrases_[input.index].text : "none");
+    return texts;
+  }
+
+  [[nodiscard]] Phrase primitive_phrase(const Node& node) const {
+    using enum Primitive;
+    if (const Primitive op = node.primitive; op == add || op == sub || op == mul || op == div) {
+      const Phrase::Binding binding = op == add || op == sub ? Phrase::sum : Phrase::product;
+      const auto operand = [&](ValueId value) { return phrases_[value.index].within(binding + 1); };
+      return {fmt::format("{} {} {}", phrases_[node.inputs[0].index].within(binding),
+                          op == add ? '+' : op == sub ? '-' : op == mul ? '*' : '/', operand(node.inputs[1])),
+              binding};
+    }
+    std::vector<std::string> arguments = operand_texts(node);
+    if (node.primitive == concat) arguments = {fmt::format("[{}]", fmt::join(arguments, ", "))};
+    // Sizes are left free, so that the rule fits other shapes too.
+    for (const AttributeInfo& attribute : info(node.primitive).attributes) {
+      const Datum& held = node.attributes[attribute.name];
+      const bool is_size = held.get_if<Size>() != nullptr && !attribute.is_axis;
+      if (attribute.fallback ? held == *attribute.fallback : !attribute.is_axis && held.get_if<DType>() == nullptr) continue;
+      arguments.push_back(fmt::format("{}={}", attribute.name, is_size && attribute.name != "step" ? "_" : to_string(held)));
+    }
+    return {call_text(to_string(node.primitive), std::move(arguments))};
+  }
+
+  Phrase foreign_phrase(const Node& node) {
+    const std::vector<std::string> operands = operand_texts(node);
+    const auto known = program_.callable.find(node.op);
+    if (known == program_.callable.end()) {
+      declare(node);
+      return {call_text(name_text(node.op), operands, node.attributes)};
+    }
+    const Definition& op = program_[known->second];
+    std::vector<std::string> arguments;
+    for (std::size_t i = 0; i < op.parameters.size(); ++i) {
+      const std::string& name = op.parameters[i].name;
+      const std::optional<std::size_t> position = input_position(op, i);
+      if (position && *position < operands.size()) arguments.push_back(name_text(name) + "=" + operands[*position]);
+      if (const Datum* held = node.attributes.find(name)) arguments.push_back(name_text(name) + "=" + to_string(*held));
+    }
+    return {call_text(name_text(node.op), std::move(arguments))};
+  }
+
+  void declare(const Node& node) {
+    if (!declared_.insert(node.op).second) return;
+    std::vector<std::string> parameters;
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) parameters.push_back(fmt::format("input_{}{}", i, node.inputs[i] ? "" : " = none"));
+    for (const auto& [name, held] : node.attributes) parameters.push_back(name_text(name) + ": any");
+    std::vector<std::string> results;
+    for (const ValueId output : node.outputs) results.push_back(to_string(TensorType{graph_.type(output).dtype}));
+    declarations_ += fmt::format("extern op {}({}) -> {}\n\n", name_text(node.op), fmt::join(parameters, ", "), fmt::join(results, ", "));
+  }
+
+  const Program& program_;
+  const Graph& graph_;
+  std::vector<Phrase> phrases_;  // by value
+  std::set<std::string> names_;
+  std::vector<std::string> lines_;
+  std::set<std::string> declared_;
+  std::string declarations_;
+};
+
+}  // namespace
+
+Graph subgraph_of(const Graph& graph, std::span<const NodeId> nodes) {
+  Graph part;
+  part.facts = graph.facts;
+  std::map<ValueId, ValueId> copies;
+  const auto copy = [&](Node node) {
+    for (ValueId& input : node.inputs) input = input ? copies.at(input) : input;
+    for (ValueId& output : node.outputs) {
+      const ValueId original = output;
+      output = copies[original] = part.add_value(graph.type(original));
+      part.set_name(output, graph[original].name);
+    }
+    node.source = {};
+    part.insert(std::move(node));
+  };
+  for (const NodeId node : nodes) {
+    for (const ValueId input : graph[node].inputs) {
+      if (!input || copies.contains(input)) continue;
+      if (const Node* producer = graph.producer(input); producer != nullptr && is_generated(*producer)) {
+        copy(*producer);
+      } else {
+        copies[input] = part.add_input(plain_name(graph, input), graph.type(input));
+      }
+    }
+    copy(graph[node]);
+  }
+  for (const NodeId node : nodes) {
+    for (const ValueId output : graph[node].outputs) {
+      const std::size_t inner_uses = part[copies.at(output)].users.size();
+      if (inner_uses == 0 || graph[output].use_count() > inner_uses) part.add_output(plain_name(part, copies.at(output)), copies.at(output));
+    }
+  }
+  return part;
+}
+
+std::string write_rule(const Program& program, const Graph& graph, const RuleHeading& heading) {
+  return RuleWriter(program, graph).write(heading);
+}
+
+std::string write_test(const Graph& graph, const std::string& rule, const std::string& title) {
+  const std::string file = to_text(graph);
+  std::string text = fmt::format("test {} {{\n  ", quote(title));
+  for (const char c : std::string_view(file).substr(file.find("graph"))) text += c == '\n' ? "\n  " : std::string(1, c);
+  return text + fmt::format("expect {}: 1\n}}", name_text(rule));
+}
+
+std::string unused_rule_name(const Program& program, const std::string& name) {
+  std::string unused = name;
+  for (int number = 2; std::ranges::count(program.rules, unused, &Rule::name) != 0; ++number) unused = fmt::format("{}_{}", name, number);
+  return unused;
+}
+
+}  // namespace fusible

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "lang/program.h"
+
+// A part of a graph as the text of a rule.
+namespace fusible {
+
+/// The nodes, which are in order, as a graph of their own. Its outputs are the values that anything else reads, or that
+/// nothing does. Constants that cost nothing come along, and any other operand becomes an input.
+Graph subgraph_of(const Graph& graph, std::span<const NodeId> nodes);
+
+struct RuleHeading {
+  std::string name;
+  int priority = 0;
+};
+
+/// A `fuse` rule that matches the whole graph, with no line end after it. Declarations of any foreign operators that
+/// the program lacks come first.
+std::string write_rule(const Program& program, const Graph& graph, const RuleHeading& heading);
+
+/// A test that the rule matches the graph once.
+std::string write_test(const Graph& graph, const std::string& rule, const std::string& title);
+
+/// The name, with a number after it if a rule has it already.
+std::string unused_rule_name(const Program& program, const std::string& name);
+
+}  // namespace fusible

@@ -1,0 +1,118 @@
+// Which findings are worth a user's time. Every rule is a near miss of something, so most are not.
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "explain/finding.h"
+#include "explain/near_misses.h"
+#include "fusible/trace.h"
+#include "rewrite/change.h"
+
+namespace fusible {
+namespace {
+
+/// Below this a likeness may be chance: about three nodes, one of them amiss.
+constexpr int convincing_closeness = 5;
+/// A likeness that makes up one part in this many of the whole graph is no chance.
+constexpr std::size_t convincing_share = 4;
+
+class Selector {
+ public:
+  Selector(const History& history, const WhyOptions& options) : history_(history), options_(options) {
+    for (const History::Outcome& outcome : history.outcomes) {
+      if (outcome.kind != Event::Kind::applied) continue;
+      for (const NodeId node : outcome.nodes) fired_.emplace(outcome.rule, node);
+      const auto steps = std::ranges::count_if(outcome.nodes, [&](NodeId node) { return !is_view(history.result.graph[node]); });
+      raise_best(outcome.rule, 2 * static_cast<int>(steps));
+    }
+    if (history.stages.empty()) return;
+    const Graph& graph = *history.stages[0].before;
+    work_ = static_cast<std::size_t>(std::ranges::count_if(graph.nodes(), [&](NodeId node) { return is_work(graph[node]); }));
+  }
+
+  std::vector<Finding> select(std::vector<Finding> findings) && {
+    std::erase_if(findings, [&](const Finding& finding) { return !is_at_asked_node(finding) || fired_there(finding); });
+    for (Finding& finding : findings) {
+      if (!finding.match.nodes.empty()) raise_best(finding.match.pattern->id, finding.match.closeness);
+      finding.is_faint = is_faint(finding);
+    }
+    std::erase_if(findings, [&](const Finding& finding) { return !is_news(finding); });
+    std::ranges::stable_sort(findings, {}, [&](const Finding& finding) {
+      return std::tuple(finding.rule().is_standard, finding.is_faint, finding.mismatch() != nullptr, -finding.match.closeness);
+    });
+    std::erase_if(findings, [&](const Finding& finding) { return !claim(finding); });
+    return findings;
+  }
+
+ private:
+  void raise_best(RuleId rule, int closeness) {
+    int& best = best_.try_emplace(rule, closeness).first->second;
+    best = std::max(best, closeness);
+  }
+
+  [[nodiscard]] bool is_at_asked_node(const Finding& finding) const {
+    if (options_.at.empty() || finding.match.nodes.empty()) return true;
+    const auto is_asked = [&](NodeId node) { return is_named(*finding.graph, node, options_.at); };
+    return std::ranges::any_of(finding.extent(), is_asked) || is_asked(finding.culprit());
+  }
+
+  /// A near miss that lies mostly in a match of its own rule is that match, seen from a node further on.
+  [[nodiscard]] bool fired_there(const Finding& finding) const {
+    const auto is_fired = [&](NodeId node) { return fired_.contains({finding.match.pattern->id, node}); };
+    const std::vector<NodeId>& nodes = finding.match.nodes;
+    return !nodes.empty() && (is_fired(finding.match.roots[0]) || 2 * std::ranges::count_if(nodes, is_fired) > std::ssize(nodes));
+  }
+
+  /// How many nodes are left over that the rule would have taken.
+  [[nodiscard]] std::size_t unfused(const Finding& finding) const {
+    return static_cast<std::size_t>(std::ranges::count_if(finding.extent(), [&](NodeId id) {
+      const Node& node = (*finding.graph)[id];
+      return !history_.is_gone(id) && (is_work(node) || node.primitive == Primitive::opaque);
+    }));
+  }
+
+  [[nodiscard]] bool is_faint(const Finding& finding) const {
+    if (is_wanted(finding.rule(), options_) || !options_.at.empty()) return false;
+    if (finding.cause == "declined" || finding.cause == "refused") return false;
+    if (finding.mismatch() == nullptr) return finding.cause == "lost" && unfused(finding) < 2;
+    const bool is_weak = finding.match.closeness < convincing_closeness || unfused(finding) < 2;
+    return is_weak && finding.extent().size() * convincing_share < work_;
+  }
+
+  [[nodiscard]] bool is_news(const Finding& finding) const {
+    const RuleId rule = finding.match.pattern->id;
+    if (finding.match.nodes.empty()) return finding.cause == "switched_off" || !best_.contains(rule);
+    if (!is_wanted(finding.rule(), options_)) return unfused(finding) > 0 || finding.cause == "declined";
+    // Beside a far better likeness, this one is chance.
+    const int best = best_.at(rule);
+    return finding.mismatch() == nullptr || !options_.at.empty() || finding.match.closeness >= std::min(best, best / 2 + 1);
+  }
+
+  /// The closest account of a place is the only one. The standard rules share their ops, so they count as one.
+  bool claim(const Finding& finding) {
+    const RuleId owner = finding.rule().is_standard ? RuleId{} : finding.match.pattern->id;
+    std::vector<NodeId> nodes = finding.extent();
+    if (nodes.size() > 1) std::erase_if(nodes, [&](NodeId node) { return is_view((*finding.graph)[node]); });
+    const auto shared = std::ranges::count_if(nodes, [&](NodeId node) { return explained_.contains({owner, node}); });
+    if (shared > 0 && (2 * shared >= std::ssize(nodes) || explained_.contains({owner, finding.culprit()}))) return false;
+    for (const NodeId node : nodes) explained_.emplace(owner, node);
+    return true;
+  }
+
+  const History& history_;
+  const WhyOptions& options_;
+  std::size_t work_ = 0;
+  std::map<RuleId, int> best_;  // the greatest closeness of each rule, matches included
+  std::set<std::pair<RuleId, NodeId>> fired_;
+  std::set<std::pair<RuleId, NodeId>> explained_;
+};
+
+}  // namespace
+
+std::vector<Finding> select_findings(std::vector<Finding> findings, const History& history, const WhyOptions& options) {
+  return Selector(history, options).select(std::move(findings));
+}
+
+}  // namespace fusible

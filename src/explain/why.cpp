@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "explain/excerpt.h"
+#include "explain/finding.h"
+#include "explain/fixes.h"
+#include "explain/uses.h"
+#include "fusible/trace.h"
+#include "rewrite/settings.h"
+
+namespace fusible {
+namespace {
+
+using Group = std::vector<const Finding*>;
+
+/// What the places of one explanation have in common: all but their names.
+auto likeness(const Finding& finding) {
+  const std::string& message = finding.difference.message;
+  // The rewriter's reasons end in the name of a node, and that of a lost match has the winner's before it.
+  const std::size_t names = finding.cause == "lost" ? message.find(',', message.find('\'')) : message.find('\'');
+  const bool is_guard = finding.cause == "guard";
+  return std::tuple(finding.match.pattern->id, finding.cause, finding.span.location(), finding.is_faint,
+                    finding.match.forgiven.size(),
+                    finding.mismatch() == nullptr ? message.substr(0, names) : is_guard ? message : finding.difference.found);
+}
+
+/// In the order of their first members. In a group, the closest are in the order of the graph.
+std::vector<Group> grouped(const std::vector<Finding>& findings) {
+  std::vector<Group> groups;
+  std::map<std::invoke_result_t<decltype(likeness), const Finding&>, std::size_t> known;
+  for (const Finding& finding : findings) {
+    const auto [entry, is_new] = known.try_emplace(likeness(finding), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[entry->second].push_back(&finding);
+  }
+  return groups;
+}
+
+Explanation explanation_of(const Program& program, const Group& group) {
+  const Finding& first = *group.front();
+  Explanation explanation{.rule = first.rule().name,
+                          .pass = first.pass,
+                          .rule_text = first.rule().extent,
+                          .cause = first.cause,
+                          .message = first.difference.message,
+                          .span = first.span,
+                          .graph = graph_excerpt(first),
+                          .is_faint = first.is_faint};
+  for (const Finding* finding : group) {
+    const NodeId node = finding->culprit();
+    if (node) explanation.places.push_back({display_name(*finding->graph, (*finding->graph)[node]), node, finding->match.nodes});
+  }
+  const Mismatch* mismatch = first.mismatch();
+  if (mismatch == nullptr) return explanation;
+  explanation.expected = first.difference.expected;
+  explanation.found = first.difference.found;
+  explanation.through = calls_to(program, first.match, *mismatch);
+  if (mismatch->kind == Mismatch::Kind::repeated_name) {
+    if (const std::vector<Span> uses = uses_of_name(first.match, mismatch->term); !uses.empty()) explanation.span = uses.back();
+  }
+  const Pattern& pattern = *first.match.pattern;
+  for (const Mismatch& other : std::span(first.match.forgiven).subspan(1)) {
+    explanation.further.push_back({Severity::note, describe(program, pattern, *first.graph, other).message, span_of(pattern, other)});
+  }
+  return explanation;
+}
+
+std::vector<Firing> firings_of(const History& history, const Program& program, const WhyOptions& options) {
+  std::vector<Firing> firings;
+  for (const History::Outcome& outcome : history.outcomes) {
+    const Rule& rule = program[outcome.rule];
+    const auto is_asked = [&](NodeId node) { return is_named(history.result.graph, node, options.at); };
+    if (outcome.kind != Event::Kind::applied || (!options.rule.empty() && rule.name != options.rule)) continue;
+    if (options.at.empty() || std::ranges::any_of(outcome.nodes, is_asked)) firings.push_back({rule.name, rule.extent, outcome.nodes});
+  }
+  return firings;
+}
+
+}  // namespace
+
+WhyResult why(const Graph& graph, const RuleSet& rules, const WhyOptions& options) {
+  Trace::Filter{options.rule, options.at}.check(graph, rules);
+  History history = replay(graph, rules, options.rewrite);
+  const std::vector<Finding> findings = select_findings(gather_findings(history, rules, options), history, options);
+  std::vector<Group> groups = grouped(findings);
+
+  WhyResult result{.rule = options.rule, .at = options.at, .firings = firings_of(history, rules.program(), options), .before = graph};
+  if (options.limit != 0 && groups.size() > options.limit) {
+    result.omitted = groups.size() - options.limit;
+    groups.resize(options.limit);
+  }
+  for (const Group& group : groups) {
+    Explanation& explanation = result.explanations.emplace_back(explanation_of(rules.program(), group));
+    if (!explanation.is_faint) explanation.fix = find_fix(graph, rules, options.rewrite, history.result.report, *group.front());
+  }
+  result.after = std::move(history.result.graph);
+  result.report = std::move(history.result.report);
+  return result;
+}
+
+}  // namespace fusible
