@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "fusible/context.h"
 #include "fusible/observer.h"
 
 namespace fusible {
@@ -16,6 +17,9 @@ class Trace : public Observer {
   struct Filter {
     std::string rule;
     std::string at;  // the user's name for the node where a rule is tried, or for one of its results
+
+    /// Throws `Error` if there is no such rule or node.
+    void check(const Graph& graph, const RuleSet& rules) const;
   };
 
   struct RuleCounts {
@@ -47,5 +51,7 @@ class Trace : public Observer {
 
 /// Whether the user knows the node, or one of its results, by that name.
 bool is_named(const Graph& graph, NodeId node, std::string_view name);
+/// The last such node. Throws `Error` if there is none.
+NodeId node_named(const Graph& graph, std::string_view name);
 
 }  // namespace fusible

@@ -19,7 +19,8 @@ std::vector<ValueId> values_at_fault(const Finding& finding) {
   for (const Mismatch& mismatch : finding.match.forgiven) {
     for (const Datum& datum : {mismatch.expected, mismatch.value ? Datum(mismatch.value) : Datum()}) {
       const auto* value = datum.get_if<ValueId>();
-      if (value != nullptr && !contains(values, *value) && splat_value(*finding.graph, *value) == nullptr) values.push_back(*value);
+      if (value != nullptr && !contains(values, *value) && splat_value(*finding.graph, *value) == nullptr)
+        values.push_back(*value);
     }
   }
   return values;

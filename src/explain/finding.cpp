@@ -40,7 +40,9 @@ class Gatherer {
   }
 
  private:
-  [[nodiscard]] bool is_asked(RuleId rule) const { return options_.rule.empty() || program_[rule].name == options_.rule; }
+  [[nodiscard]] bool is_asked(RuleId rule) const {
+    return options_.rule.empty() || program_[rule].name == options_.rule;
+  }
 
   [[nodiscard]] MatchContext context(const Graph& graph) const {
     return {.program = program_, .graph = graph, .options = values_};
@@ -61,10 +63,13 @@ class Gatherer {
     const std::string_view lead = outcome.kind == Event::Kind::declined  ? "it fits, but the back end declined it: "
                                   : outcome.kind == Event::Kind::refused ? "it fits, but was refused: "
                                                                          : "it fits, but ";
-    Finding& finding = add({.pattern = &rules_.index()[outcome.rule], .nodes = outcome.nodes, .roots = {outcome.root}},
-                           history_.stages[outcome.stage], std::string(to_string(outcome.kind)), std::string(lead) + outcome.detail);
-    const auto taken = std::ranges::find_if(outcome.nodes, [&](NodeId node) { return history_.taker(node) != nullptr; });
-    if (outcome.kind == Event::Kind::lost && taken != outcome.nodes.end()) finding.winner = history_.taker(*taken)->rule;
+    Finding& finding =
+        add({.pattern = &rules_.index()[outcome.rule], .nodes = outcome.nodes, .roots = {outcome.root}},
+            history_.stages[outcome.stage], std::string(to_string(outcome.kind)), std::string(lead) + outcome.detail);
+    const auto taken =
+        std::ranges::find_if(outcome.nodes, [&](NodeId node) { return history_.taker(node) != nullptr; });
+    if (outcome.kind == Event::Kind::lost && taken != outcome.nodes.end())
+      finding.winner = history_.taker(*taken)->rule;
   }
 
   void look_at_stage(std::size_t index) {
@@ -87,10 +92,12 @@ class Gatherer {
     for (const RuleId rule : running) {
       const Pattern& pattern = rules_.index()[rule];
       const bool wanted = is_wanted(*pattern.rule, options_);
-      for (Candidate& miss : wanted ? search.thoroughly(pattern, matched_[rule.index]) : search.briefly(pattern, matched_[rule.index])) {
+      for (Candidate& miss :
+           wanted ? search.thoroughly(pattern, matched_[rule.index]) : search.briefly(pattern, matched_[rule.index])) {
         note_near_miss(std::move(miss), stage);
       }
-      if (wanted && matched_[rule.index].empty()) add({.pattern = &pattern}, stage, "operator", search.what_is_lacking(pattern));
+      if (wanted && matched_[rule.index].empty())
+        add({.pattern = &pattern}, stage, "operator", search.what_is_lacking(pattern));
     }
   }
 
@@ -107,16 +114,19 @@ class Gatherer {
   void note_taken_earlier(std::vector<RuleId> rules, std::size_t earlier, const History::Stage& stage) {
     const History::Stage& taking = history_.stages[earlier];
     // The standard passes are in their order on purpose.
-    const bool is_standard = std::ranges::all_of(taking.pass->rules, [&](RuleId rule) { return program_[rule].is_standard; });
+    const bool is_standard =
+        std::ranges::all_of(taking.pass->rules, [&](RuleId rule) { return program_[rule].is_standard; });
     if (is_standard) std::erase_if(rules, [&](RuleId rule) { return !is_wanted(program_[rule], options_); });
     if (taking.before == taking.after) return;
     for (Candidate& match : find_candidates(context(*taking.before), rules_.index(), rules)) {
       const auto gone = std::find_if(match.nodes.rbegin(), match.nodes.rend(), [&](NodeId node) {
-        return history_.taker(node) != nullptr && history_.taker(node)->stage == earlier && !taking.after->is_live(node);
+        return history_.taker(node) != nullptr && history_.taker(node)->stage == earlier &&
+               !taking.after->is_live(node);
       });
       if (gone == match.nodes.rend()) continue;
       std::string message = fmt::format("it fits, but it lost to rule '{}', which took {} in the earlier pass '{}'",
-                                        program_[history_.taker(*gone)->rule].name, quoted_name(*taking.before, *gone), taking.pass->name);
+                                        program_[history_.taker(*gone)->rule].name, quoted_name(*taking.before, *gone),
+                                        taking.pass->name);
       add(std::move(match), stage, "lost", std::move(message)).graph = taking.before;
     }
   }
@@ -132,10 +142,12 @@ class Gatherer {
 
   /// A rule that the chosen pipeline does not hold never had its chance.
   void note_unlisted(RuleId rule) {
-    if (std::ranges::any_of(history_.stages, [&](const auto& stage) { return contains(stage.pass->rules, rule); })) return;
+    if (std::ranges::any_of(history_.stages, [&](const auto& stage) { return contains(stage.pass->rules, rule); }))
+      return;
     add({.pattern = &rules_.index()[rule]}, {}, "switched_off",
-        contains(program_.normal_form.rules, rule) ? "it is part of the normal form, which is applied as a graph is loaded"
-                                                   : "it is in no pass of the pipeline that runs");
+        contains(program_.normal_form.rules, rule)
+            ? "it is part of the normal form, which is applied as a graph is loaded"
+            : "it is in no pass of the pipeline that runs");
   }
 
   const History& history_;

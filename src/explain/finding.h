@@ -31,7 +31,9 @@ struct Finding {
 };
 
 /// A user's own rules, and one that is asked about by name, deserve an answer however far they are from the graph.
-inline bool is_wanted(const Rule& rule, const WhyOptions& options) { return !options.rule.empty() || !rule.is_standard; }
+inline bool is_wanted(const Rule& rule, const WhyOptions& options) {
+  return !options.rule.empty() || !rule.is_standard;
+}
 
 /// All that stood in the way of the rules that the options ask about.
 std::vector<Finding> gather_findings(const History& history, const RuleSet& rules, const WhyOptions& options);

@@ -27,7 +27,8 @@ std::string edited(const Span& outer, const Fix& edit) {
 
 class FixFinder {
  public:
-  FixFinder(const Graph& graph, const RuleSet& rules, const RewriteOptions& options, const Report& report, const Finding& finding)
+  FixFinder(const Graph& graph, const RuleSet& rules, const RewriteOptions& options, const Report& report,
+            const Finding& finding)
       : graph_(graph), rules_(rules), program_(rules.program()), options_(options), report_(report), finding_(finding) {
     options_.observer = nullptr;
   }
@@ -45,7 +46,8 @@ class FixFinder {
   [[nodiscard]] std::optional<Fix> as_spelling(const Fix& edit) const {
     for (std::size_t index = 0; index < program_.definitions.size(); ++index) {
       const Definition& op = program_.definitions[index];
-      const auto old = std::ranges::find_if(op.spellings, [&](const Spelling& each) { return encloses(each.span, edit.span); });
+      const auto old =
+          std::ranges::find_if(op.spellings, [&](const Spelling& each) { return encloses(each.span, edit.span); });
       if (old == op.spellings.end()) continue;
       std::vector<std::string_view> parameters;
       for (std::size_t i = 0; i < op.parameters.size(); ++i) parameters.push_back(old->variables[i].name);
@@ -54,11 +56,13 @@ class FixFinder {
         const Definition& extended = mended.definitions[index];
         return is_pattern || have_same_meaning(mended, extended, extended.spellings.front(), extended.spellings.back());
       };
-      return checked({.summary = is_pattern ? fmt::format("add a choice to '{}'", op.name)
-                                            : fmt::format("add a spelling of '{}', which agrees with it on random inputs", op.name),
-                      .text = fmt::format("{} {}({}) |= {}", is_pattern ? "pattern" : "op", op.name, fmt::join(parameters, ", "),
-                                          edited(old->span, edit))},
-                     finding_.rule().name, keeps_meaning);
+      return checked(
+          {.summary = is_pattern
+                          ? fmt::format("add a choice to '{}'", op.name)
+                          : fmt::format("add a spelling of '{}', which agrees with it on random inputs", op.name),
+           .text = fmt::format("{} {}({}) |= {}", is_pattern ? "pattern" : "op", op.name, fmt::join(parameters, ", "),
+                               edited(old->span, edit))},
+          finding_.rule().name, keeps_meaning);
     }
     return std::nullopt;
   }
@@ -74,11 +78,14 @@ class FixFinder {
   /// The graph computes something else than the rule's ops, but it can be fused all the same.
   [[nodiscard]] std::optional<Fix> as_rule_of_its_own() const {
     using enum Mismatch::Kind;
-    const auto is_partial = [](const Mismatch& each) { return each.kind == other_value || each.kind == missing_root || each.kind == guard; };
+    const auto is_partial = [](const Mismatch& each) {
+      return each.kind == other_value || each.kind == missing_root || each.kind == guard;
+    };
     const std::vector<NodeId> nodes = finding_.extent();
     if (finding_.rule().action != Action::fuse || finding_.mismatch() == nullptr || nodes.size() < 2 ||
-        std::ranges::any_of(finding_.match.forgiven, is_partial) ||
-        std::ranges::any_of(nodes, [&](NodeId node) { return (*finding_.graph)[node].primitive == Primitive::opaque; })) {
+        std::ranges::any_of(finding_.match.forgiven, is_partial) || std::ranges::any_of(nodes, [&](NodeId node) {
+          return (*finding_.graph)[node].primitive == Primitive::opaque;
+        })) {
       return std::nullopt;
     }
     const std::string name = unused_rule_name(program_, finding_.rule().name + "_variant");
@@ -95,7 +102,9 @@ class FixFinder {
       if (is_sound && !is_sound(mended.program())) return std::nullopt;
       const Report report = run_pipeline(graph_, mended, options_).report;
       fix.matches = report.count(rule) - report_.count(rule);
-      const auto is_here = [&](const Report::Applied& match) { return match.rule == rule && contains(match.nodes, root); };
+      const auto is_here = [&](const Report::Applied& match) {
+        return match.rule == rule && contains(match.nodes, root);
+      };
       if (fix.matches > 0 && std::ranges::any_of(report.matches, is_here)) return fix;
     } catch (const Error&) {
       return std::nullopt;  // the edit is not valid, so it is no fix
@@ -113,8 +122,8 @@ class FixFinder {
 
 }  // namespace
 
-std::optional<Fix> find_fix(const Graph& graph, const RuleSet& rules, const RewriteOptions& options, const Report& report,
-                            const Finding& finding) {
+std::optional<Fix> find_fix(const Graph& graph, const RuleSet& rules, const RewriteOptions& options,
+                            const Report& report, const Finding& finding) {
   return FixFinder(graph, rules, options, report, finding).find();
 }
 

@@ -35,7 +35,8 @@ class Recorder : public Observer {
     history_.takers.resize(result.graph.node_slots());
     for (const History::Outcome& outcome : history_.outcomes) {
       for (const NodeId node : outcome.nodes) {
-        if (outcome.kind == Event::Kind::applied && history_.taker(node) == nullptr) history_.takers[node.index] = &outcome;
+        if (outcome.kind == Event::Kind::applied && history_.taker(node) == nullptr)
+          history_.takers[node.index] = &outcome;
       }
     }
     history_.result = std::move(result);

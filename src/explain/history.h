@@ -16,7 +16,7 @@ struct History {
     const Pass* pass = nullptr;
     std::shared_ptr<const Graph> before;
     std::shared_ptr<const Graph> after;  // null for the last, unless it repeats
-    std::optional<Diagnostic> off;  // why the pass did not run
+    std::optional<Diagnostic> off;       // why the pass did not run
 
     /// The graph in which the pass last looked for matches.
     [[nodiscard]] const std::shared_ptr<const Graph>& searched() const { return pass->repeat ? after : before; }

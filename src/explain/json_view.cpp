@@ -46,7 +46,8 @@ Json json_of(const Graph& graph, const Explanation& explanation) {
   }
   for (const Place& place : explanation.places) json["places"].push_back(json_of(graph, place));
   if (const std::optional<Fix>& fix = explanation.fix) {
-    json["fix"] = {{"summary", fix->summary}, {"span", json_of(fix->span)}, {"text", fix->text}, {"matches", fix->matches}};
+    json["fix"] = {
+        {"summary", fix->summary}, {"span", json_of(fix->span)}, {"text", fix->text}, {"matches", fix->matches}};
   }
   return json;
 }
@@ -57,7 +58,8 @@ std::string to_json(const WhyResult& result) {
   std::map<std::string, int> fired;
   for (const Firing& firing : result.firings) ++fired[firing.rule];
   Json json{{"format", 1}, {"explanations", Json::array()}, {"omitted", result.omitted}, {"fired", fired}};
-  for (const Explanation& explanation : result.explanations) json["explanations"].push_back(json_of(result.after, explanation));
+  for (const Explanation& explanation : result.explanations)
+    json["explanations"].push_back(json_of(result.after, explanation));
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 

@@ -31,7 +31,9 @@ NearMissSearch::NearMissSearch(const MatchContext& context, const History& histo
     : context_(context), roots_(context.graph.nodes()), depth_of_unfused_(context.graph.node_slots(), INT_MAX / 2) {
   const Graph& graph = context.graph;
   signatures_ = signatures_of(graph, roots_);
-  std::erase_if(roots_, [&](NodeId node) { return graph[node].inputs.empty() || graph[node].outputs.empty() || graph[node].region; });
+  std::erase_if(roots_, [&](NodeId node) {
+    return graph[node].inputs.empty() || graph[node].outputs.empty() || graph[node].region;
+  });
   for (const NodeId node : roots_) {
     int& depth = depth_of_unfused_[node.index];
     for (const ValueId input : graph[node].inputs) {
@@ -42,8 +44,8 @@ NearMissSearch::NearMissSearch(const MatchContext& context, const History& histo
   }
 }
 
-std::vector<Candidate> NearMissSearch::search(const Pattern& pattern, std::span<const NodeId> roots, std::size_t mismatches,
-                                              int least_closeness, bool thorough) const {
+std::vector<Candidate> NearMissSearch::search(const Pattern& pattern, std::span<const NodeId> roots,
+                                              std::size_t mismatches, int least_closeness, bool thorough) const {
   MatchContext context = context_;
   context.signatures = signatures_;
   context.forgive = mismatches;
@@ -78,18 +80,21 @@ std::vector<Candidate> NearMissSearch::thoroughly(const Pattern& pattern, const 
   for (std::size_t mismatches = 2; mismatches <= most_mismatches && matched.empty(); ++mismatches) {
     const auto best = std::ranges::max_element(misses, {}, &Candidate::closeness);
     if (best != misses.end() && is_whole(*best)) break;
-    std::ranges::move(search_further(pattern, mismatches, best == misses.end() ? 2 : best->closeness + 2), std::back_inserter(misses));
+    std::ranges::move(search_further(pattern, mismatches, best == misses.end() ? 2 : best->closeness + 2),
+                      std::back_inserter(misses));
   }
   return misses;
 }
 
 /// Each further mismatch multiplies the work, so this looks at one root of each signature, and then only at those
 /// that are like the best.
-std::vector<Candidate> NearMissSearch::search_further(const Pattern& pattern, std::size_t mismatches, int least_closeness) const {
+std::vector<Candidate> NearMissSearch::search_further(const Pattern& pattern, std::size_t mismatches,
+                                                      int least_closeness) const {
   std::set<std::size_t> seen;
   std::vector<NodeId> roots;
   std::ranges::copy_if(roots_, std::back_inserter(roots), [&](NodeId node) {
-    return (bit(context_.graph[node].primitive) & skippable & ~pattern.tops) == 0 && seen.insert(signature_of(node).hash()).second;
+    return (bit(context_.graph[node].primitive) & skippable & ~pattern.tops) == 0 &&
+           seen.insert(signature_of(node).hash()).second;
   });
   const std::vector<Candidate> samples = search(pattern, roots, mismatches, least_closeness, false);
   if (samples.empty()) return {};
@@ -111,14 +116,16 @@ std::string NearMissSearch::what_is_lacking(const Pattern& pattern) const {
     if (is_needed && row.family != Family::foreign && row.family != Family::generator) lacking.emplace(row.name);
   }
   for (const CallSite& call : pattern.calls) {
-    if (call.kind == CallSite::Kind::foreign && !pattern[call.frame].call) lacking.insert(context_.program[call.definition].name);
+    if (call.kind == CallSite::Kind::foreign && !pattern[call.frame].call)
+      lacking.insert(context_.program[call.definition].name);
   }
   for (const NodeId node : roots_) {
     lacking.erase(std::string(to_string(graph[node].primitive)));
     lacking.erase(graph[node].source && graph[node].op.empty() ? graph[graph[node].source].op : graph[node].op);
   }
-  return lacking.empty() ? "nothing in the graph resembles it"
-                         : fmt::format("nothing in the graph resembles it: there is no {}", fmt::join(lacking, " and no "));
+  return lacking.empty()
+             ? "nothing in the graph resembles it"
+             : fmt::format("nothing in the graph resembles it: there is no {}", fmt::join(lacking, " and no "));
 }
 
 }  // namespace fusible

@@ -24,10 +24,13 @@ class NearMissSearch {
   [[nodiscard]] std::string what_is_lacking(const Pattern& pattern) const;
 
  private:
-  [[nodiscard]] std::vector<Candidate> search(const Pattern& pattern, std::span<const NodeId> roots, std::size_t mismatches,
-                                              int least_closeness, bool thorough) const;
-  [[nodiscard]] std::vector<Candidate> search_further(const Pattern& pattern, std::size_t mismatches, int least_closeness) const;
-  [[nodiscard]] const Signature& signature_of(NodeId node) const { return signatures_[context_.graph[node].outputs[0].index]; }
+  [[nodiscard]] std::vector<Candidate> search(const Pattern& pattern, std::span<const NodeId> roots,
+                                              std::size_t mismatches, int least_closeness, bool thorough) const;
+  [[nodiscard]] std::vector<Candidate> search_further(const Pattern& pattern, std::size_t mismatches,
+                                                      int least_closeness) const;
+  [[nodiscard]] const Signature& signature_of(NodeId node) const {
+    return signatures_[context_.graph[node].outputs[0].index];
+  }
 
   MatchContext context_;
   std::vector<Signature> signatures_;

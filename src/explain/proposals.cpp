@@ -49,7 +49,8 @@ class Proposer {
     using enum Mismatch::Kind;
     const Mismatch::Kind kind = mismatch_.kind;
     if (kind == constant) free_constant();
-    if (kind == not_constant && span_.text().starts_with("const")) add("let it be any value", span_, std::string(term_.name));
+    if (kind == not_constant && span_.text().starts_with("const"))
+      add("let it be any value", span_, std::string(term_.name));
     if (kind == attribute || kind == axis) change_attribute();
     if (kind == type || kind == shape || kind == layout) change_type();
     if (kind == other_operator && term_.kind == Term::Kind::primitive) change_operator();
@@ -85,7 +86,8 @@ class Proposer {
     const std::string_view name = to_string(term_.primitive);
     const std::string_view symbol = symbol_of(term_.primitive);
     const bool is_infix = !symbol.empty() && !span_.text().starts_with(std::string(name) + "(");
-    const std::size_t begin = span_.file->text.find(is_infix ? symbol : name, is_infix ? operands()[0].span.end : span_.begin);
+    const std::size_t begin =
+        span_.file->text.find(is_infix ? symbol : name, is_infix ? operands()[0].span.end : span_.begin);
     Span span = point_at(span_, begin);
     span.end += static_cast<std::uint32_t>(is_infix ? symbol.size() : name.size());
     return begin < span_.end ? span : Span{};
@@ -95,24 +97,44 @@ class Proposer {
     const bool is_splat = splat_value(graph_, mismatch_.value) != nullptr;
     // An op is one formula, with no free constant.
     if (fuses_ && !pattern_[term_.frame].call) {
-      add(is_splat ? "let it be any constant" : "let it be any value", span_, (is_splat ? "const " : "") + fresh_name("c"));
+      add(is_splat ? "let it be any constant" : "let it be any value", span_,
+          (is_splat ? "const " : "") + fresh_name("c"));
     }
-    if (is_splat) add("ask for the graph's constant", span_, describe(graph_, mismatch_.value));
+    const std::string found = describe(graph_, mismatch_.value);
+    if (is_splat && !give_parameter(found)) add("ask for the graph's constant", span_, found);
   }
 
   void change_attribute() {
     const std::string found = to_string(mismatch_.found);
     const std::string summary = fmt::format("ask for {}={}", mismatch_.attribute, found);
-    if (term_.expr != nullptr) {
+    if (term_.expr == nullptr) {  // a primitive's default
+      add_argument(summary, span_, mismatch_.attribute, found);
+    } else if (!give_parameter(found)) {
       add(summary, span_, found);
-    } else if (span_.text().ends_with(')')) {  // a default, which the call does not write
-      add(summary, point_at(span_, span_.end - 1), fmt::format(", {}={}", mismatch_.attribute, found));
     }
+  }
+
+  /// If the term is the default of an op's parameter, the call can give another value.
+  bool give_parameter(const std::string& value) {
+    const CallId call = pattern_[term_.frame].call;
+    if (!call) return false;
+    for (const TermId parameter : pattern_[call].arguments) {
+      const std::string_view name = pattern_[parameter].name;
+      if (pattern_[parameter].inner != mismatch_.term) continue;
+      add_argument(fmt::format("ask for {}={}", name, value), pattern_[call].expr->span, name, value);
+      return true;
+    }
+    return false;
+  }
+
+  void add_argument(const std::string& summary, const Span& call, std::string_view name, const std::string& value) {
+    if (call.text().ends_with(')')) add(summary, point_at(call, call.end - 1), fmt::format(", {}={}", name, value));
   }
 
   void change_type() {
     const TypePattern& type = *term_.type->pattern;
-    if (mismatch_.kind == Mismatch::Kind::type && type.dtype && std::holds_alternative<Expr::Literal>(type.dtype->form)) {
+    if (mismatch_.kind == Mismatch::Kind::type && type.dtype &&
+        std::holds_alternative<Expr::Literal>(type.dtype->form)) {
       const std::string_view found = to_string(graph_.type(mismatch_.value).dtype);
       add(fmt::format("ask for {}", found), type.dtype->span, std::string(found));
     }
@@ -139,12 +161,14 @@ class Proposer {
     if (!fuses_ && !rule.through_cast && is_precision_cast(graph_, step)) {
       const std::size_t keyword = rule.extent.file->text.rfind("rewrite", rule.extent.end);
       const Span before = point_at(rule.extent, keyword);
-      add("look through casts", before, "through cast\n" + std::string(static_cast<std::size_t>(before.column() - 1), ' '));
+      add("look through casts", before,
+          "through cast\n" + std::string(static_cast<std::size_t>(before.column() - 1), ' '));
     }
     if (!fuses_ || step.primitive == Primitive::opaque) return;
     for (std::size_t position = 0; position < step.inputs.size(); ++position) {
       std::vector<std::string> arguments;
-      for (const ValueId input : step.inputs) arguments.push_back(splat_value(graph_, input) != nullptr ? describe(graph_, input) : "_");
+      for (const ValueId input : step.inputs)
+        arguments.push_back(splat_value(graph_, input) != nullptr ? describe(graph_, input) : "_");
       arguments[position] = span.text();
       // An optional step stands for its first operand.
       if (info(step.primitive).commutative) std::swap(arguments[0], arguments[position]);
@@ -174,7 +198,8 @@ class Proposer {
       for (const Span& use : uses) add_step(use, *graph_.producer(step));
     }
     if (!fuses_) return;
-    for (const Span& use : uses) add("give the second value a name of its own", use, fresh_name(std::string(term_.name)));
+    for (const Span& use : uses)
+      add("give the second value a name of its own", use, fresh_name(std::string(term_.name)));
   }
 
   const Candidate& miss_;

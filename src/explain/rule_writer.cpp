@@ -34,7 +34,8 @@ struct Phrase {
 
 class RuleWriter {
  public:
-  RuleWriter(const Program& program, const Graph& graph) : program_(program), graph_(graph), phrases_(graph.value_slots()) {
+  RuleWriter(const Program& program, const Graph& graph)
+      : program_(program), graph_(graph), phrases_(graph.value_slots()) {
     for (const auto& [name, option] : program.options) names_.insert(name);
   }
 
@@ -66,12 +67,15 @@ class RuleWriter {
   /// How often the rule mentions the value, which may be through views that it leaves out.
   [[nodiscard]] std::size_t mentions(ValueId value) const {
     auto count = static_cast<std::size_t>(graph_[value].output_count);
-    for (const NodeId user : graph_[value].users) count += is_left_out(graph_[user]) ? mentions(graph_[user].outputs[0]) : 1;
+    for (const NodeId user : graph_[value].users)
+      count += is_left_out(graph_[user]) ? mentions(graph_[user].outputs[0]) : 1;
     return count;
   }
 
   /// A `fuse` rule looks through these by itself.
-  [[nodiscard]] bool is_left_out(const Node& node) const { return (bit(node.primitive) & skippable) != 0 && is_read(node.outputs[0]); }
+  [[nodiscard]] bool is_left_out(const Node& node) const {
+    return (bit(node.primitive) & skippable) != 0 && is_read(node.outputs[0]);
+  }
 
   void write_node(const Node& node) {
     const ValueId result = node.outputs[0];
@@ -83,7 +87,8 @@ class RuleWriter {
                                                   (splat->get_if<Size>() != nullptr && splat->size().is_constant()));
       phrases_[result.index] = {is_number ? literal_text(graph_, result) : new_name(result)};
     } else if (Phrase phrase = node.op.empty() ? primitive_phrase(node) : foreign_phrase(node);
-               node.outputs.size() == 1 && is_read(result) && mentions(result) == 1 && phrase.text.size() <= widest_inline) {
+               node.outputs.size() == 1 && is_read(result) && mentions(result) == 1 &&
+               phrase.text.size() <= widest_inline) {
       phrases_[result.index] = std::move(phrase);
     } else {
       std::vector<std::string> targets;
@@ -105,7 +110,11 @@ class RuleWriter {
       const Phrase::Binding binding = op == add || op == sub ? Phrase::sum : Phrase::product;
       const auto operand = [&](ValueId value) { return phrases_[value.index].within(binding + 1); };
       return {fmt::format("{} {} {}", phrases_[node.inputs[0].index].within(binding),
-                          op == add ? '+' : op == sub ? '-' : op == mul ? '*' : '/', operand(node.inputs[1])),
+                          op == add   ? '+'
+                          : op == sub ? '-'
+                          : op == mul ? '*'
+                                      : '/',
+                          operand(node.inputs[1])),
               binding};
     }
     std::vector<std::string> arguments = operand_texts(node);
@@ -114,8 +123,10 @@ class RuleWriter {
     for (const AttributeInfo& attribute : info(node.primitive).attributes) {
       const Datum& held = node.attributes[attribute.name];
       const bool is_size = held.get_if<Size>() != nullptr && !attribute.is_axis;
-      if (attribute.fallback ? held == *attribute.fallback : !attribute.is_axis && held.get_if<DType>() == nullptr) continue;
-      arguments.push_back(fmt::format("{}={}", attribute.name, is_size && attribute.name != "step" ? "_" : to_string(held)));
+      if (attribute.fallback ? held == *attribute.fallback : !attribute.is_axis && held.get_if<DType>() == nullptr)
+        continue;
+      arguments.push_back(
+          fmt::format("{}={}", attribute.name, is_size && attribute.name != "step" ? "_" : to_string(held)));
     }
     return {call_text(to_string(node.primitive), std::move(arguments))};
   }
@@ -141,11 +152,13 @@ class RuleWriter {
   void declare(const Node& node) {
     if (!declared_.insert(node.op).second) return;
     std::vector<std::string> parameters;
-    for (std::size_t i = 0; i < node.inputs.size(); ++i) parameters.push_back(fmt::format("input_{}{}", i, node.inputs[i] ? "" : " = none"));
+    for (std::size_t i = 0; i < node.inputs.size(); ++i)
+      parameters.push_back(fmt::format("input_{}{}", i, node.inputs[i] ? "" : " = none"));
     for (const auto& [name, held] : node.attributes) parameters.push_back(name_text(name) + ": any");
     std::vector<std::string> results;
     for (const ValueId output : node.outputs) results.push_back(to_string(TensorType{graph_.type(output).dtype}));
-    declarations_ += fmt::format("extern op {}({}) -> {}\n\n", name_text(node.op), fmt::join(parameters, ", "), fmt::join(results, ", "));
+    declarations_ += fmt::format("extern op {}({}) -> {}\n\n", name_text(node.op), fmt::join(parameters, ", "),
+                                 fmt::join(results, ", "));
   }
 
   const Program& program_;
@@ -187,7 +200,8 @@ Graph subgraph_of(const Graph& graph, std::span<const NodeId> nodes) {
   for (const NodeId node : nodes) {
     for (const ValueId output : graph[node].outputs) {
       const std::size_t inner_uses = part[copies.at(output)].users.size();
-      if (inner_uses == 0 || graph[output].use_count() > inner_uses) part.add_output(plain_name(part, copies.at(output)), copies.at(output));
+      if (inner_uses == 0 || graph[output].use_count() > inner_uses)
+        part.add_output(plain_name(part, copies.at(output)), copies.at(output));
     }
   }
   return part;
@@ -206,7 +220,8 @@ std::string write_test(const Graph& graph, const std::string& rule, const std::s
 
 std::string unused_rule_name(const Program& program, const std::string& name) {
   std::string unused = name;
-  for (int number = 2; std::ranges::count(program.rules, unused, &Rule::name) != 0; ++number) unused = fmt::format("{}_{}", name, number);
+  for (int number = 2; std::ranges::count(program.rules, unused, &Rule::name) != 0; ++number)
+    unused = fmt::format("{}_{}", name, number);
   return unused;
 }
 

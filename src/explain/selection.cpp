@@ -24,12 +24,14 @@ class Selector {
     for (const History::Outcome& outcome : history.outcomes) {
       if (outcome.kind != Event::Kind::applied) continue;
       for (const NodeId node : outcome.nodes) fired_.emplace(outcome.rule, node);
-      const auto steps = std::ranges::count_if(outcome.nodes, [&](NodeId node) { return !is_view(history.result.graph[node]); });
+      const auto steps =
+          std::ranges::count_if(outcome.nodes, [&](NodeId node) { return !is_view(history.result.graph[node]); });
       raise_best(outcome.rule, 2 * static_cast<int>(steps));
     }
     if (history.stages.empty()) return;
     const Graph& graph = *history.stages[0].before;
-    work_ = static_cast<std::size_t>(std::ranges::count_if(graph.nodes(), [&](NodeId node) { return is_work(graph[node]); }));
+    work_ = static_cast<std::size_t>(
+        std::ranges::count_if(graph.nodes(), [&](NodeId node) { return is_work(graph[node]); }));
   }
 
   std::vector<Finding> select(std::vector<Finding> findings) && {
@@ -40,7 +42,8 @@ class Selector {
     }
     std::erase_if(findings, [&](const Finding& finding) { return !is_news(finding); });
     std::ranges::stable_sort(findings, {}, [&](const Finding& finding) {
-      return std::tuple(finding.rule().is_standard, finding.is_faint, finding.mismatch() != nullptr, -finding.match.closeness);
+      return std::tuple(finding.rule().is_standard, finding.is_faint, finding.mismatch() != nullptr,
+                        -finding.match.closeness);
     });
     std::erase_if(findings, [&](const Finding& finding) { return !claim(finding); });
     return findings;
@@ -62,7 +65,8 @@ class Selector {
   [[nodiscard]] bool fired_there(const Finding& finding) const {
     const auto is_fired = [&](NodeId node) { return fired_.contains({finding.match.pattern->id, node}); };
     const std::vector<NodeId>& nodes = finding.match.nodes;
-    return !nodes.empty() && (is_fired(finding.match.roots[0]) || 2 * std::ranges::count_if(nodes, is_fired) > std::ssize(nodes));
+    return !nodes.empty() &&
+           (is_fired(finding.match.roots[0]) || 2 * std::ranges::count_if(nodes, is_fired) > std::ssize(nodes));
   }
 
   /// How many nodes are left over that the rule would have taken.
@@ -87,7 +91,8 @@ class Selector {
     if (!is_wanted(finding.rule(), options_)) return unfused(finding) > 0 || finding.cause == "declined";
     // Beside a far better likeness, this one is chance.
     const int best = best_.at(rule);
-    return finding.mismatch() == nullptr || !options_.at.empty() || finding.match.closeness >= std::min(best, best / 2 + 1);
+    return finding.mismatch() == nullptr || !options_.at.empty() ||
+           finding.match.closeness >= std::min(best, best / 2 + 1);
   }
 
   /// The closest account of a place is the only one. The standard rules share their ops, so they count as one.
@@ -96,7 +101,8 @@ class Selector {
     std::vector<NodeId> nodes = finding.extent();
     if (nodes.size() > 1) std::erase_if(nodes, [&](NodeId node) { return is_view((*finding.graph)[node]); });
     const auto shared = std::ranges::count_if(nodes, [&](NodeId node) { return explained_.contains({owner, node}); });
-    if (shared > 0 && (2 * shared >= std::ssize(nodes) || explained_.contains({owner, finding.culprit()}))) return false;
+    if (shared > 0 && (2 * shared >= std::ssize(nodes) || explained_.contains({owner, finding.culprit()})))
+      return false;
     for (const NodeId node : nodes) explained_.emplace(owner, node);
     return true;
   }

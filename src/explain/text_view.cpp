@@ -29,7 +29,9 @@ std::string times(std::size_t count) { return count == 1 ? "once" : fmt::format(
 std::string places_text(const Explanation& explanation) {
   if (explanation.places.empty()) return "";
   const std::string first = fmt::format("at '{}'", printable(explanation.places[0].name));
-  return explanation.places.size() == 1 ? " " + first : fmt::format(" in {} places, for example {}", explanation.places.size(), first);
+  return explanation.places.size() == 1
+             ? " " + first
+             : fmt::format(" in {} places, for example {}", explanation.places.size(), first);
 }
 
 class TextView {
@@ -38,7 +40,8 @@ class TextView {
 
   std::string write() && {
     const auto faint = std::ranges::find(result_.explanations, true, &Explanation::is_faint);
-    for (const Explanation& explanation : std::span(result_.explanations.begin(), faint)) write_explanation(explanation);
+    for (const Explanation& explanation : std::span(result_.explanations.begin(), faint))
+      write_explanation(explanation);
     if (faint != result_.explanations.end()) write_faint({faint, result_.explanations.end()});
     write_summary(faint == result_.explanations.begin());
     return std::move(text_);
@@ -55,7 +58,9 @@ class TextView {
   }
 
   void write_explanation(const Explanation& explanation) {
-    text_ += paint(fmt::format("rule '{}' did not fire{}", printable(explanation.rule), places_text(explanation)), bold) + "\n";
+    text_ +=
+        paint(fmt::format("rule '{}' did not fire{}", printable(explanation.rule), places_text(explanation)), bold) +
+        "\n";
     text_ += render({Severity::warning, explanation.message, explanation.span}, colour_);
     for (const Diagnostic& call : explanation.through) {
       // Only the rule's own line is worth a caret: the ops on the way are told in a line each.
@@ -63,7 +68,8 @@ class TextView {
                    ? render(call, colour_)
                    : paint(call.span.location() + ": ", bold) + render({call.severity, call.message}, colour_);
     }
-    for (const Diagnostic& other : explanation.further) text_ += render({other.severity, "also, " + other.message, other.span}, colour_);
+    for (const Diagnostic& other : explanation.further)
+      text_ += render({other.severity, "also, " + other.message, other.span}, colour_);
     if (!explanation.graph.empty()) write_graph(explanation.graph);
     if (explanation.fix) write_fix(*explanation.fix);
     text_ += '\n';
@@ -72,7 +78,8 @@ class TextView {
   void write_graph(const std::vector<GraphLine>& lines) {
     constexpr std::size_t widest_aligned = 72;
     std::size_t width = 0;
-    for (const GraphLine& line : lines) width = std::max(width, line.text.size() > widest_aligned ? 0 : line.text.size());
+    for (const GraphLine& line : lines)
+      width = std::max(width, line.text.size() > widest_aligned ? 0 : line.text.size());
     text_ += render({Severity::note, "the graph has"}, colour_);
     for (const GraphLine& line : lines) {
       const std::string code = fmt::format("{:<{}}", printable(line.text), line.origin.empty() ? 0 : width);
@@ -82,9 +89,10 @@ class TextView {
   }
 
   void write_fix(const Fix& fix) {
-    text_ += render({Severity::help, fmt::format("{} (checked: {})", fix.summary,
-                                                 counted(static_cast<std::size_t>(fix.matches), "more match", "more matches"))},
-                    colour_);
+    text_ += render(
+        {Severity::help, fmt::format("{} (checked: {})", fix.summary,
+                                     counted(static_cast<std::size_t>(fix.matches), "more match", "more matches"))},
+        colour_);
     if (!fix.span.file) {
       write_change(0, '+', fix.text);
       return;
@@ -93,7 +101,8 @@ class TextView {
     const std::size_t first = file.substr(0, fix.span.begin).find_last_of("\r\n") + 1;
     const std::string_view before = file.substr(first, file.find_first_of("\r\n", fix.span.end) - first);
     write_change(fix.span.line(), '-', before);
-    write_change(fix.span.line(), '+', std::string(before).replace(fix.span.begin - first, fix.span.end - fix.span.begin, fix.text));
+    write_change(fix.span.line(), '+',
+                 std::string(before).replace(fix.span.begin - first, fix.span.end - fix.span.begin, fix.text));
   }
 
   /// With no line number, the text is new to the user's files.
@@ -107,7 +116,8 @@ class TextView {
   void write_faint(std::span<const Explanation> explanations) {
     text_ += "Faint likenesses, which may be chance (--rule NAME tells more):\n";
     for (const Explanation& explanation : explanations) {
-      text_ += fmt::format("  {}{}: {}\n", paint(printable(explanation.rule), bold), places_text(explanation), explanation.message);
+      text_ += fmt::format("  {}{}: {}\n", paint(printable(explanation.rule), bold), places_text(explanation),
+                           explanation.message);
     }
     text_ += '\n';
   }
@@ -126,7 +136,9 @@ class TextView {
                                     : fmt::format("Rule '{}' never fired{}.", printable(result_.rule), where);
     }
     if (found_nothing) text_ += result_.explanations.empty() ? " There is no near miss." : " There is no close miss.";
-    if (result_.omitted > 0) text_ += fmt::format(" {} not shown: see --limit.", counted(result_.omitted, "more explanation is", "more explanations are"));
+    if (result_.omitted > 0)
+      text_ += fmt::format(" {} not shown: see --limit.",
+                           counted(result_.omitted, "more explanation is", "more explanations are"));
     text_ += '\n';
   }
 

@@ -33,9 +33,10 @@ std::vector<Diagnostic> calls_to(const Program& program, const Candidate& miss, 
     const CallSite& call = pattern[pattern[id].call];
     const Definition& callee = program[call.definition];
     const auto taken = std::ranges::find_first_of(call.frames, miss.frames);
-    const std::string spelling = call.frames.size() > 1 && taken != call.frames.end()
-                                     ? fmt::format(", spelling {} of {}", taken - call.frames.begin() + 1, call.frames.size())
-                                     : "";
+    const std::string spelling =
+        call.frames.size() > 1 && taken != call.frames.end()
+            ? fmt::format(", spelling {} of {}", taken - call.frames.begin() + 1, call.frames.size())
+            : "";
     calls.push_back({Severity::note, fmt::format("in '{}'{}", callee.name, spelling), call.expr->span});
     id = call.frame;
   }

@@ -22,7 +22,9 @@ auto likeness(const Finding& finding) {
   const bool is_guard = finding.cause == "guard";
   return std::tuple(finding.match.pattern->id, finding.cause, finding.span.location(), finding.is_faint,
                     finding.match.forgiven.size(),
-                    finding.mismatch() == nullptr ? message.substr(0, names) : is_guard ? message : finding.difference.found);
+                    finding.mismatch() == nullptr ? message.substr(0, names)
+                    : is_guard                    ? message
+                                                  : finding.difference.found);
 }
 
 /// In the order of their first members. In a group, the closest are in the order of the graph.
@@ -49,7 +51,9 @@ Explanation explanation_of(const Program& program, const Group& group) {
                           .is_faint = first.is_faint};
   for (const Finding* finding : group) {
     const NodeId node = finding->culprit();
-    if (node) explanation.places.push_back({display_name(*finding->graph, (*finding->graph)[node]), node, finding->match.nodes});
+    if (node)
+      explanation.places.push_back(
+          {display_name(*finding->graph, (*finding->graph)[node]), node, finding->match.nodes});
   }
   const Mismatch* mismatch = first.mismatch();
   if (mismatch == nullptr) return explanation;
@@ -57,11 +61,13 @@ Explanation explanation_of(const Program& program, const Group& group) {
   explanation.found = first.difference.found;
   explanation.through = calls_to(program, first.match, *mismatch);
   if (mismatch->kind == Mismatch::Kind::repeated_name) {
-    if (const std::vector<Span> uses = uses_of_name(first.match, mismatch->term); !uses.empty()) explanation.span = uses.back();
+    if (const std::vector<Span> uses = uses_of_name(first.match, mismatch->term); !uses.empty())
+      explanation.span = uses.back();
   }
   const Pattern& pattern = *first.match.pattern;
   for (const Mismatch& other : std::span(first.match.forgiven).subspan(1)) {
-    explanation.further.push_back({Severity::note, describe(program, pattern, *first.graph, other).message, span_of(pattern, other)});
+    explanation.further.push_back(
+        {Severity::note, describe(program, pattern, *first.graph, other).message, span_of(pattern, other)});
   }
   return explanation;
 }
@@ -72,7 +78,8 @@ std::vector<Firing> firings_of(const History& history, const Program& program, c
     const Rule& rule = program[outcome.rule];
     const auto is_asked = [&](NodeId node) { return is_named(history.result.graph, node, options.at); };
     if (outcome.kind != Event::Kind::applied || (!options.rule.empty() && rule.name != options.rule)) continue;
-    if (options.at.empty() || std::ranges::any_of(outcome.nodes, is_asked)) firings.push_back({rule.name, rule.extent, outcome.nodes});
+    if (options.at.empty() || std::ranges::any_of(outcome.nodes, is_asked))
+      firings.push_back({rule.name, rule.extent, outcome.nodes});
   }
   return firings;
 }
@@ -85,14 +92,18 @@ WhyResult why(const Graph& graph, const RuleSet& rules, const WhyOptions& option
   const std::vector<Finding> findings = select_findings(gather_findings(history, rules, options), history, options);
   std::vector<Group> groups = grouped(findings);
 
-  WhyResult result{.rule = options.rule, .at = options.at, .firings = firings_of(history, rules.program(), options), .before = graph};
+  WhyResult result{.rule = options.rule,
+                   .at = options.at,
+                   .firings = firings_of(history, rules.program(), options),
+                   .before = graph};
   if (options.limit != 0 && groups.size() > options.limit) {
     result.omitted = groups.size() - options.limit;
     groups.resize(options.limit);
   }
   for (const Group& group : groups) {
     Explanation& explanation = result.explanations.emplace_back(explanation_of(rules.program(), group));
-    if (!explanation.is_faint) explanation.fix = find_fix(graph, rules, options.rewrite, history.result.report, *group.front());
+    if (!explanation.is_faint)
+      explanation.fix = find_fix(graph, rules, options.rewrite, history.result.report, *group.front());
   }
   result.after = std::move(history.result.graph);
   result.report = std::move(history.result.report);

@@ -25,12 +25,13 @@ int doubt_of(Mismatch::Kind kind) {
   }
 }
 
-/// A pattern may come to one node twice, and then finds the same fault twice.
+/// A pattern may come to one node twice and find the same fault again, and one other axis shows at each reduction.
 bool is_same_fault(const Pattern& pattern, const Mismatch& a, const Mismatch& b) {
-  if (a.kind != b.kind || !a.value || a.value != b.value) return false;
-  return a.attribute == b.attribute && a.expected == b.expected &&
-         pattern[a.term].primitive == pattern[b.term].primitive &&
-         (a.kind != Mismatch::Kind::constant || pattern[a.term].span == pattern[b.term].span);
+  using enum Mismatch::Kind;
+  if (a.kind != b.kind || !a.value || a.attribute != b.attribute || a.expected != b.expected) return false;
+  if (a.kind == axis || a.kind == attribute) return a.found == b.found;
+  return a.value == b.value && pattern[a.term].primitive == pattern[b.term].primitive &&
+         (a.kind != constant || pattern[a.term].span == pattern[b.term].span);
 }
 
 }  // namespace

@@ -5,7 +5,9 @@
 
 #include <fmt/format.h>
 
+#include "lang/node_printer.h"
 #include "rewrite/change.h"
+#include "rewrite/settings.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 
@@ -20,7 +22,27 @@ std::string_view to_string(Event::Kind kind) {
 
 bool is_named(const Graph& graph, NodeId node, std::string_view name) {
   return display_name(graph, graph[node]) == name ||
-         std::ranges::any_of(graph[node].outputs, [&](ValueId value) { return graph[value].name == name; });
+         std::ranges::any_of(graph[node].outputs, [&](ValueId value) { return plain_name(graph, value) == name; });
+}
+
+NodeId node_named(const Graph& graph, std::string_view name) {
+  const std::vector<NodeId> nodes = graph.nodes();
+  const auto found =
+      std::find_if(nodes.rbegin(), nodes.rend(), [&](NodeId node) { return is_named(graph, node, name); });
+  if (found != nodes.rend()) return *found;
+  std::vector<std::string> names;
+  for (const NodeId node : nodes) {
+    names.push_back(display_name(graph, graph[node]));
+    for (const ValueId value : graph[node].outputs) names.push_back(plain_name(graph, value));
+  }
+  const std::optional<std::string> closest = closest_name(name, names);
+  throw Error(printable(fmt::format("there is no node '{}' in the graph as rules see it, which 'fusible print' shows{}",
+                                    name, closest ? fmt::format("; did you mean '{}'?", *closest) : "")));
+}
+
+void Trace::Filter::check(const Graph& graph, const RuleSet& rules) const {
+  if (!rule.empty()) rule_named(rules.program(), rule);
+  if (!at.empty()) node_named(graph, at);
 }
 
 Trace::Trace(Filter filter, Writer write) : filter_(std::move(filter)), write_(std::move(write)) {}
