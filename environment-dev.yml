@@ -8,7 +8,9 @@ dependencies:
   - clang-tools=21.1.8
   - cuda-nvcc-impl
   - nanobind=2.12.0
+  - scikit-build-core=1.1.1
   - pytorch-cpu=2.10.0
+  - transformers=5.17.0
   - pytest=9.1.1
   - ruff=0.16.9
   - mypy=1.20.0

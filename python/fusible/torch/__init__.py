@@ -1,0 +1,7 @@
+"""Fusible in PyTorch: a `torch.compile` back end, an Inductor pass, and ops as plain functions."""
+
+from fusible.torch._backend import InductorPass, backend
+from fusible.torch._graphs import clear_reports, last_report, reports
+from fusible.torch._ops import load
+
+__all__ = ["InductorPass", "backend", "clear_reports", "last_report", "load", "reports"]

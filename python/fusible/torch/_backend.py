@@ -1,0 +1,101 @@
+"""The two ways into Inductor: a back end for `torch.compile`, and a pass for Inductor's own hooks."""
+
+import functools
+import hashlib
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import torch
+from torch import fx
+from torch._inductor.custom_graph_pass import CustomGraphPass
+
+from fusible.torch._graphs import TorchPipeline
+from fusible.torch._symbols import Bounds
+
+
+def backend(
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+) -> Any:
+    """`torch.compile(model, backend="fusible")`. Options that are Inductor's go to Inductor."""
+    from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+
+    known = set(torch._inductor.list_options())
+    patches = {name: value for name, value in (options or {}).items() if name in known}
+    ours: Any = {name: value for name, value in (options or {}).items() if name not in known}
+    pipeline = TorchPipeline(ours)
+
+    def compile_graph(graph: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+        for each in reversed(list(graph.modules())):
+            if isinstance(each, fx.GraphModule):
+                pipeline.edit_and_record(each.graph)
+                each.recompile()
+        return compile_fx_inner(graph, *args, **kwargs)
+
+    # AOTAutograd's cache would skip the rewrite and cannot tell it from none. Inductor's sees the rewritten graph.
+    with torch._functorch.config.patch(enable_autograd_cache=False, enable_remote_autograd_cache=False):
+        patches = torch._inductor.list_mode_options(mode or "default") | patches
+        return compile_fx(module, example_inputs, inner_compile=compile_graph, config_patches=patches)
+
+
+class Range(Protocol):
+    """vLLM's compile range: the least and the most tokens."""
+
+    start: int
+    end: int
+
+
+class InductorPass(CustomGraphPass):
+    """For `post_grad_custom_pre_pass` and `post_grad_custom_post_pass`, in Inductor or in vLLM."""
+
+    def __init__(self, patterns: Any = (), **options: Any) -> None:
+        self._options: Any = {"patterns": patterns, **options}
+        self._tokens: Bounds | None = None
+        self._pipeline.fingerprint()  # bad rules and options fail here, not in the middle of a compilation
+        _register_with_vllm()
+
+    @functools.cached_property
+    def _pipeline(self) -> TorchPipeline:
+        return TorchPipeline(self._options)
+
+    def __call__(self, graph: fx.Graph) -> None:
+        tokens, self._tokens = self._tokens, None
+        self._pipeline.edit_and_record(graph, tokens or _vllm_tokens())
+
+    def uuid(self) -> str:
+        return hashlib.sha256(f"{self._pipeline.fingerprint()} {self._tokens}".encode()).hexdigest()
+
+    def is_applicable_for_range(self, compile_range: Range) -> bool:
+        """vLLM asks this before each call. The range then bounds the token count in guards."""
+        self._tokens = compile_range.start, compile_range.end
+        return True
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "InductorPass":
+        return self  # Inductor copies its whole configuration often
+
+    def __getstate__(self) -> Any:
+        return self._options
+
+    def __setstate__(self, options: Any) -> None:
+        """A worker may not have registered the operators that the rules name yet, so those load on first use."""
+        self._options, self._tokens = options, None
+        _register_with_vllm()
+
+
+_VLLM_MODULE = "vllm.compilation.passes.inductor_pass"
+
+
+def _register_with_vllm() -> None:
+    """vLLM takes only instances of its own abstract class."""
+    if "vllm" in sys.modules:
+        importlib.import_module(_VLLM_MODULE).InductorPass.register(InductorPass)
+
+
+def _vllm_tokens() -> Bounds | None:
+    context = getattr(sys.modules.get(_VLLM_MODULE), "_pass_context", None)
+    return None if context is None else (context.compile_range.start, context.compile_range.end)

@@ -1,0 +1,257 @@
+"""Replays a rewrite on the FX graph that it was read from. A node that no rule took stays as it is."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch._inductor.pattern_matcher import stable_topological_sort
+
+from fusible import _core
+from fusible.torch import _calls, _foreign, _operator, _primitives, _schemas
+from fusible.torch._calls import example, storage_of
+from fusible.torch._editor import Editor
+from fusible.torch._importer import Importer
+from fusible.torch._types import TORCH_DTYPES, dense_strides, has_strides, memory_order, to_torch
+
+aten, prims = torch.ops.aten, torch.ops.prims
+
+
+class Exporter:
+    def __init__(self, editor: Editor, imported: Importer, result: _core.RewriteResult, exact: bool) -> None:
+        self._editor = editor
+        self._imported = imported
+        self._result = result
+        self._exact = exact
+        self._added: dict[int, list[Any]] = {}
+        self._numbers: dict[fx.Node, Any] = {}  # of the constants that were added
+
+    def replay(self) -> None:
+        graph = self._editor.graph
+        # What nothing reads may still be there for its effects, if it gives no tensor or wraps a mutation.
+        kept = {node for node in graph.nodes if not node.users and (example(node) is None or _calls.is_wrapper(node))}
+        storages = [storage_of(node) for node in self._outputs()]
+        for edit in self._result.edits:
+            self._replay(edit)
+        stable_topological_sort(graph)
+        self._separate_outputs(storages)
+        self._remove_unread(keep=kept)
+
+    def _replay(self, edit: _core.Edit) -> None:
+        # Several nodes may hold one value, as a tensor and its contiguous copy do.
+        replaced = [(node, each.new) for each in edit.replaced for node in self._nodes(each.old)]
+        if not replaced:
+            return
+        wanted = {(new.owner, new.index): example(old) for old, new in replaced if new.kind == "added"}
+        first_made = len(self._editor.made)
+        with self._editor.before(min(old for old, _ in replaced)):
+            for added in edit.added:
+                like = [wanted.get((added.id, index)) for index in range(len(added.results))]
+                self._added[added.id] = self._add(added, like, edit.rule)
+            fitted = [(old, self._in_place_of(old, self._nodes(new)[0], edit.rule)) for old, new in replaced]
+        made = set(self._editor.made[first_made:])
+        for old, new in fitted:
+            old.replace_all_uses_with(new, lambda user: user not in made)
+
+    def _nodes(self, value: _core.HostValue) -> list[Any]:
+        if value.kind == "input":
+            return [self._imported.inputs[value.owner]]
+        if value.kind == "added":
+            return [self._added[value.owner][value.index]]
+        if value.kind == "result":
+            node, paths = self._imported.results[value.owner]
+            if (path := paths[value.index]) is not None:
+                return self._editor.item(node, path)
+        return [None]
+
+    def _add(self, added: _core.AddedOp, like: list[torch.Tensor | None], rule: str) -> list[Any]:
+        inputs = [self._nodes(value)[0] for value in added.inputs]
+        if added.op == "region":
+            return self._add_region(self._result.region(added), inputs, like)
+        if "::" in added.op:
+            return self._add_foreign(added, inputs, rule)
+
+        def run(operands: list[Any], symbols: dict[str, Any]) -> list[Any]:
+            attributes = {name: to_torch(datum, symbols) for name, datum in added.attributes.items()}
+            if added.op in _primitives.COLLECTIVES:
+                namespace = self._imported.group_namespaces.get(attributes["group"], "")
+                return [_primitives.collective(added.op, operands[0], namespace, **attributes)]
+            return [_primitives.compute(added.op, operands, attributes, self._imported.device)]
+
+        if not _primitives.is_primitive(added.op) and added.op not in _primitives.COLLECTIVES:
+            raise _core.Error(f"rule '{rule}' builds '{added.op}', which an FX graph cannot hold")
+        nodes = self._editor.trace(run, [self._as_tensor(node) for node in inputs], self._symbols)
+        if added.op == "full" and not isinstance(added.attributes["value"], _core.Size):
+            self._numbers[nodes[0]] = added.attributes["value"]
+        return nodes
+
+    def _add_region(self, region: _core.Graph, inputs: list[fx.Node], like: list[torch.Tensor | None]) -> list[fx.Node]:
+        """Each result is written in the order that its readers expect."""
+        inputs = [self._region_input(node) for node in inputs]
+        strides = [self._strides(example(node)) for node in inputs]
+        ranks = [len(region.type(value).shape) for value in region.outputs]
+        orders = [list(range(n)) if it is None else memory_order(it) for n, it in zip(ranks, like, strict=True)]
+        description = _core.describe(region, strides, orders)
+        sizes = [self._symbol(name) for name in _operator.read_region(description, self._exact).given_sizes]
+        call = self._editor.call(_operator.operator, description, self._exact, inputs, sizes)
+        results = [self._editor.item(call, (index,))[0] for index in range(len(orders))]
+        for index, order in enumerate(orders):
+            if order != sorted(order):
+                back = [order.index(axis) for axis in range(len(order))]
+                results[index] = self._editor.call(aten.permute.default, results[index], back)
+        return results
+
+    def _strides(self, tensor: torch.Tensor) -> list[_core.Size]:
+        return [] if has_strides(tensor, dense_strides(tensor.shape)) else self._imported.symbols.type(tensor).strides
+
+    def _region_input(self, node: fx.Node) -> fx.Node:
+        """A kernel takes a float on the CPU by value, unless Inductor's CUDA graphs would then keep a stale one."""
+        node, device = self._as_tensor(node), self._imported.device
+        tensor = example(node)
+        if tensor.device == device:
+            return node
+        if (
+            tensor.dtype not in (torch.float32, torch.float16, torch.bfloat16)
+            or torch._inductor.config.triton.cudagraphs
+        ):
+            return self._editor.call(prims.device_put.default, node, device)
+        source = node.all_input_nodes[0] if node.target is prims.convert_element_type.default else node
+        return source if example(source).is_floating_point() and tensor.dtype == torch.float32 else node
+
+    def _as_tensor(self, node: fx.Node) -> fx.Node:
+        if isinstance(example(node), torch.SymFloat):
+            return self._editor.call(
+                aten.scalar_tensor.default, node, dtype=torch.float64, device=self._imported.device
+            )
+        return node
+
+    def _add_foreign(self, added: _core.AddedOp, inputs: list[Any], rule: str) -> list[Any]:
+        op, parameters = _schemas.find_operator(added.op), self._imported.rules.parameters(added.op)
+        if op is None or parameters is None:
+            raise _core.Error(f"rule '{rule}' builds '{added.op}', which is not registered with PyTorch")
+        types = {
+            node: self._result.graph.type(each.value) for node, each in zip(inputs, added.inputs, strict=True) if node
+        }
+        given = _foreign.arguments_by_name(parameters, inputs, added.attributes)
+        pairs = _schemas.pair_up(op, parameters)
+        for argument in op._schema.arguments:
+            name = pairs[argument.name].name if argument.name in pairs else ""
+            value = given.get(name)
+            if isinstance(value, str):
+                given[name] = self._imported.objects.get(value, value)
+            elif isinstance(value, fx.Node) and not _schemas.takes_tensors(argument):
+                given[name] = self._numbers.get(value, value)
+            elif isinstance(value, fx.Node) and not _schemas.is_mutated(argument):
+                given[name] = self._as_typed(self._as_tensor(value), types[value])
+
+        def run(given: dict[str, Any], symbols: dict[str, Any]) -> list[Any]:
+            layouts = [self._layout(type, symbols) if type.is_known else None for type in added.results]
+            return _foreign.call(
+                op, parameters, {name: to_torch(each, symbols) for name, each in given.items()}, layouts
+            )
+
+        return self._editor.trace(run, given, self._symbols)
+
+    def _layout(self, type: _core.TensorType, symbols: dict[str, Any]) -> dict[str, Any]:
+        shape = to_torch(type.shape, symbols)
+        strides = to_torch(type.strides, symbols) or dense_strides(shape)
+        return {"size": shape, "stride": strides, "dtype": TORCH_DTYPES[type.dtype], "device": self._imported.device}
+
+    def _as_typed(self, node: fx.Node, type: _core.TensorType) -> fx.Node:
+        """An operand that the rule's guards saw as dense is passed as dense."""
+        tensor = example(node)
+        if not type.is_known or type.strides or has_strides(tensor, dense_strides(tensor.shape)):
+            return node
+        return self._editor.call(aten.clone.default, node, memory_format=torch.contiguous_format)
+
+    def _in_place_of(self, old: fx.Node, new: fx.Node, rule: str) -> fx.Node:
+        want, have = example(old), example(new)
+        if not isinstance(want, torch.Tensor):
+            return new
+        if want.dtype != have.dtype or want.dim() != have.dim() or _calls.differ(want.shape, have.shape):
+            said, found = (self._imported.symbols.type(tensor) for tensor in (want, have))
+            raise _core.Error(f"rule '{rule}' replaces '{old.name}', which is {said}, but its operator gives {found}")
+        if want.device != have.device:
+            return self._editor.call(prims.device_put.default, new, want.device)
+        is_view = storage_of(old) is not old
+        if has_strides(have, want.stride()) or (
+            is_view and has_strides(have, dense_strides(want.shape, memory_order(want)))
+        ):
+            return new
+        type = self._imported.symbols.type(want)
+
+        def copy(tensor: torch.Tensor, symbols: dict[str, Any]) -> list[Any]:
+            strides = dense_strides(tensor.shape, memory_order(want)) if is_view else to_torch(type.strides, symbols)
+            return [aten.copy(tensor.new_empty_strided(tensor.shape, strides), tensor)]
+
+        copied: fx.Node = self._editor.trace(copy, new, self._symbols)[0]
+        return copied
+
+    @property
+    def _symbols(self) -> dict[str, fx.Node]:
+        sources = {name: self._source(name) for name in self._imported.symbols.names}
+        return {name: node for name, node in sources.items() if node is not None}
+
+    def _symbol(self, name: str) -> fx.Node:
+        if (node := self._source(name)) is None:
+            raise _core.Error(f"no node of the graph gives the size {name}")
+        return node
+
+    @functools.cache  # noqa: B019
+    def _source(self, name: str) -> fx.Node | None:
+        node, axis = self._imported.symbols.source(name) or (None, None)
+        return node if axis is None else self._editor.call(aten.sym_size.int, node, axis)
+
+    def _outputs(self) -> list[fx.Node]:
+        nodes: list[fx.Node] = []
+        fx.map_arg(self._editor.graph.output_node().args, nodes.append)
+        return nodes
+
+    def _separate_outputs(self, storages: Sequence[fx.Node]) -> None:
+        """An output that had memory of its own still has, though it equals another or an input."""
+        owners: dict[fx.Node, fx.Node] = {}
+        outputs = []
+        for node, before in zip(self._outputs(), storages, strict=True):
+            now = storage_of(node)
+            owner = owners.setdefault(now, now if now.op in ("placeholder", "get_attr") else before)
+            if owner is not before and isinstance(example(node), torch.Tensor):
+                place = node.next
+                while place.op == "placeholder":
+                    place = place.next
+                with self._editor.before(place):
+                    node = self._editor.call(aten.clone.default, node)
+            outputs.append(node)
+        output, rest = self._editor.graph.output_node(), iter(outputs)
+        output.args = fx.map_arg(output.args, lambda _: next(rest))
+
+    def _remove_unread(self, keep: set[fx.Node]) -> None:
+        """A tensor that is only asked for its size goes too, where the inputs can answer."""
+        graph = self._editor.graph
+        for node in reversed(list(graph.nodes)):
+            if node.op != "call_function" or node in keep or node.is_impure():
+                continue
+            if all(self._is_answered_by_inputs(user) for user in node.users):
+                for user in list(node.users):
+                    self._answer(user)
+                graph.erase_node(node)
+        for node in reversed(self._editor.made):
+            if not node.users and not node._erased and _calls.is_number(example(node)):
+                graph.erase_node(node)
+        stable_topological_sort(graph)
+
+    def _is_answered_by_inputs(self, node: fx.Node) -> bool:
+        if node.target not in _calls.SIZE_QUERIES:
+            return node.target in _calls.METADATA_READERS
+        sources = [self._imported.symbols.source(name) for name in self._imported.symbols.size(example(node)).symbols]
+        return all(source is not None and source[0].op == "placeholder" for source in sources)
+
+    def _answer(self, query: fx.Node) -> None:
+        if query.users:
+            size = self._imported.symbols.size(example(query))
+            with self._editor.before(query):
+                symbols = {name: self._symbol(name) for name in size.symbols}
+                (answer,) = self._editor.trace(lambda values: [to_torch(size, values)], symbols)
+            for user in list(query.users):
+                user.args, user.kwargs = fx.map_arg((user.args, user.kwargs), lambda it: answer if it is query else it)
+        self._editor.graph.erase_node(query)

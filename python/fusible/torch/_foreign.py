@@ -1,0 +1,58 @@
+"""Calls an operator that a rule built, as its schema wants it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._higher_order_ops.auto_functionalize import auto_functionalized
+from torch._ops import OpOverload
+from torch.utils import _pytree as pytree
+
+from fusible import _core
+from fusible.torch import _schemas
+
+
+def arguments_by_name(
+    parameters: Sequence[_core.Parameter], inputs: Sequence[Any], attributes: Mapping[str, Any]
+) -> dict[str, Any]:
+    arguments, rest = dict(attributes), iter(inputs)
+    for parameter in parameters:
+        if parameter.is_variadic:
+            arguments[parameter.name] = list(rest)
+        elif not parameter.is_attribute and not parameter.is_out and (input := next(rest, None)) is not None:
+            arguments[parameter.name] = input
+    return arguments
+
+
+def call(
+    op: OpOverload,
+    parameters: list[_core.Parameter],
+    given: Mapping[str, Any],
+    results: Sequence[Mapping[str, Any] | None],
+) -> list[Any]:
+    """The operator's own results, then what it writes. `results` has the arguments of `empty_strided` for each.
+
+    Mutation is wrapped, so that the graph stays functional. Inductor takes the wrapper off and works in place.
+    """
+    if op.namespace in _schemas.OWN_NAMESPACES:
+        return list(pytree.tree_leaves(op.overloadpacket(**given)))
+    schema, pairs = op._schema, _schemas.pair_up(op, parameters)
+    mutated = [argument.name for argument in schema.arguments if _schemas.is_mutated(argument)]
+    written = [name for parameter in parameters for name in mutated if name in pairs and pairs[name] is parameter]
+    layouts = dict(zip(written, results[len(schema.returns) :], strict=False))
+    arguments = {}
+    for argument in schema.arguments:
+        parameter = pairs.get(argument.name)
+        value = given.get(parameter.name) if parameter else None
+        if parameter and parameter.is_out and (layout := layouts.get(argument.name)):
+            value = torch.empty_strided(**layout)
+        if value is None and not argument.has_default_value() and not str(argument.type).startswith("Optional"):
+            raise _core.Error(f"{op.name()} needs its argument '{argument.name}', and the rule does not give it")
+        arguments[argument.name] = argument.default_value if value is None else value
+    if not mutated:
+        returned = op(**arguments)
+        is_started = op.namespace == "_c10d_functional"
+        return list(pytree.tree_leaves(torch.ops._c10d_functional.wait_tensor(returned) if is_started else returned))
+    returned = auto_functionalized(op, **arguments)
+    own = pytree.tree_leaves(returned[: len(schema.returns)])
+    return [*own, *(returned[mutated.index(name) - len(mutated)] for name in written)]

@@ -1,0 +1,107 @@
+"""Runs the pipeline on FX graphs, and keeps the reports."""
+
+import copy
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from fusible import _core
+from fusible._pipeline import Options, Pipeline, Report
+from fusible.torch import _mutation, _schemas
+from fusible.torch._editor import Editor
+from fusible.torch._exporter import Exporter
+from fusible.torch._importer import Importer
+from fusible.torch._symbols import Bounds
+from fusible.torch._types import DTYPES, target_of
+
+_reports: list[Report] = []
+
+
+def reports() -> list[Report]:
+    """One for each graph that the back end or an `InductorPass` has rewritten in this process, the oldest first."""
+    return list(_reports)
+
+
+def last_report() -> Report | None:
+    """That of the latest graph, if there was one."""
+    return _reports[-1] if _reports else None
+
+
+def clear_reports() -> None:
+    _reports.clear()
+
+
+class TorchPipeline(Pipeline):
+    """Operators that the rule files use and do not declare are read from their schemas."""
+
+    def __init__(self, options: Options) -> None:
+        self._from_schemas: set[str] = set()
+        values = {
+            name: DTYPES[it] if isinstance(it, torch.dtype) else it for name, it in options.get("set", {}).items()
+        }
+        super().__init__(options | {"set": values}, self._declare)
+
+    def _declare(self, name: str) -> str | None:
+        self._from_schemas.add(name)
+        return _schemas.declaration(name)
+
+    def why_declined(self, region: _core.Graph) -> str | None:
+        if self.rules.is_standard(region.name) and any(node.op == "matmul" for node in region.nodes()):
+            return "PyTorch's own matrix product is faster"
+        return None if region.inputs else "it reads no tensor, so it has no device"
+
+    def read(self, graph: fx.Graph, tokens: Bounds | None = None) -> Importer:
+        return Importer(graph, self.rules, self._from_schemas, tokens)
+
+    def edit(self, graph: fx.Graph, tokens: Bounds | None = None) -> Report:
+        began = time.perf_counter()
+        editor = Editor(graph)
+        with _mutation.views_spelled_out(editor, self.rules):
+            imported = self.read(graph, tokens)
+            load_seconds = time.perf_counter() - began
+            result = self.rewrite(imported.graph, target_of(imported.device))
+            began = time.perf_counter()
+            if result.edits:
+                Exporter(editor, imported, result, self.exact).replay()
+        _mutation.write_through_slices(editor)
+        return self.report(result, load_seconds, time.perf_counter() - began)
+
+    def edit_and_record(self, graph: fx.Graph, tokens: Bounds | None = None) -> None:
+        _reports.append(self.edit(graph, tokens))
+
+
+def read(model: Any, inputs: Sequence[Any] | None, options: Options) -> tuple[Pipeline, _core.Graph, str]:
+    pipeline, graph = TorchPipeline(options), _own_module(model, inputs).graph
+    with _mutation.views_spelled_out(Editor(graph), pipeline.rules):
+        imported = pipeline.read(graph)
+    return pipeline, imported.graph, target_of(imported.device)
+
+
+def rewrite_copy(model: Any, inputs: Sequence[Any] | None, options: Options) -> tuple[fx.GraphModule, Report]:
+    module = _own_module(model, inputs)
+    report = TorchPipeline(options).edit(module.graph)
+    _mutation.call_in_place(Editor(module.graph))
+    module.recompile()
+    return module, report
+
+
+def _own_module(model: Any, inputs: Sequence[Any] | None) -> fx.GraphModule:
+    """A graph of aten operators that may be edited. It shares the model's tensors."""
+    if isinstance(model, torch.export.ExportedProgram):
+        model = model.module(check_guards=False)
+    if isinstance(model, fx.Graph):
+        model = fx.GraphModule(model.owning_module or torch.nn.Module(), copy.deepcopy(model))
+    if inputs is not None:
+        functional = torch._subclasses.functional_tensor.dispatch_functionalize(model)
+        with torch.no_grad():
+            trace = make_fx(functional, tracing_mode="fake", _allow_non_fake_inputs=True, record_stack_traces=True)
+            return trace(*inputs)
+    if not isinstance(model, fx.GraphModule):
+        raise _core.Error(f"a {type(model).__name__} needs example_inputs, to be traced with")
+    if any(node.users and "val" not in node.meta for node in model.graph.nodes if node.op.startswith("call")):
+        raise _core.Error("the graph's nodes have no example values: pass example_inputs, or trace it with make_fx")
+    return fx.GraphModule(model, copy.deepcopy(model.graph))

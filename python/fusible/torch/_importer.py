@@ -1,0 +1,248 @@
+"""Reads an FX graph of aten operators."""
+
+import itertools
+import operator
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import fx
+from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
+from torch.utils import _pytree as pytree
+
+from fusible import _core
+from fusible.torch import _calls, _schemas
+from fusible.torch._calls import Call, Path, example, locate, storage_of
+from fusible.torch._symbols import Bounds, Symbols
+from fusible.torch._types import DTYPES, is_host_scalar
+
+aten = torch.ops.aten
+
+_PLACEMENT_ARGUMENTS = ("layout", "device", "pin_memory", "memory_format", "non_blocking", "requires_grad")
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+
+Operands = tuple[list[int | None], dict[str, Any]]
+
+
+class Importer:
+    """Each node is one operator of `graph`, whose tag is the node's place in `results`.
+
+    Operators that `from_schemas` names were declared from their schemas, not by a rule file.
+    """
+
+    def __init__(self, graph: fx.Graph, rules: _core.RuleSet, from_schemas: set[str], tokens: Bounds | None) -> None:
+        self.rules = rules
+        self._from_schemas = from_schemas
+        self._builder = _core.GraphBuilder(rules)
+        self.symbols = Symbols(graph, self._builder, tokens)
+        self.inputs: list[fx.Node] = []
+        self.results: list[tuple[fx.Node, list[Path | None]]] = []
+        self.objects: dict[str, Any] = {}  # arguments that rules see as these strings
+        self.group_namespaces: dict[str, str] = {}  # whose collectives each process group was given to
+        self._values: dict[tuple[fx.Node, Path], int | None] = {}
+
+        nodes = list(graph.nodes)
+        tensors = [leaf for node in nodes for leaf in pytree.tree_leaves(example(node)) if torch.is_tensor(leaf)]
+        self.device = next((each.device for each in tensors if each.device.type != "cpu"), torch.device("cpu"))
+        # Copies into the inputs end a functional graph. Nothing can cross them, so they only read.
+        self._epilogue = set(itertools.takewhile(_is_epilogue, reversed(nodes)))
+        self._fixed = self._fixed_storages(nodes)
+        self._fixed_values: set[int | None] = set()
+        for node in nodes:
+            self._add(node)
+        self.graph = self._builder.finish()
+
+    def _fixed_storages(self, nodes: list[fx.Node]) -> set[fx.Node]:
+        """Memory that is changed in place, or addressed by its strides, is no pure value. Its views stay opaque."""
+        changed = {storage_of(arg) for node in nodes if node not in self._epilogue for arg in _calls.mutated_by(node)}
+        if any(_is_input(storage) for storage in changed):
+            changed.update(filter(_is_input, nodes))  # inputs may share memory
+        addressed = (node.all_input_nodes[0] for node in nodes if node.target is aten.as_strided.default)
+        return changed | {storage_of(node) for node in addressed if storage_of(node) is not node}
+
+    def _add(self, node: fx.Node) -> None:
+        value = example(node)
+        if _is_input(node):
+            if isinstance(value, torch.Tensor | torch.SymFloat):
+                self.inputs.append(node)
+                self._keep(node, [()], [self._builder.input(node.name, self.symbols.type(value))])
+        elif node.target in _calls.METADATA_READERS or _calls.is_split(node) or _is_awaited(node):
+            return
+        elif node.target is operator.getitem and locate(node)[0] is not node:
+            if part := _calls.part_of_split(node):
+                self._add_call(node, part)
+        elif node in self._epilogue or not (_has_effects(node) or _gives_values(node)):
+            for index, read in enumerate(self._read_by(node)):
+                self._builder.output(f"{node.name}_{index}", read)
+        else:
+            self._add_call(node, _constant_call(node) or _calls.read_call(_started_by(node)))
+
+    def _add_call(self, node: fx.Node, call: Call | None) -> None:
+        name = _schemas.declared_name(call.op, self.rules) if call and self._may_open(node, call) else None
+        if call and name and self._add_declared(node, call, name):
+            return
+        inputs, attributes = self._operands(call) if call else (list(self._read_by(node)), {})
+        paths = [*call.results, *call.mutated.values()] if call else _calls.paths_in(example(node))
+        name = call.op.name() if call else f"fx::{getattr(node.target, '__name__', node.target)}"
+        while self.rules.parameters(name) is not None:
+            name += ".opaque"  # its operands are not where the declaration has them
+        self._add_operator(node, name, (inputs, attributes), list(paths))
+
+    def _may_open(self, node: fx.Node, call: Call) -> bool:
+        """Kernels run on one device. Of what is computed elsewhere, only constants are taken in."""
+        if storage_of(node) in self._fixed or _calls.mutated_by(node):
+            return False
+        if call.op.namespace == "_c10d_functional" and _started_by(node) is node:
+            return False
+        results = [example(node, path) for path in (*call.results, *call.mutated.values())]
+        given = [example(each) for each in pytree.tree_leaves(call.arguments) if isinstance(each, fx.Node)]
+        given = [tensor for tensor in given if torch.is_tensor(tensor)]
+        is_copy = call.op.overloadpacket in (aten._to_copy, aten.to, aten.copy)
+        placed = [tensor for tensor in given if is_copy or not is_host_scalar(tensor)]
+        placed += [tensor for tensor in results if torch.is_tensor(tensor) and (given or not is_host_scalar(tensor))]
+        return all(tensor.device == self.device for tensor in placed)
+
+    def _add_declared(self, node: fx.Node, call: Call, name: str) -> bool:
+        parameters = self.rules.parameters(name) or []
+        pairs = _schemas.pair_up(call.op, parameters)
+        is_own = call.op.namespace in _schemas.OWN_NAMESPACES
+        given: dict[str, Any] = {}
+        for argument in call.op._schema.arguments:
+            value = call.arguments.get(argument.name, argument.default_value)
+            parameter = pairs.get(argument.name)
+            if parameter is None:
+                if value != argument.default_value and not (is_own and argument.name in _PLACEMENT_ARGUMENTS):
+                    return False
+            elif not parameter.is_out:
+                given[parameter.name] = value
+            elif name in self._from_schemas and value is not None and not _calls.is_uninitialised(value):
+                return False  # it may well be read
+        if "group_name" in call.arguments:
+            self.group_namespaces[call.arguments["group_name"]] = call.op.namespace
+
+        written = {pairs[each.name].name: each.name for each in call.op._schema.arguments
+                   if each.name in pairs and _schemas.is_mutated(each)}  # fmt: skip
+        paths: list[Path | None] = [*call.results]
+        paths += [call.mutated.get(written[each.name]) for each in parameters if each.name in written]
+        read = {locate(user)[1] for user in node.users}
+        while len(paths) > 1 and (paths[-1] is None or (is_own and paths[-1] not in read)):
+            paths.pop()
+        values = self._add_operator(node, name, self._declared_operands(parameters, given), paths)
+        # A copy of memory that later changes is not the same value as that memory.
+        return not any(value in self._fixed_values for value in values)
+
+    def _declared_operands(self, parameters: list[_core.Parameter], given: dict[str, Any]) -> Operands:
+        inputs: list[int | None] = []
+        attributes: dict[str, Any] = {}
+        for parameter in parameters:
+            argument = given.get(parameter.name)
+            if parameter.is_variadic:
+                inputs += [self._value(item) for item in argument or ()]
+                continue
+            value = self._value(argument)
+            if value is not None or not (parameter.is_attribute or parameter.is_out):
+                inputs.append(value)
+            if value is None and argument is not None:
+                attributes[parameter.name] = self._datum(argument)
+        return inputs, attributes
+
+    def _operands(self, call: Call) -> Operands:
+        inputs: list[int | None] = []
+        attributes: dict[str, Any] = {}
+        for name, argument in call.arguments.items():
+            values = [self._value(leaf) for leaf in pytree.tree_leaves(argument)]
+            if any(value is not None for value in values):
+                inputs += values
+            elif argument is not None:
+                attributes[name] = self._datum(argument)
+        return inputs, attributes
+
+    def _add_operator(self, node: fx.Node, name: str, operands: Operands, paths: list[Path | None]) -> list[int | None]:
+        types = [self.symbols.type(None if path is None else example(node, path)) for path in paths]
+        tag = len(self.results)
+        self.results.append((node, paths))
+        values = self._builder.add(name, *operands, types, tag, node.name, _location(node), _has_effects(node))
+        for path, value, type in zip(paths, values, types, strict=False):
+            if path is not None and type.is_known:
+                self._builder.describe(value, "_".join([node.name, *map(str, path)]), type)
+        self._keep(node, paths, values)
+        return values
+
+    def _keep(self, node: fx.Node, paths: list[Path | None], values: list[int | None]) -> None:
+        self._values |= {(node, path): value for path, value in zip(paths, values, strict=False) if path is not None}
+        if storage_of(node) in self._fixed or any(storage_of(user) in self._fixed for user in _calls.items(node)):
+            self._fixed_values.update(values)
+
+    def _value(self, argument: object) -> int | None:
+        if not isinstance(argument, fx.Node):
+            return None
+        return self._values.get((argument, ()), self._values.get(locate(argument)))
+
+    def _read_by(self, node: fx.Node) -> Iterator[int]:
+        values = (self._value(argument) for argument in node.all_input_nodes)
+        return (value for value in values if value is not None)
+
+    def _datum(self, argument: Any) -> Any:
+        value = example(argument) if isinstance(argument, fx.Node) else argument
+        if isinstance(value, list | tuple):
+            return [self._datum(item) for item in value]
+        if isinstance(value, torch.SymInt):
+            return self.symbols.size(value)
+        if isinstance(value, torch.dtype) and value in DTYPES:
+            return DTYPES[value]
+        if isinstance(value, bool | int | float | str) or argument is None:
+            return value
+        text = f"%{argument.name}" if isinstance(argument, fx.Node) else str(argument)
+        self.objects[text] = argument
+        return text
+
+
+def _is_input(node: fx.Node) -> bool:
+    return node.op in ("placeholder", "get_attr")
+
+
+def _is_epilogue(node: fx.Node) -> bool:
+    return node.op == "output" or (node.target is aten.copy_.default and _is_input(node.all_input_nodes[0]))
+
+
+def _has_effects(node: fx.Node) -> bool:
+    return bool(_calls.mutated_by(node)) or _calls.is_random(node)
+
+
+def _gives_values(node: fx.Node) -> bool:
+    """Integers and booleans are sizes and attributes, not values of the graph."""
+    leaves = pytree.tree_leaves(example(node))
+    return not all(isinstance(leaf, int | torch.SymInt | torch.SymBool | None) for leaf in leaves)
+
+
+def _is_awaited(node: fx.Node) -> bool:
+    """A collective and its `wait_tensor` are one operator, so that no kernel reads a result that is on its way."""
+    waits = [str(user.target) == "_c10d_functional.wait_tensor.default" for user in node.users]
+    return waits == [True] and getattr(node.target, "namespace", None) == "_c10d_functional"
+
+
+def _started_by(node: fx.Node) -> fx.Node:
+    first = node.args[0] if node.args else None
+    return first if isinstance(first, fx.Node) and _is_awaited(first) else node
+
+
+def _constant_call(node: fx.Node) -> Call | None:
+    """What `torch.tensor(number)` was traced to, as `full`."""
+    if node.target is not aten.lift_fresh_copy.default or node.all_input_nodes[0].op != "get_attr":
+        return None
+    tensor = operator.attrgetter(str(node.all_input_nodes[0].target))(node.graph.owning_module)
+    if isinstance(tensor, FakeTensor) or tensor.numel() != 1:
+        return None
+    with unset_fake_temporarily():
+        return Call(
+            aten.full.default, {"size": [*tensor.shape], "fill_value": tensor.item(), "dtype": tensor.dtype}, [()]
+        )
+
+
+def _location(node: fx.Node) -> str:
+    """The innermost line that is not PyTorch's own."""
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    own = [frame for frame in frames if not frame[0].startswith(os.path.dirname(torch.__file__) + os.sep)]
+    return ":".join((own or frames)[-1]) if frames else ""

@@ -1,0 +1,109 @@
+"""`torch.ops.fusible.region`, the one operator through which every region runs.
+
+Its first argument is the region as text. Compiled code that a later process takes from Inductor's cache therefore
+needs nothing from the pass that made it.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fusible import _core
+from fusible._core import DType, Size
+from fusible.torch._primitives import run_unfused
+from fusible.torch._types import TORCH_DTYPES, dense_strides, is_host_scalar, target_of, to_torch
+
+_library = torch.library.Library("fusible", "DEF")
+_library.define(
+    "region(str description, bool exact, Tensor[] inputs, SymInt[] sizes) -> Tensor[]",
+    tags=(torch.Tag.flexible_layout, torch.Tag.pt2_compliant_tag),
+)
+operator = torch.ops.fusible.region.default
+
+read_region = functools.cache(_core.Region)
+
+
+def is_eager() -> bool:
+    """Whether no tracer or transform needs to see the operators that run."""
+    return not (torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active())
+
+
+def common_device(tensors: Sequence[Tensor], names: Sequence[str]) -> torch.device:
+    """A float scalar on the CPU may join tensors elsewhere."""
+    placed = [
+        (name, tensor.device)
+        for name, tensor in zip(names, tensors, strict=True)
+        if not (is_host_scalar(tensor) and tensor.is_floating_point())
+    ]
+    for name, device in placed:
+        if device != placed[0][1]:
+            raise _core.Error(f"{name} is on {device}, but {placed[0][0]} is on {placed[0][1]}")
+    return placed[0][1] if placed else torch.device("cpu")
+
+
+def binding(region: _core.Region, sizes: Sequence[int], device: torch.device) -> _core.Binding:
+    target = target_of(device)
+    if device.type == "cuda" and not region.is_compiled(target) and torch.cuda.is_current_stream_capturing():
+        raise _core.Error(f"'{region.graph.name}' is not compiled yet: call it once before capturing a CUDA graph")
+
+    def allocator(dtype: DType, shape: list[int]) -> Callable[[], Tensor]:
+        layout = tuple(shape), tuple(dense_strides(shape))
+        if device.type == "cpu":  # what Inductor's code calls: it skips the dispatcher
+            return functools.partial(torch._C._dynamo.guards._empty_strided_cpu, *layout, TORCH_DTYPES[dtype])
+        return functools.partial(torch.empty_strided, *layout, dtype=TORCH_DTYPES[dtype], device=device)
+
+    return _core.Binding(region, target, list(sizes), allocator)
+
+
+def _device_of(inputs: Sequence[Tensor]) -> torch.device:
+    return common_device(inputs, [f"input {index}" for index in range(len(inputs))])
+
+
+@functools.cache
+def _launcher(description: str, exact: bool) -> _core.Launcher:
+    def bind(arguments: tuple[Any, ...]) -> _core.Binding:
+        inputs = [argument for argument in arguments if isinstance(argument, Tensor)]
+        return binding(read_region(description, exact), arguments[len(inputs) :], _device_of(inputs))
+
+    return _core.Launcher(torch, bind)
+
+
+def _symbols(region: _core.Region, inputs: Sequence[Tensor], sizes: Sequence[int]) -> dict[str, Any]:
+    symbols = dict(zip(region.given_sizes, sizes, strict=True))
+    for value, tensor in zip(region.graph.inputs, inputs, strict=True):
+        axes = zip(region.graph.type(value).shape, tensor.shape, strict=True)
+        symbols |= {size.name: length for size, length in axes if isinstance(size, Size) and size.name}
+    return symbols
+
+
+def _run(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) -> list[Tensor]:
+    results = _launcher(description, exact).launch((*inputs, *sizes), False)
+    if results is None:
+        raise _core.Error(f"kernels need strided tensors on the CPU or a GPU, but these are on {_device_of(inputs)}")
+    return results
+
+
+def _run_fake(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) -> list[Tensor]:
+    region = read_region(description, exact)
+    symbols, device = _symbols(region, inputs, sizes), _device_of(inputs)
+    types = [region.graph.type(value) for value in region.graph.outputs]
+    return [torch.empty(to_torch(type.shape, symbols), dtype=TORCH_DTYPES[type.dtype], device=device) for type in types]
+
+
+def _run_differentiably(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) -> Any:
+    """Kernels have no derivatives, so where gradients are needed PyTorch's own operators run."""
+    if is_eager() and (results := _launcher(description, exact).launch((*inputs, *sizes), True)) is not None:
+        return results
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
+        region = read_region(description, exact)
+        return run_unfused(region.graph, inputs, _symbols(region, inputs, sizes), _device_of(inputs))
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator(description, exact, inputs, sizes)
+
+
+_library.impl("region", _run, "CompositeExplicitAutograd")
+_library.impl("region", _run_differentiably, "Autograd")
+torch.library.register_fake(operator, _run_fake, lib=_library)

@@ -1,0 +1,128 @@
+"""Each primitive in PyTorch's operators. Operands come first, then the attributes by name."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fusible import _core
+from fusible.torch._types import to_torch
+
+aten = torch.ops.aten
+
+
+def _cast(x: Tensor, to: torch.dtype, saturate: bool = False) -> Tensor:
+    if saturate:
+        x = (x if x.dtype == torch.float64 else x.float()).clamp(-torch.finfo(to).max, torch.finfo(to).max)
+    return x.to(to)
+
+
+def _slice(x: Tensor, axis: int, start: int, stop: int, step: int) -> Any:
+    if step > 0:
+        return aten.slice(x, axis, start, stop, step)
+    return aten.slice(aten.slice(x, axis, stop + 1, start + 1).flip(axis), axis, None, None, -step)
+
+
+def _slice_scatter(x: Tensor, updates: Tensor, axis: int, start: int, stop: int, step: int) -> Tensor:
+    if step > 0:
+        return x.slice_scatter(updates, axis, start, stop, step)
+    return _scatter(x, torch.arange(start, stop, step, device=x.device), updates, axis)
+
+
+def _scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Any:
+    return aten.index_put(x, [None] * (axis % x.dim()) + [indices], updates)
+
+
+def _matmul(a: Tensor, b: Tensor, offsets: Tensor | None = None) -> Tensor:
+    if offsets is None:
+        return a @ b
+    return torch._grouped_mm(a, b, offs=offsets[1:].int())
+
+
+def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda x, axis, keep: function(x, axis, keepdim=keep).to(x.dtype)
+
+
+_NAMESAKES = "add sub mul pow less less_equal greater greater_equal not_equal neg abs exp exp2 log log2 sqrt sin cos"
+_NAMESAKES += " tanh erf sigmoid floor ceil round isnan"
+
+_COMPUTED: dict[str, Callable[..., Any]] = {name: getattr(torch, name) for name in _NAMESAKES.split()} | {
+    "div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
+    "rem": torch.fmod,
+    "min": torch.minimum,
+    "max": torch.maximum,
+    "equal": torch.eq,
+    "logical_and": torch.bitwise_and,
+    "logical_or": torch.bitwise_or,
+    "logical_not": torch.bitwise_not,
+    "select": torch.where,
+    "cast": _cast,
+    "bitcast": lambda x, to: x.view(to),
+    "sum": _reduction(torch.sum),
+    "mean": _reduction(torch.mean),
+    "reduce_max": _reduction(torch.amax),
+    "reduce_min": _reduction(torch.amin),
+    "reshape": lambda x, shape: x.reshape(shape),
+    "transpose": lambda x, perm: x.permute(perm),
+    "slice": _slice,
+    "concat": lambda *parts, axis: torch.cat(parts, axis),
+    "broadcast": lambda x, shape: x.expand(shape),
+    "pad": lambda x, axis, before, after, value: aten.constant_pad_nd(x, [0, 0] * (-axis - 1) + [before, after], value),
+    "gather": lambda x, indices, axis: aten.index(x, [None] * (axis % x.dim()) + [indices]),
+    "take_along": lambda x, indices, axis: x.gather(axis, indices.long() % x.shape[axis]),
+    "scatter": _scatter,
+    "slice_scatter": _slice_scatter,
+    "cumsum": lambda x, axis: x.cumsum(axis, dtype=x.dtype),
+    "matmul": _matmul,
+}
+
+_GENERATED: dict[str, Callable[..., Tensor]] = {
+    "full": lambda device, shape, value, dtype, narrowest: torch.full(shape, value, dtype=dtype, device=device),
+    "iota": lambda device, length, dtype: torch.arange(length, dtype=dtype, device=device),
+    "sizes": lambda device, shape, values, dtype: torch.cat(
+        [torch.full([1], value, dtype=dtype, device=device) for value in values]
+    ).reshape(shape),
+}
+
+COLLECTIVES = ("all_reduce", "reduce_scatter", "all_gather")
+
+
+def is_primitive(op: str) -> bool:
+    return op in _COMPUTED or op in _GENERATED
+
+
+def compute(op: str, operands: Sequence[Any], attributes: Mapping[str, Any], device: torch.device) -> Any:
+    if op in _GENERATED:
+        return _GENERATED[op](device, **attributes)
+    return _COMPUTED[op](*operands, **attributes)
+
+
+def collective(op: str, x: Tensor, namespace: str, group: str, world_size: int = 1, axis: int = 0) -> Any:
+    """By the operators of the library that `group` belongs to."""
+    if namespace == "vllm":
+        sharding = () if op == "all_reduce" else (axis % x.dim(), world_size)
+        return getattr(torch.ops.vllm, op)(x, *sharding, group)
+    functional = torch.ops._c10d_functional
+    if op == "all_reduce":
+        return functional.wait_tensor(functional.all_reduce(x, "sum", group))
+    rows = x.movedim(axis, 0).contiguous()
+    if op == "all_gather":
+        started = functional.all_gather_into_tensor(rows, world_size, group)
+    else:
+        started = functional.reduce_scatter_tensor(rows, "sum", world_size, group)
+    return functional.wait_tensor(started).movedim(0, axis)
+
+
+def run_unfused(
+    graph: _core.Graph, inputs: Sequence[Tensor], symbols: Mapping[str, Any], device: torch.device
+) -> list[Tensor]:
+    """The graph as one PyTorch operator after another, which autograd can follow."""
+    values = {
+        value: x.to(device, to_torch(graph.type(value).dtype, {}))
+        for value, x in zip(graph.inputs, inputs, strict=True)
+    }
+    for node in graph.nodes():
+        attributes = {name: to_torch(datum, symbols) for name, datum in node.attributes.items()}
+        values[node.outputs[0]] = compute(node.op, [values[value] for value in node.inputs], attributes, device)
+    return [values[value].clone(memory_format=torch.contiguous_format) for value in graph.outputs]

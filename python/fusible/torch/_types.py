@@ -1,0 +1,91 @@
+"""Element types, sizes, layouts and targets, between PyTorch's terms and Fusible's."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from fusible._core import DType, Size, all_targets
+
+DTYPES = {
+    torch.float64: DType.f64,
+    torch.float32: DType.f32,
+    torch.float16: DType.f16,
+    torch.bfloat16: DType.bf16,
+    torch.float8_e4m3fn: DType.f8e4m3,
+    torch.float8_e4m3fnuz: DType.f8e4m3fnuz,
+    torch.float8_e5m2: DType.f8e5m2,
+    torch.float8_e5m2fnuz: DType.f8e5m2fnuz,
+    torch.float8_e8m0fnu: DType.f8e8m0,
+    torch.int64: DType.i64,
+    torch.int32: DType.i32,
+    torch.int16: DType.i16,
+    torch.int8: DType.i8,
+    torch.uint64: DType.u64,
+    torch.uint32: DType.u32,
+    torch.uint16: DType.u16,
+    torch.uint8: DType.u8,
+    torch.bool: DType.bool,
+}
+TORCH_DTYPES = {ours: theirs for theirs, ours in DTYPES.items()}
+
+
+def to_torch(datum: Any, symbols: Mapping[str, Any]) -> Any:
+    """An attribute or a shape as PyTorch takes it, given the symbols' integers or `SymInt`s."""
+    if isinstance(datum, list):
+        return [to_torch(item, symbols) for item in datum]
+    if isinstance(datum, Size):
+        return datum.evaluate(symbols, torch.sym_min, torch.sym_max)
+    return TORCH_DTYPES[datum] if isinstance(datum, DType) else datum
+
+
+def is_host_scalar(tensor: torch.Tensor) -> bool:
+    """Such a tensor may join tensors on any device."""
+    return tensor.device.type == "cpu" and tensor.dim() == 0
+
+
+@functools.cache
+def target_of(device: torch.device) -> str:
+    if device.type != "cuda":
+        return device.type
+    properties = torch.cuda.get_device_properties(device)
+    if torch.version.hip:
+        return str(properties.gcnArchName).split(":")[0]
+    # A binary runs on the later chips of its own major version.
+    names = [f"sm_{properties.major}{minor}" for minor in range(properties.minor, -1, -1)]
+    return next((name for name in names if name in all_targets()), names[0])
+
+
+def memory_order(tensor: torch.Tensor) -> list[int]:
+    """The axes from the outermost in memory to the innermost. Those of length 1 keep their places."""
+    order = list(range(tensor.dim()))
+    long = [axis for axis in order if not statically_known_true(tensor.shape[axis] == 1)]
+    steps = {axis: _example(tensor.stride(axis)) for axis in long}
+    if 0 not in steps.values():
+        for place, axis in zip(long, sorted(long, key=lambda axis: -steps[axis]), strict=True):
+            order[place] = axis
+    return order
+
+
+def dense_strides(shape: Sequence[Any], order: Sequence[int] | None = None) -> list[Any]:
+    strides: list[Any] = [1] * len(shape)
+    step = 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = step
+        step = step * shape[axis]
+    return strides
+
+
+def has_strides(tensor: torch.Tensor, strides: Sequence[Any]) -> bool:
+    axes = zip(tensor.shape, tensor.stride(), strides, strict=True)
+    return all(statically_known_true(size == 1) or statically_known_true(a == b) for size, a, b in axes)
+
+
+def _example(size: int | torch.SymInt) -> int:
+    """A value that the size may have, found with no guard."""
+    if isinstance(size, int):
+        return size
+    expression = size.node.expr
+    return int(size.node.hint if size.node.has_hint() else expression.subs(dict.fromkeys(expression.free_symbols, 2)))

@@ -1,0 +1,22 @@
+// Regions as kernels.
+#include "launcher.h"
+
+namespace fusible::python {
+
+void bind_kernels(nb::module_& module) {
+  module.def("all_targets", &all_targets);
+  module.def("check_target", &check_target);
+  module.def("default_target", &default_target);
+  module.def("kernel_count", [] { return compile_counts().compiled + compile_counts().cached; });
+  module.def("describe", &describe);
+  nb::class_<DescribedRegion>(module, "Region")
+      .def(nb::init<std::string, bool>())
+      .def_prop_ro("graph", &DescribedRegion::graph)
+      .def_prop_ro("given_sizes", &DescribedRegion::given_sizes)
+      .def("is_compiled", &DescribedRegion::is_compiled);
+  nb::class_<Binding>(module, "Binding")
+      .def(nb::init<std::shared_ptr<DescribedRegion>, std::string, std::vector<std::int64_t>, nb::callable>());
+  nb::class_<Launcher>(module, "Launcher").def(nb::init<nb::handle, nb::callable>()).def("launch", &Launcher::launch);
+}
+
+}  // namespace fusible::python

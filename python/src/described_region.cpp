@@ -1,0 +1,128 @@
+#include "described_region.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "fusible/graph_text.h"
+#include "graph/builder.h"
+
+namespace fusible::python {
+namespace {
+
+void collect_symbols(const Datum& datum, std::set<std::string>& symbols) {
+  if (const auto* size = datum.get_if<Size>()) {
+    for (std::string& symbol : size->symbols()) symbols.insert(std::move(symbol));
+  } else if (const auto* items = datum.get_if<Datum::List>()) {
+    for (const Datum& item : *items) collect_symbols(item, symbols);
+  }
+}
+
+std::set<std::string> symbols_of(const Graph& graph) {
+  std::set<std::string> symbols;
+  for (const GraphInput& input : graph.inputs()) {
+    collect_symbols(graph.type(input.value).dims(), symbols);
+    collect_symbols(graph.type(input.value).strides, symbols);
+  }
+  for (const NodeId node : graph.nodes()) {
+    for (const auto& [name, datum] : graph[node].attributes) collect_symbols(datum, symbols);
+  }
+  return symbols;
+}
+
+/// Copies the nodes, without names and layouts, onto the given inputs. Gives the outputs.
+std::vector<ValueId> copy_nodes(const Graph& from, Graph& to, const std::vector<ValueId>& inputs) {
+  std::vector<ValueId> copies(from.value_slots());
+  for (std::size_t i = 0; i < inputs.size(); ++i) copies[from.inputs()[i].value.index] = inputs[i];
+  for (const NodeId id : from.nodes()) {
+    Node node = from[id];
+    node.source = {};
+    for (ValueId& input : node.inputs) input = input ? copies[input.index] : input;
+    for (ValueId& output : node.outputs) {
+      ValueId& copy = copies[output.index];
+      output = copy = to.add_value({from.type(output).dtype, from.type(output).shape});
+    }
+    to.insert(std::move(node));
+  }
+  std::vector<ValueId> outputs;
+  for (const GraphOutput& output : from.outputs()) outputs.push_back(copies[output.value.index]);
+  return outputs;
+}
+
+Graph with_inputs_by_value(const Graph& region, const std::vector<std::size_t>& by_value) {
+  Graph graph;
+  graph.name = region.name;
+  graph.facts = region.facts;
+  Builder builder(graph);
+  std::vector<ValueId> inputs;
+  for (const GraphInput& input : region.inputs()) {
+    const TensorType& type = region.type(input.value);
+    if (std::ranges::count(by_value, inputs.size()) == 0) {
+      inputs.push_back(graph.add_input(region[input.value].name, type));
+      continue;
+    }
+    const ValueId bits = builder.scalar(Size::symbol(DescribedRegion::bits_symbol(inputs.size())), DType::u32);
+    const ValueId number = builder.add(Primitive::bitcast, {bits}, {{"to", DType::f32}});
+    inputs.push_back(builder.add(Primitive::cast, {number}, {{"to", type.dtype}}));
+  }
+  for (const ValueId output : copy_nodes(region, graph, inputs)) graph.add_output("", output);
+  return graph;
+}
+
+}  // namespace
+
+std::string describe(const Graph& region, const std::vector<Shape>& strides,
+                     const std::vector<std::vector<std::int64_t>>& orders) {
+  Graph graph;
+  graph.name = region.name;
+  std::vector<ValueId> inputs;
+  for (const GraphInput& input : region.inputs()) {
+    TensorType type = region.type(input.value);
+    type.strides = strides.at(inputs.size());
+    inputs.push_back(graph.add_input(fmt::format("x{}", inputs.size()), std::move(type)));
+  }
+  Builder builder(graph);
+  for (const ValueId output : copy_nodes(region, graph, inputs)) {
+    const std::size_t index = graph.outputs().size();
+    const ValueId ordered = builder.add(Primitive::transpose, {output}, {{"perm", orders.at(index)}});
+    graph.add_output(fmt::format("y{}", index), ordered);
+  }
+  graph.remove_unused();
+  for (const std::string& symbol : symbols_of(graph)) {
+    const auto known = region.facts.symbols().find(symbol);
+    if (known == region.facts.symbols().end()) continue;
+    graph.facts.bound(symbol, known->second.range);
+    graph.facts.set_divisor(symbol, known->second.divisor);
+  }
+  return to_text(graph);
+}
+
+DescribedRegion::DescribedRegion(std::string description, bool exact) : exact_(exact) {
+  static const RuleSet rules = Context().rules();
+  graph_ = parse_graph(rules, std::move(description), "<region>").graph;
+  std::set<std::string> symbols = symbols_of(graph_);
+  for (const GraphInput& input : graph_.inputs()) {
+    for (const Size& size : graph_.type(input.value).dims()) {
+      if (const std::string* symbol = size.as_symbol()) symbols.erase(*symbol);
+    }
+  }
+  given_sizes_.assign(symbols.begin(), symbols.end());
+}
+
+bool DescribedRegion::is_compiled(const std::string& target) const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(kernels_, [&](const auto& entry) { return entry.first.first == target; });
+}
+
+Kernel DescribedRegion::kernel(const std::string& target, const std::vector<std::size_t>& by_value) const {
+  const std::scoped_lock lock(mutex_);
+  const std::pair key(target, by_value);
+  if (const auto found = kernels_.find(key); found != kernels_.end()) return found->second;
+  const Kernel made(with_inputs_by_value(graph_, by_value), {.target = target, .exact = exact_});
+  return kernels_.emplace(key, made).first->second;
+}
+
+std::string DescribedRegion::bits_symbol(std::size_t input) { return fmt::format("bits_{}", input); }
+
+}  // namespace fusible::python
