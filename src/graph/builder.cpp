@@ -97,6 +97,7 @@ struct Builder::State {
   std::vector<NodeId> added;
   std::vector<NodeId> effects;
   boost::unordered_flat_map<std::size_t, NodeId> by_hash;  // a collision only costs a merge
+  bool simplifies = true;
 
   [[nodiscard]] NodeId barrier() const { return effects.empty() ? NodeId() : effects.back(); }
 
@@ -127,6 +128,7 @@ Builder::Builder(Graph& graph, NodeId anchor) : state_(std::make_unique<State>(S
 Builder::~Builder() = default;
 
 Graph& Builder::graph() const { return state_->graph; }
+void Builder::keep_identities() { state_->simplifies = false; }
 const std::vector<NodeId>& Builder::added() const { return state_->added; }
 
 SourceId Builder::begin_source(Source source) { return state_->source = graph().add_source(std::move(source)); }
@@ -150,7 +152,9 @@ ValueId Builder::add(Primitive primitive, std::vector<ValueId> inputs, Attribute
     roll_back(count_before);
     throw Error(fmt::format("{}: {}", to_string(primitive), error.what()));
   }
-  if (const std::optional<ValueId> simpler = simplify(*this, node, type, state_->barrier())) return *simpler;
+  if (state_->simplifies) {
+    if (const std::optional<ValueId> simpler = simplify(*this, node, type, state_->barrier())) return *simpler;
+  }
   if (const std::optional<ValueId> constant = fold(*this, node, type)) return *constant;
   return graph()[state_->find_or_append(std::move(node), std::move(type))].outputs.front();
 }

@@ -21,6 +21,9 @@ class Builder {
 
   [[nodiscard]] Graph& graph() const;
 
+  /// From now on, nodes that change nothing or that could merge with their operand's are added as they are asked for.
+  void keep_identities();
+
   /// Nodes added until `end_source` remember this source. Calls do not nest.
   SourceId begin_source(Source source);
   void end_source(std::vector<ValueId> outputs);
