@@ -63,9 +63,8 @@ std::uint64_t nan_code(const Format& format) {
     case Specials::ieee:
       return (format.largest_code + 1) | (1ULL << (format.mantissa - 1));
     case Specials::nan_for_zero:
+    case Specials::none:  // there this is -0, as in ONNX's tests
       return format.sign_bit();
-    case Specials::none:
-      return format.largest_code;
     default:
       return format.largest_code + 1;
   }

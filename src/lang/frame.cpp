@@ -40,6 +40,10 @@ void fill_unknown(TensorType& type, const TensorType& from) {
   type.strides = from.strides;
 }
 
+ValueId to_operand(Builder& builder, const Datum& datum) {
+  return datum.is_none() ? ValueId{} : to_tensor(builder, datum);
+}
+
 }  // namespace
 
 Frame::Frame(const Environment& environment, const Definition& definition, std::vector<Datum> arguments)
@@ -215,9 +219,9 @@ std::pair<std::vector<ValueId>, Attributes> Frame::operands() {
     if (!parameter.attribute_type.empty()) {
       if (!argument.is_none()) attributes.set(parameter.name, argument);
     } else if (parameter.is_variadic && !argument.is_none()) {
-      for (const Datum& item : argument.list()) inputs.push_back(to_tensor(builder, item));
+      for (const Datum& item : argument.list()) inputs.push_back(to_operand(builder, item));
     } else {
-      inputs.push_back(argument.is_none() ? ValueId{} : to_tensor(builder, argument));
+      inputs.push_back(to_operand(builder, argument));
     }
   }
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();

@@ -38,11 +38,14 @@ std::optional<std::vector<Datum>> arguments_for(const Definition& definition, co
     std::vector<Datum> filled = arguments;
     auto input = op.inputs.begin();
     for (std::size_t i = 0; i < parameters.size() && input != op.inputs.end(); ++i) {
-      if (parameters[i].mode == Parameter::Mode::out || (!attributes_too && !parameters[i].attribute_type.empty())) continue;
+      if (parameters[i].mode == Parameter::Mode::out || (!attributes_too && !parameters[i].attribute_type.empty()))
+        continue;
       if (!filled[i].is_none()) {
         if (!*input) ++input;
       } else if (parameters[i].is_variadic) {
-        filled[i] = Datum::List(std::exchange(input, op.inputs.end()), op.inputs.end());
+        Datum::List rest;
+        for (; input != op.inputs.end(); ++input) rest.push_back(to_datum(*input));
+        filled[i] = std::move(rest);
       } else {
         filled[i] = to_datum(*input++);
       }
@@ -77,7 +80,8 @@ ValueId add_host_primitive(Builder& builder, const PrimitiveInfo& row, const Hos
   for (const ValueId input : op.inputs) arguments.push_back(to_datum(input));
   if (row.primitive == Primitive::concat) arguments = {Datum(Datum::List(arguments))};
   if (arguments.size() < row.required_operands || arguments.size() > row.operands.size()) {
-    throw Error(fmt::format("'{}' takes {} operands, but is given {}", row.name, row.required_operands, arguments.size()));
+    throw Error(
+        fmt::format("'{}' takes {} operands, but is given {}", row.name, row.required_operands, arguments.size()));
   }
   arguments.resize(row.operands.size() + row.attributes.size());
   for (const auto& [name, datum] : op.attributes) {
@@ -93,7 +97,8 @@ std::vector<ValueId> add_op(const Program& program, Builder& builder, const Defi
   if (!arguments) throw Error(fmt::format("'{}' has no parameter for one of these arguments", op.name));
   const Environment environment{program, builder.graph(), no_options(), &builder, nullptr, true};
   std::vector<ValueId> values;
-  for (const Datum& result : call(environment, definition, std::move(*arguments))) values.push_back(to_tensor(builder, result));
+  for (const Datum& result : call(environment, definition, std::move(*arguments)))
+    values.push_back(to_tensor(builder, result));
   return values;
 }
 
@@ -119,7 +124,8 @@ std::vector<ValueId> add_unopened(const Program& program, Builder& builder, cons
 
 std::vector<ValueId> add_operator(const Program& program, Builder& builder, const HostOp& op) {
   const Definition* definition = find_callable(program, op.name);
-  if (definition != nullptr && definition->kind != Definition::Kind::extern_op) return add_op(program, builder, *definition, op);
+  if (definition != nullptr && definition->kind != Definition::Kind::extern_op)
+    return add_op(program, builder, *definition, op);
   if (const PrimitiveInfo* row = find_primitive(op.name); row != nullptr && definition == nullptr) {
     return {add_host_primitive(builder, *row, op)};
   }

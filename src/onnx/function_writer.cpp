@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "graph/builder.h"
+#include "onnx/types.h"
 
 namespace fusible::onnx {
 namespace {
@@ -72,6 +73,15 @@ class FunctionWriter final : public NodeWriter {
     return name;
   }
 
+  /// ONNX Runtime's tools put operators of their own in the default domain, and it crashes on those in a function.
+  /// Such a model imports further domains. Asking ONNX about the others would only cost the time of its start-up.
+  [[nodiscard]] bool can_stand_in_function(const pb::NodeProto& node) const {
+    if (!plain_domain(node.domain()).empty()) return node.domain() != region_domain;
+    if (origin_.opsets.size() == 1) return true;
+    const int first = first_opset(node.op_type());
+    return first != 0 && first <= opset();
+  }
+
   /// The node of the file that computes a member's value from what is at hand here.
   [[nodiscard]] const Step* original(ValueId value) const {
     if (value.index >= origin_.definitions.size() || is_generated(graph(), value)) return nullptr;
@@ -83,7 +93,7 @@ class FunctionWriter final : public NodeWriter {
              std::ranges::count(region_.inputs, graph().resolve(input)) > 0;
     };
     const auto was_replaced = [&](ValueId made) { return static_cast<bool>(graph()[made].replacement); };
-    const bool fits = step.proto->domain() != region_domain && std::ranges::all_of(step.inputs, is_at_hand) &&
+    const bool fits = can_stand_in_function(*step.proto) && std::ranges::all_of(step.inputs, is_at_hand) &&
                       std::ranges::none_of(step.made, was_replaced);
     return fits ? &step : nullptr;
   }

@@ -7,6 +7,11 @@
 namespace fusible::onnx {
 namespace {
 
+ValueId identity(Call& call) {
+  require(call.dtype(call.operand(0)) != DType::unknown, "it may be no tensor");
+  return call.operand(0);
+}
+
 Translation plain(Primitive primitive) {
   return [primitive](Call& call) { return std::vector{call.add(primitive, call.operands())}; };
 }
@@ -97,7 +102,7 @@ std::vector<ValueId> dropout(Call& call) {
 
 Translations arithmetic_operators() {
   Translations table = {
-      {"Identity", single([](Call& call) { return call.operand(0); })},
+      {"Identity", single(identity)},
       {"Dropout", dropout},
       {"Xor", plain(Primitive::not_equal)},
       {"Sum", variadic(Primitive::add)},

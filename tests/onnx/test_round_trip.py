@@ -230,3 +230,35 @@ def test_an_operator_that_the_opset_lacks_is_refused(fusible, write):
     done = fusible("rewrite", "model.onnx", "-p", rules, "-o", "out.onnx", status=2)
     assert "out.onnx: onnx::Gelu needs opset 20, but the model has opset 18" in done.stderr
     assert not (fusible.folder / "out.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    "node, stored",
+    [
+        ("MatMulNBits<K = 32, N = 8, bits = 4, block_size = 32>(v, b, c)", "uint8[8,1,16] b, float[8] c"),
+        ("DynamicQuantizeMatMul(v, b, c)", "int8[32,8] b, float c"),
+        ('Attention<num_heads = 2>(v, b, c, "", "", d)', "float[32,24] b, float[24] c, float[B,2,T,T] d"),
+        ('MultiHeadAttention<num_heads = 2>(v, v, b, "", c)', "float[B,T,8] b, int32[B] c"),
+        ('GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(v, "", "", b, b, c, c)', "float[B,1,P,4] b, int32[B] c"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_fusion_goes_on_after_an_opaque_operator_of_onnx_runtime(fusible, node, stored):
+    original = parse(
+        f"g (float[B,T,32] v, float[B,T,8] u, {stored}) => (float[B,T,8] g) {{ x = com.microsoft.{node}  {GATE} }}",
+        domains=["com.microsoft"],
+    )
+    model, matches = rewritten(fusible, original)
+    assert uses(matches)["gated_activation"] == 1
+    assert model.graph.node[0] == original.graph.node[0]
+
+
+def test_a_product_of_sizes_is_a_size(fusible):
+    original = parse(
+        f"""g (float[B,T,4] v, float[4] u) => (float[?,4] g) <int64[1] width = {{4}}> {{
+          lead = Shape<end = 2>(v)  rows = ReduceProd(lead)  flat = Concat<axis = 0>(rows, width)  x = Reshape(v, flat)
+          {GATE}
+        }}"""
+    )
+    feed = random_feed(original)
+    assert_close(in_fusible(fusible, original, feed), in_runtime(original, feed))
