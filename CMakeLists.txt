@@ -18,7 +18,7 @@ find_package(Threads REQUIRED)
 
 # A folder depends only on those before it.
 foreach(folder IN ITEMS
-    src/support src/graph src/eval src/lang src/match src/rewrite src/explain src/onnx src/kernel
+    src/support src/graph src/eval src/syntax src/lang src/match src/rewrite src/explain src/onnx src/kernel
     backends/gpu backends/cuda backends/rocm backends/cpu src/runtime src/verify src/lsp src/cli python bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

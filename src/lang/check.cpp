@@ -7,9 +7,9 @@
 #include <fmt/format.h>
 
 #include "lang/checker.h"
-#include "lang/errors.h"
 #include "lang/interpret.h"
 #include "support/hash.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "graph/order.h"
 #include "lang/checker.h"
-#include "lang/errors.h"
 #include "lang/expr.h"
 #include "support/text.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "graph/primitives.h"
 #include "lang/checker.h"
-#include "lang/errors.h"
 #include "support/text.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {

@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 
 #include "lang/checker.h"
-#include "lang/errors.h"
 #include "support/text.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {

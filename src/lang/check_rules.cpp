@@ -8,8 +8,8 @@
 
 #include "graph/order.h"
 #include "lang/checker.h"
-#include "lang/errors.h"
 #include "lang/expr.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {
@@ -73,8 +73,19 @@ class RuleChecker {
                         {note_at(found->keyword, "the first is here")});
       }
     }
-    if (found == nullptr) findings_.error(rule_.span, fmt::format("rule '{}' needs {}", rule_.name, what));
+    if (found == nullptr)
+      findings_.error(rule_.span, fmt::format("rule '{}' needs {}", rule_.name, what), swallowed_keyword());
     return found;
+  }
+
+  /// After an operator that lacks its operand, `fuse` is read as that operand.
+  [[nodiscard]] std::vector<Diagnostic> swallowed_keyword() const {
+    if (source_.clauses.empty()) return {};
+    const ast::Clause& last = source_.clauses.back();
+    const ast::Expr* end = last.expr ? &*last.expr : last.lines.empty() ? nullptr : &last.lines.back().value;
+    while (end != nullptr && end->kind == ast::Expr::Kind::operation) end = &end->operands.back();
+    if (end == nullptr || !end->name.is("fuse")) return {};
+    return {note_at(end->span, "this 'fuse' is read as a name, because something is missing before it")};
   }
 
   void check_priority(const ast::Expr& source) {
@@ -176,6 +187,7 @@ class RuleChecker {
       if (!target.name.is("_")) {
         made.targets.push_back(replaced(target));
       } else if (&target != &line.targets.back()) {
+        made.targets.emplace_back();
         findings_.error(target.span, "'_' cannot be replaced",
                         {help("name the results in a line, then replace one by one")});
       }

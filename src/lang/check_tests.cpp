@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include "lang/checker.h"
-#include "lang/errors.h"
 #include "lang/test_case.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {
@@ -34,15 +34,22 @@ void check_expectation(const ast::Expectation& expected, const Visible& visible,
   expect_name("rule", name, visible.program.rules, visible, findings, std::move(notes));
 }
 
+std::vector<VariableInfo> passes_and_rules(const Program& program) {
+  std::vector<VariableInfo> all;
+  for (const Rule& rule : program.rules) all.push_back({rule.name, rule.span});
+  for (const Pipeline& pipeline : program.pipelines) {
+    for (const Pass& pass : pipeline.passes) all.push_back({pass.name, pass.span});
+  }
+  return all;
+}
+
 RewriteOptions test_settings(const ast::Test& test, const Visible& visible, Findings& findings) {
   const Program& program = visible.program;
   RewriteOptions settings{.pipeline = test.pipeline.text};
   if (test.target.is_present()) settings.target = test.target.text;
   if (test.pipeline.is_present()) expect_name("pipeline", test.pipeline, program.pipelines, visible, findings);
   for (const ast::Name& name : test.disabled) {
-    const auto has_pass = [&](const Pipeline& it) { return std::ranges::count(it.passes, name.text, &Pass::name) > 0; };
-    if (std::ranges::none_of(program.pipelines, has_pass))
-      expect_name("pass or rule", name, program.rules, visible, findings);
+    expect_name("pass or rule", name, passes_and_rules(program), visible, findings);
     settings.disabled.push_back(name.text);
   }
   for (const ast::Option& option : test.options) {
@@ -76,7 +83,6 @@ void check_tests(Checker& checker) {
   for (std::size_t unit = 0; unit < checker.units.size(); ++unit) {
     const std::shared_ptr<const ast::File>& file = checker.units[unit].file;
     for (const ast::Test& test : file->tests) {
-      if (is_builtin(test.name.span)) break;
       checker.program.tests.push_back(std::make_shared<TestCase>(TestCase{{file, &test}, checker.visible[unit]}));
     }
   }

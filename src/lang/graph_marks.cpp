@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "lang/errors.h"
 #include "lang/operands.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {

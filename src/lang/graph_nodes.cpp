@@ -7,11 +7,11 @@
 #include "graph/primitives.h"
 #include "graph/shapes.h"
 #include "lang/arithmetic.h"
-#include "lang/errors.h"
 #include "lang/expr.h"
 #include "lang/frame.h"
 #include "lang/operands.h"
 #include "support/text.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {

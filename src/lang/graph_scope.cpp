@@ -7,11 +7,11 @@
 #include "fusible/graph_text.h"
 #include "lang/arithmetic.h"
 #include "lang/assume.h"
-#include "lang/errors.h"
 #include "lang/expr.h"
 #include "lang/interpreter.h"
-#include "lang/parse.h"
 #include "support/text.h"
+#include "syntax/errors.h"
+#include "syntax/parse.h"
 
 namespace fusible {
 namespace {

@@ -9,12 +9,12 @@
 #include "graph/primitives.h"
 #include "lang/arithmetic.h"
 #include "lang/builtins.h"
-#include "lang/errors.h"
 #include "lang/expr.h"
 #include "lang/frame.h"
 #include "lang/operands.h"
 #include "lang/type_binder.h"
 #include "support/text.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {
@@ -47,7 +47,8 @@ auto located(const Expr& expr, Function function) {
 std::optional<Expr> completed_by_type(const Line& line) {
   const TypePattern* type = line.targets.front().type.get();
   const auto primitive = called_primitive(line.value);
-  if (type == nullptr || !primitive || children(line.value).size() < 2 || !is_omitted(children(line.value)[1])) return {};
+  if (type == nullptr || !primitive || children(line.value).size() < 2 || !is_omitted(children(line.value)[1]))
+    return {};
   Expr value = line.value;
   Expr& attribute = std::get<Expr::Call>(value.form).arguments[1];
   if ((primitive == Primitive::cast || primitive == Primitive::bitcast) && type->dtype) attribute = *type->dtype;
@@ -100,7 +101,8 @@ bool Interpreter::is_absent(const Expr::Call& call) const {
   if (!call.optional) return false;
   const auto lacks_value = [&](const auto& self, const Expr& expr) -> bool {
     if (variable_of(expr)) return value(expr).is_none();
-    return !called_definition(expr) && std::ranges::any_of(children(expr), [&](auto& part) { return self(self, part); });
+    return !called_definition(expr) &&
+           std::ranges::any_of(children(expr), [&](auto& part) { return self(self, part); });
   };
   const auto first = std::ranges::find_if_not(call.arguments, is_omitted);
   return std::any_of(first + 1, call.arguments.end(), [&](const Expr& expr) { return lacks_value(lacks_value, expr); });
@@ -150,7 +152,8 @@ Datum Interpreter::call_primitive(const Expr& expr, Primitive primitive) const {
   const bool tests_presence = is_comparison(primitive) && (given[0].is_none() || given[1].is_none());
   const bool on_tensors = std::ranges::any_of(operands, is_tensor) || row.family != Family::pointwise ||
                           primitive == Primitive::cast || primitive == Primitive::bitcast;
-  if (environment_.builder == nullptr || !on_tensors || tests_presence) return on_data(expr, primitive, std::move(given));
+  if (environment_.builder == nullptr || !on_tensors || tests_presence)
+    return on_data(expr, primitive, std::move(given));
 
   const auto world = std::ranges::find(row.attributes, "world_size", &AttributeInfo::name);
   if (world != row.attributes.end()) {
@@ -256,7 +259,8 @@ void run_line(const Environment& environment, const Line& line, std::vector<Datu
     results = Datum::List(results[0].list());
   }
   if (results.size() < line.targets.size()) {
-    fail_at(line.value.span, fmt::format("this gives {}, not {}", counted(results.size(), "result"), line.targets.size()));
+    fail_at(line.value.span,
+            fmt::format("this gives {}, not {}", counted(results.size(), "result"), line.targets.size()));
   }
   for (std::size_t i = 0; i < line.targets.size(); ++i) {
     const Expr& target = line.targets[i];

@@ -13,9 +13,9 @@
 #include "graph/builder.h"
 #include "lang/check.h"
 #include "lang/node_printer.h"
-#include "lang/parse.h"
 #include "support/names.h"
 #include "support/text.h"
+#include "syntax/parse.h"
 
 namespace fusible {
 namespace {

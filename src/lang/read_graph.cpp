@@ -7,13 +7,13 @@
 #include <fmt/format.h>
 
 #include "graph/primitives.h"
-#include "lang/errors.h"
 #include "lang/expr.h"
 #include "lang/frame.h"
 #include "lang/graph_marks.h"
 #include "lang/graph_nodes.h"
 #include "lang/operands.h"
 #include "support/text.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {

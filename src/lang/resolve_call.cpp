@@ -8,10 +8,10 @@
 
 #include "graph/primitives.h"
 #include "lang/builtins.h"
-#include "lang/errors.h"
 #include "lang/expr.h"
 #include "lang/resolver.h"
 #include "support/text.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 

@@ -8,9 +8,9 @@
 
 #include <fmt/format.h>
 
-#include "lang/errors.h"
 #include "lang/expr.h"
 #include "support/text.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {

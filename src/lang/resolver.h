@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "lang/ast.h"
 #include "lang/check.h"
+#include "syntax/ast.h"
 
 namespace fusible {
 

@@ -9,9 +9,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "lang/embedded_files.h"
-#include "lang/errors.h"
-#include "lang/parse.h"
+#include "syntax/ast_bytes.h"
+#include "syntax/embedded_files.h"
+#include "syntax/errors.h"
+#include "syntax/parse.h"
 
 namespace fusible {
 namespace {
@@ -20,15 +21,15 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t deepest_import = 100;
 
-/// Parsed once for a process.
+/// Unpacked once for a process.
 std::shared_ptr<const ast::File> parsed_builtin(const EmbeddedFile& embedded) {
   static std::mutex mutex;
   static std::map<std::string_view, std::shared_ptr<const ast::File>> cache;
   const std::scoped_lock lock(mutex);
   auto& file = cache[embedded.name];
   if (!file) {
-    const auto source = make_source(fmt::format("{}{}", builtin_prefix, embedded.name), std::string(embedded.text));
-    file = std::make_shared<ast::File>(parse(source));
+    SourceFile source{fmt::format("{}{}", builtin_prefix, embedded.name), std::string(embedded.text)};
+    file = std::make_shared<ast::File>(ast::from_bytes(embedded.tree, std::make_shared<SourceFile>(std::move(source))));
   }
   return file;
 }

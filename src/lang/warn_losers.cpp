@@ -6,9 +6,9 @@
 
 #include "graph/primitives.h"
 #include "lang/checker.h"
-#include "lang/errors.h"
 #include "lang/expr.h"
 #include "lang/interpret.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {

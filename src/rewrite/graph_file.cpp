@@ -4,12 +4,12 @@
 #include <fmt/format.h>
 
 #include "fusible/graph_text.h"
-#include "lang/errors.h"
 #include "lang/graph_marks.h"
-#include "lang/parse.h"
 #include "lang/read_graph.h"
 #include "rewrite/pipeline.h"
 #include "rewrite/reload.h"
+#include "syntax/errors.h"
+#include "syntax/parse.h"
 
 namespace fusible {
 namespace {

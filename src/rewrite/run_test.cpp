@@ -6,9 +6,9 @@
 
 #include <fmt/format.h>
 
-#include "lang/errors.h"
 #include "rewrite/pipeline.h"
 #include "support/text.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {

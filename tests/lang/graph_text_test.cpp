@@ -5,7 +5,7 @@
 #include "fusible/graph_builder.h"
 #include "fusible/onnx.h"
 #include "golden.h"
-#include "lang/format.h"
+#include "syntax/format.h"
 
 namespace fusible {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
-#include "lang/format.h"
-#include "lang/parse.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "syntax/format.h"
+#include "syntax/parse.h"
 
 namespace fusible::cli {
 namespace {

@@ -1,12 +1,12 @@
-#include "lang/format.h"
+#include "syntax/format.h"
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 
-#include "lang/errors.h"
-#include "lang/parse.h"
-#include "lang/syntax.h"
+#include "syntax/errors.h"
+#include "syntax/parse.h"
+#include "syntax/syntax.h"
 
 namespace fusible {
 namespace {

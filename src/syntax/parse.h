@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "lang/ast.h"
+#include "syntax/ast.h"
 
 namespace fusible {
 

@@ -1,4 +1,4 @@
-#include "lang/errors.h"
+#include "syntax/errors.h"
 
 #include <utility>
 

@@ -1,13 +1,13 @@
 // From the parse tree to the AST: declarations.
-#include "lang/parse.h"
+#include "syntax/parse.h"
 
 #include <optional>
 #include <utility>
 
 #include <fmt/format.h>
 
-#include "lang/errors.h"
-#include "lang/syntax.h"
+#include "syntax/errors.h"
+#include "syntax/syntax.h"
 
 namespace fusible {
 namespace {

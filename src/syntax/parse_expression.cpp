@@ -5,9 +5,9 @@
 
 #include <fmt/format.h>
 
-#include "lang/errors.h"
-#include "lang/parse.h"
-#include "lang/syntax.h"
+#include "syntax/errors.h"
+#include "syntax/parse.h"
+#include "syntax/syntax.h"
 
 namespace fusible {
 namespace {

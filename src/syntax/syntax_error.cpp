@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 #include <support/Utf8.h>
 
-#include "lang/errors.h"
-#include "lang/syntax.h"
 #include "support/text.h"
+#include "syntax/errors.h"
+#include "syntax/syntax.h"
 
 namespace fusible {
 namespace {
@@ -72,12 +72,22 @@ const antlr4::Token* open_bracket(const Syntax& syntax, const antlr4::Token* tok
 std::vector<std::string> keywords(antlr4::Parser& parser) {
   std::size_t part = FuseParser::RuleDeclaration;
   switch (parser.getContext()->getRuleIndex()) {
-    case FuseParser::RuleDeclaration: break;
-    case FuseParser::RuleRuleDefinition: part = FuseParser::RuleClause; break;
-    case FuseParser::RulePipeline: part = FuseParser::RulePass; break;
-    case FuseParser::RulePass: part = FuseParser::RulePassOption; break;
-    case FuseParser::RuleTest: part = FuseParser::RuleTestClause; break;
-    default: return {};
+    case FuseParser::RuleDeclaration:
+      break;
+    case FuseParser::RuleRuleDefinition:
+      part = FuseParser::RuleClause;
+      break;
+    case FuseParser::RulePipeline:
+      part = FuseParser::RulePass;
+      break;
+    case FuseParser::RulePass:
+      part = FuseParser::RulePassOption;
+      break;
+    case FuseParser::RuleTest:
+      part = FuseParser::RuleTestClause;
+      break;
+    default:
+      return {};
   }
   std::vector<std::string> words;
   for (const auto type : first_tokens(parser.getATN(), part).toList()) {
@@ -115,7 +125,8 @@ Diagnostic syntax_error(const Syntax& syntax, antlr4::Parser& parser, const antl
                             : fmt::format("expected {}, found {}", listed(wanted, "or"), shown);
 
   const auto keyword = found->getType() == FuseParser::NAME ? closest_name(text, keywords(parser)) : std::nullopt;
-  if (keyword) return error_at(syntax.span(found), fmt::format("unknown keyword {}; did you mean '{}'?", shown, *keyword));
+  if (keyword)
+    return error_at(syntax.span(found), fmt::format("unknown keyword {}; did you mean '{}'?", shown, *keyword));
 
   std::vector<Diagnostic> notes;
   const antlr4::Token* bracket = open_bracket(syntax, found);

@@ -1,4 +1,4 @@
-#include "lang/syntax.h"
+#include "syntax/syntax.h"
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,9 @@
 #include <fmt/format.h>
 #include <support/Utf8.h>
 
-#include "lang/errors.h"
-#include "lang/parse.h"
 #include "support/files.h"
+#include "syntax/errors.h"
+#include "syntax/parse.h"
 
 namespace fusible {
 namespace {
@@ -61,6 +61,9 @@ std::shared_ptr<const SourceFile> make_source(std::string path, std::string byte
   constexpr std::string_view mark = "\xef\xbb\xbf";
   while (bytes.starts_with(mark)) bytes.erase(0, mark.size());
   const std::string_view text = bytes;
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    throw Error(fmt::format("{}: the file is UTF-16 text; save it as UTF-8", path));
+  }
   for (std::size_t at = 0; at < text.size();) {
     const std::size_t length = is_ascii(text[at]) ? 1 : antlrcpp::Utf8::decode(text.substr(at)).second;
     if (text[at] == '\0' || (length == 1 && !is_ascii(text[at]))) {
@@ -114,17 +117,20 @@ void Syntax::for_each_declaration(ast::File& file, const std::function<void(Fuse
   }
 }
 
-/// Goes on to a keyword that starts a line, is no further in than the broken declaration, and is no variable.
+/// Goes on to a word that starts a line, is no further in than the broken declaration, and is no variable. That is a
+/// keyword, or any word after a closing brace that stands as far out.
 void Syntax::skip_declaration(std::size_t first, std::size_t failed) {
-  const std::size_t indent = starts_declaration(text(token(first))) ? span(token(first)).column() : 1;
+  const int indent = starts_declaration(text(token(first))) ? span(token(first)).column() : 1;
+  const auto stands_out = [&](const antlr4::Token* word) { return starts_line(word) && span(word).column() <= indent; };
   // A missing bracket shows only after the next keyword has been read as a name.
   tokens_.seek(std::max(first + 1, failed - std::min<std::size_t>(failed, 1)));
   for (; tokens_.LA(1) != antlr4::Token::EOF; tokens_.consume()) {
     const antlr4::Token* next = tokens_.LT(1);
-    if (starts_declaration(text(next)) && starts_line(next) && std::cmp_less_equal(span(next).column(), indent) &&
-        text(tokens_.LT(2)).find_first_of("=,:") != 0) {
+    const bool follows_body =
+        next->getType() == FuseParser::NAME && text(tokens_.LT(-1)) == "}" && stands_out(tokens_.LT(-1));
+    if ((starts_declaration(text(next)) || follows_body) && stands_out(next) &&
+        text(tokens_.LT(2)).find_first_of("=,:") != 0)
       return;
-    }
   }
 }
 

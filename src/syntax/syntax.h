@@ -10,7 +10,7 @@
 #include <FuseLexer.h>
 #include <FuseParser.h>
 
-#include "lang/ast.h"
+#include "syntax/ast.h"
 
 // The generated parser and what stands directly on it. Only this folder's parsing and formatting see ANTLR.
 namespace fusible {
