@@ -12,5 +12,8 @@ dependencies:
   - pytorch-cpu=2.10.0
   - transformers=5.17.0
   - pytest=9.1.1
+  - lsprotocol=2025.0.0
+  - python-lsp-jsonrpc=1.1.2
+  - nvim=0.12.2
   - ruff=0.16.9
   - mypy=1.20.0

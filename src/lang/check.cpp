@@ -30,6 +30,15 @@ void check_options(Checker& checker) {
   }
 }
 
+void refer_to_imports(Checker& checker) {
+  for (const Unit& unit : checker.units) {
+    if (unit.imports.size() != unit.file->imports.size()) continue;  // one could not be read
+    for (std::size_t i = 0; i < unit.imports.size(); ++i) {
+      checker.findings.refer(unit.file->imports[i].span, {.file = checker.units[unit.imports[i]].file->source});
+    }
+  }
+}
+
 void sort_by_place(std::vector<Diagnostic>& diagnostics, const Program& program) {
   std::ranges::stable_sort(diagnostics, {}, [&](const Diagnostic& diagnostic) {
     return std::tuple(std::ranges::find(program.files, diagnostic.span.file), diagnostic.span.begin);
@@ -77,6 +86,7 @@ Analysis analyze(std::span<const std::filesystem::path> files, const CheckOption
   program->digest = digest_of(checker);
   program->request = std::make_shared<Request>(request_of(files, checker));
 
+  refer_to_imports(checker);
   check_options(checker);
   check_definitions(checker);
   check_expansion(checker);

@@ -62,7 +62,12 @@ void write_file(const std::filesystem::path& path, std::string_view bytes) {
   }
   static std::atomic<unsigned> serial;
   const auto temporary = path.parent_path() / fmt::format(".fusible-{}-{}.tmp", getpid(), serial++);
-  if (write_all(temporary, bytes) && std::rename(temporary.c_str(), path.c_str()) == 0) return;
+  if (write_all(temporary, bytes)) {
+    std::error_code absent;
+    if (const auto old = std::filesystem::status(path, absent); !absent)
+      std::filesystem::permissions(temporary, old.permissions(), absent);
+    if (std::rename(temporary.c_str(), path.c_str()) == 0) return;
+  }
   const int cause = errno;
   unlink(temporary.c_str());
   errno = cause;

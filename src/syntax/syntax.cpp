@@ -15,6 +15,7 @@ namespace fusible {
 namespace {
 
 constexpr std::size_t max_file_mebibytes = 64;
+constexpr std::size_t max_tokens = 2'000'000;  // each costs some hundred bytes while the file is parsed
 constexpr std::size_t max_syntax_errors = 50;
 
 /// Leaves the declaration at its first error.
@@ -77,6 +78,11 @@ std::shared_ptr<const SourceFile> make_source(std::string path, std::string byte
   return std::make_shared<const SourceFile>(SourceFile{std::move(path), std::move(bytes)});
 }
 
+std::unique_ptr<antlr4::Token> Syntax::Lexer::nextToken() {
+  if (++count_ > max_tokens) throw Error(fmt::format("{}: a .fuse file may hold at most {} tokens", path_, max_tokens));
+  return FuseLexer::nextToken();
+}
+
 Syntax::Parser::Parser(antlr4::TokenStream* tokens, const Syntax& syntax) : FuseParser(tokens), syntax_(syntax) {
   removeErrorListeners();
   setErrorHandler(std::make_shared<StopAtError>(syntax));
@@ -96,9 +102,11 @@ Syntax::Syntax(std::shared_ptr<const SourceFile> source)
     : source_(std::move(source)),
       offsets_(character_offsets(source_->text)),
       input_(source_->text),
-      lexer_(&input_),
+      lexer_(&input_, source_->path),
       tokens_(&lexer_),
-      parser_(&tokens_, *this) {}
+      parser_(&tokens_, *this) {
+  tokens_.fill();
+}
 
 void Syntax::for_each_declaration(ast::File& file, const std::function<void(FuseParser::DeclarationContext*)>& visit) {
   while (tokens_.LA(1) != antlr4::Token::EOF && file.errors.size() < max_syntax_errors) {

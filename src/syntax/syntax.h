@@ -20,6 +20,7 @@ inline constexpr int max_nesting = 256;
 
 class Syntax {
  public:
+  /// Throws `Error` if the text has too many tokens.
   explicit Syntax(std::shared_ptr<const SourceFile> source);
 
   /// Visits each well-formed declaration, whose tree lives only during the call. After an error, from the parser
@@ -38,6 +39,16 @@ class Syntax {
   [[nodiscard]] std::string_view text(const antlr4::Token* token) const;
 
  private:
+  class Lexer : public FuseLexer {
+   public:
+    Lexer(antlr4::CharStream* input, std::string path) : FuseLexer(input), path_(std::move(path)) {}
+    std::unique_ptr<antlr4::Token> nextToken() override;
+
+   private:
+    std::string path_;
+    std::size_t count_ = 0;
+  };
+
   class Parser : public FuseParser {
    public:
     Parser(antlr4::TokenStream* tokens, const Syntax& syntax);
@@ -54,7 +65,7 @@ class Syntax {
   std::shared_ptr<const SourceFile> source_;
   std::vector<std::uint32_t> offsets_;  // of each character, unless all are one byte
   antlr4::ANTLRInputStream input_;
-  FuseLexer lexer_;
+  Lexer lexer_;
   antlr4::CommonTokenStream tokens_;
   Parser parser_;
 };
