@@ -8,7 +8,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = (ROOT / "docs/language.md").read_text()
 # A file, and the command on it if one is shown before the next file.
-EXAMPLES = list(re.finditer(r"```fuse\n(.*?)```(?:[^`]*(?:`[^`]+`[^`]*)*```console\n\$ fusible (.*?)\n(.*?)```)?", PAGE, re.S))
+EXAMPLES = list(
+    re.finditer(r"```fuse\n(.*?)```(?:[^`]*(?:`[^`]+`[^`]*)*```console\n\$ fusible (.*?)\n(.*?)```)?", PAGE, re.S)
+)
 
 
 def test_no_example_is_missed():
