@@ -155,6 +155,11 @@ void bind_rewriting(nb::module_& module) {
           "values"_a, "pipeline"_a, "disabled"_a, "target"_a, "exact"_a, "check"_a.none());
   module.def("fingerprint", &fingerprint);
   module.def("rewrite", &rewrite, nb::call_guard<nb::gil_scoped_release>());
+  module.def("why", [](const Graph& graph, const RuleSet& rules, const RewriteOptions& options, std::string rule,
+                       std::string at, std::size_t limit) {
+    const WhyResult result = why(graph, rules, {options, std::move(rule), std::move(at), limit});
+    return std::pair(to_text(result), to_json(result));
+  });
 }
 
 void bind_onnx(nb::module_& module) {

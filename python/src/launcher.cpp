@@ -3,7 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <functional>
+#include <numeric>
 #include <string_view>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace fusible::python {
 namespace {
@@ -25,12 +30,23 @@ std::uint32_t f32_bits(const TensorView& scalar) {
   return std::bit_cast<std::uint32_t>(static_cast<float>(decode_float(bits, scalar.dtype)));
 }
 
+bool is_dense_like(const TensorView& view, const Kernel::Call::Output& wanted) {
+  std::int64_t count = 1;
+  bool is_dense = true;
+  for (std::size_t axis = view.shape.size(); axis-- > 0; count *= view.shape[axis]) {
+    is_dense = is_dense && (view.shape[axis] == 1 || view.strides[axis] == count);
+  }
+  return view.dtype == wanted.dtype && (is_dense || count == 0) &&
+         count == std::reduce(wanted.shape.begin(), wanted.shape.end(), std::int64_t{1}, std::multiplies());
+}
+
 }  // namespace
 
 struct Launcher::Fitted {
   Kernel::Call call;
-  std::vector<nb::object> makers;   // of the outputs, and then of the scratch memory if there is any
-  std::vector<nb::object> objects;  // the key may hold their addresses
+  std::vector<nb::object> output_makers;
+  nb::object scratch_maker;          // null if the kernel needs none
+  std::vector<nb::object> strings;  // the key holds their addresses
 };
 
 std::size_t Launcher::KeyHash::operator()(const Key& key) const {
@@ -74,16 +90,44 @@ bool Launcher::add_constant(nb::handle argument, Key& key) const {
 }
 
 nb::object Launcher::launch(const nb::tuple& arguments, bool is_direct) {
+  const Request request = read(arguments, is_direct);
+  if (!request.fitted) return nb::none();
+  nb::list outputs;
+  for (const nb::object& make : request.fitted->output_makers) outputs.append(make());
+  run(request, outputs);
+  return outputs;
+}
+
+void Launcher::launch_into(const nb::tuple& arguments, const nb::list& outputs) {
+  const Request request = read(arguments, false);
+  if (!request.fitted) throw Error("kernels need strided tensors on the CPU or a GPU");
+  const Kernel::Call& call = request.fitted->call;
+  if (outputs.size() != call.outputs().size()) throw Error("the outputs are not those of the region's description");
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::optional<BorrowedTensor> output = exchange_.borrow(outputs[i]);
+    if (!output || output->device != request.device || !is_dense_like(output->view, call.outputs()[i])) {
+      throw Error(fmt::format("output {} must be a contiguous {}[{}] on the inputs' device", i,
+                              to_string(call.outputs()[i].dtype), fmt::join(call.outputs()[i].shape, ", ")));
+    }
+    const auto is_output = [&](const BorrowedTensor& input) { return input.view.data == output->view.data; };
+    if (output->view.data != nullptr && !call.in_place_of(i) && std::ranges::any_of(request.inputs, is_output)) {
+      throw Error(fmt::format("output {} is also an input, and the kernel cannot work in place on it", i));
+    }
+  }
+  run(request, outputs);
+}
+
+Launcher::Request Launcher::read(const nb::tuple& arguments, bool is_direct) {
   Key key;
-  Tensors tensors;
-  TensorDevice device;
+  Request request;
+  auto& [tensors, device, fitted] = request;
   for (const nb::handle argument : arguments) {
     if (PyType_IsSubtype(Py_TYPE(argument.ptr()), reinterpret_cast<PyTypeObject*>(tensor_type_.ptr())) == 0) {
-      if (!add_constant(argument, key)) return nb::none();
+      if (!add_constant(argument, key)) return request;
       continue;
     }
     const auto tensor = is_direct && needs_dispatcher(argument) ? std::nullopt : exchange_.borrow(argument);
-    if (!tensor) return nb::none();
+    if (!tensor) return request;
     const TensorView& view = tensors.emplace_back(*tensor).view;
     key.insert(key.end(), {std::ssize(view.shape), static_cast<std::int64_t>(view.dtype),
                            static_cast<std::int64_t>(tensor->device.kind), tensor->device.index});
@@ -94,14 +138,14 @@ nb::object Launcher::launch(const nb::tuple& arguments, bool is_direct) {
   for (const BorrowedTensor& tensor : tensors) {
     if (goes_by_value(tensor, device)) key.push_back(f32_bits(tensor.view));
   }
-  const auto known = fitted_.find(key);
-  const bool is_known = known != fitted_.end();
-  const std::shared_ptr<const Fitted> fitted = is_known ? known->second : fit(arguments, tensors, device);
-  if (!is_known) {
+  if (const auto known = fitted_.find(key); known != fitted_.end()) {
+    fitted = known->second;
+  } else {
+    fitted = fit(arguments, tensors, device);
     if (fitted_.size() == most_fitted) fitted_.clear();
     fitted_.emplace(std::move(key), fitted);
   }
-  return run(*fitted, tensors, device);
+  return request;
 }
 
 std::shared_ptr<const Launcher::Fitted> Launcher::fit(const nb::tuple& arguments, const Tensors& tensors,
@@ -126,41 +170,30 @@ std::shared_ptr<const Launcher::Fitted> Launcher::fit(const nb::tuple& arguments
     const nb::gil_scoped_release unlocked;
     fitted->call = binding.region->kernel(binding.target, by_value).bind(views, sizes);
   }
-  for (const auto& [dtype, shape] : fitted->call.outputs()) fitted->makers.push_back(binding.allocator(dtype, shape));
+  for (const auto& [dtype, shape] : fitted->call.outputs()) {
+    fitted->output_makers.push_back(binding.allocator(dtype, shape));
+  }
   if (const std::size_t bytes = fitted->call.scratch_bytes(); bytes > 0) {
-    fitted->makers.push_back(binding.allocator(DType::u8, std::vector{bytes}));
+    fitted->scratch_maker = binding.allocator(DType::u8, std::vector{bytes});
   }
   for (const nb::handle argument : arguments) {
-    if (nb::isinstance<nb::str>(argument)) fitted->objects.push_back(nb::borrow(argument));
+    if (nb::isinstance<nb::str>(argument)) fitted->strings.push_back(nb::borrow(argument));
   }
   return fitted;
 }
 
-nb::object Launcher::run(const Fitted& fitted, const Tensors& tensors, TensorDevice device) const {
+void Launcher::run(const Request& request, const nb::list& outputs) const {
+  const auto address_of = [&](nb::handle tensor) { return exchange_.borrow(tensor).value().view.data; };
   boost::container::small_vector<void*, 16> addresses;
-  for (const BorrowedTensor& tensor : tensors) {
-    if (!goes_by_value(tensor, device)) addresses.push_back(tensor.view.data);
+  for (const BorrowedTensor& input : request.inputs) {
+    if (!goes_by_value(input, request.device)) addresses.push_back(input.view.data);
   }
-  nb::list results;
-  nb::object scratch;
-  void* scratch_address = nullptr;
-  for (const nb::object& make : fitted.makers) {
-    nb::object made = make();
-    void* address = exchange_.borrow(made).value().view.data;
-    if (results.size() < fitted.call.outputs().size()) {
-      results.append(made);
-      addresses.push_back(address);
-    } else {
-      scratch = std::move(made);
-      scratch_address = address;
-    }
-  }
-  const Queue queue = exchange_.current_queue(device);
-  {
-    const nb::gil_scoped_release unlocked;
-    fitted.call.launch({addresses.data(), addresses.size()}, scratch_address, queue);
-  }
-  return results;
+  for (const nb::handle output : outputs) addresses.push_back(address_of(output));
+  const nb::object scratch = request.fitted->scratch_maker ? request.fitted->scratch_maker() : nb::object();
+  void* scratch_address = scratch ? address_of(scratch) : nullptr;
+  const Queue queue = exchange_.current_queue(request.device);
+  const nb::gil_scoped_release unlocked;
+  request.fitted->call.launch({addresses.data(), addresses.size()}, scratch_address, queue);
 }
 
 }  // namespace fusible::python

@@ -31,6 +31,8 @@ class Launcher {
   /// The list of results. If `is_direct`, PyTorch's dispatcher has not seen the call, and the answer is None for
   /// arguments that need it: subclasses, and tensors that need gradients.
   nb::object launch(const nb::tuple& arguments, bool is_direct);
+  /// Writes into dense tensors that the caller has. One may also be an input, if the region only scatters into that.
+  void launch_into(const nb::tuple& arguments, const nb::list& outputs);
 
  private:
   using Key = boost::container::small_vector<std::int64_t, 64>;
@@ -39,12 +41,19 @@ class Launcher {
     std::size_t operator()(const Key& key) const;
   };
   struct Fitted;
+  /// One call's arguments, read.
+  struct Request {
+    Tensors inputs;
+    TensorDevice device;
+    std::shared_ptr<const Fitted> fitted;  // null if an argument cannot be taken
+  };
 
   [[nodiscard]] bool needs_dispatcher(nb::handle tensor) const;
   bool add_constant(nb::handle argument, Key& key) const;
+  [[nodiscard]] Request read(const nb::tuple& arguments, bool is_direct);
   [[nodiscard]] std::shared_ptr<const Fitted> fit(const nb::tuple& arguments, const Tensors& tensors,
                                                   TensorDevice device) const;
-  [[nodiscard]] nb::object run(const Fitted& fitted, const Tensors& tensors, TensorDevice device) const;
+  void run(const Request& request, const nb::list& outputs) const;
 
   nb::object tensor_type_;
   nb::object parameter_type_;

@@ -14,6 +14,7 @@ enum class DeviceKind : std::int32_t { cpu = 1, cuda = 2, rocm = 10 };
 struct TensorDevice {
   DeviceKind kind = DeviceKind::cpu;
   std::int32_t index = 0;
+  bool operator==(const TensorDevice&) const = default;
 };
 
 /// It points into the Python object, and is valid while that is unchanged.

@@ -9,7 +9,7 @@ import torch
 from torch import fx
 from torch._higher_order_ops.auto_functionalize import auto_functionalized, auto_functionalized_v2
 from torch._ops import HigherOrderOperator, OpOverload
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from fusible.torch._schemas import is_mutated
 
@@ -155,3 +155,7 @@ def is_number(value: object) -> bool:
 def differ(a: Sequence[Any], b: Sequence[Any]) -> bool:
     """Whether two shapes of one rank are known to be unequal."""
     return any(statically_known_true(x != y) for x, y in zip(a, b, strict=True))
+
+
+def same_shape(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return statically_known_true(sym_eq(tuple(a.shape), tuple(b.shape)))

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
 from torch._inductor.pattern_matcher import stable_topological_sort
 
 from fusible import _core
@@ -93,14 +94,42 @@ class Exporter:
         ranks = [len(region.type(value).shape) for value in region.outputs]
         orders = [list(range(n)) if it is None else memory_order(it) for n, it in zip(ranks, like, strict=True)]
         description = _core.describe(region, strides, orders)
-        sizes = [self._symbol(name) for name in _operator.read_region(description, self._exact).given_sizes]
-        call = self._editor.call(_operator.operator, description, self._exact, inputs, sizes)
-        results = [self._editor.item(call, (index,))[0] for index in range(len(orders))]
+        described = _operator.read_region(description, self._exact)
+        arguments: dict[str, Any] = {"description": description, "exact": self._exact, "inputs": inputs}
+        arguments["sizes"] = [self._symbol(name) for name in described.given_sizes]
+        if max(updated := _operator.scattered_inputs(described.graph)) >= 0:
+            results = self._add_update(arguments, inputs, described.graph, updated)
+        else:
+            call = self._editor.call(_operator.operator, *arguments.values())
+            results = [self._editor.item(call, (index,))[0] for index in range(len(orders))]
         for index, order in enumerate(orders):
             if order != sorted(order):
                 back = [order.index(axis) for axis in range(len(order))]
                 results[index] = self._editor.call(aten.permute.default, results[index], back)
         return results
+
+    def _add_update(
+        self, arguments: dict[str, Any], inputs: list[fx.Node], region: _core.Graph, updated: list[int]
+    ) -> list[fx.Node]:
+        """As a wrapped mutation, which Inductor runs in place: a write to a cache must not copy the cache."""
+        types = [region.type(value) for value in region.outputs]
+
+        def allocate(symbols: dict[str, Any]) -> list[torch.Tensor]:
+            return [torch.empty_strided(**self._layout(type, symbols)) for type in types]
+
+        blanks = self._editor.trace(allocate, self._symbols)
+        outputs = [inputs[position] if position >= 0 else blank for position, blank in zip(updated, blanks, strict=True)]
+        arguments = arguments | {f"_outputs_{index}_base_index": index for index in range(len(outputs))}
+        arguments |= {"_outputs_length": len(outputs), "_all_bases": outputs, "updated": updated}
+        arguments["inputs"] = [node for position, node in enumerate(inputs) if position not in updated]
+        call = self._editor.call(auto_functionalized_v2, _operator.updating_operator, **arguments)
+        results = [self._editor.item(call, (1 + index,))[0] for index in range(len(outputs))]
+
+        def reshape(results: list[torch.Tensor], blanks: list[torch.Tensor]) -> list[torch.Tensor]:
+            pairs = zip(results, blanks, strict=True)
+            return [it if _calls.same_shape(it, blank) else it.view(blank.shape) for it, blank in pairs]
+
+        return self._editor.trace(reshape, results, blanks)
 
     def _strides(self, tensor: torch.Tensor) -> list[_core.Size]:
         return [] if has_strides(tensor, dense_strides(tensor.shape)) else self._imported.symbols.type(tensor).strides

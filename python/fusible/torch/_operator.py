@@ -4,6 +4,7 @@ Its first argument is the region as text. Compiled code that a later process tak
 needs nothing from the pass that made it.
 """
 
+import collections
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,7 +22,13 @@ _library.define(
     "region(str description, bool exact, Tensor[] inputs, SymInt[] sizes) -> Tensor[]",
     tags=(torch.Tag.flexible_layout, torch.Tag.pt2_compliant_tag),
 )
+# For a region that scatters into a tensor such as a cache. Output i starts as input `updated[i]`, unless that is -1.
+_library.define(
+    "region.update(str description, bool exact, Tensor[] inputs, SymInt[] sizes, Tensor(a!)[] outputs, int[] updated) -> ()",
+    tags=(torch.Tag.needs_exact_strides, torch.Tag.pt2_compliant_tag),
+)
 operator = torch.ops.fusible.region.default
+updating_operator = torch.ops.fusible.region.update
 
 read_region = functools.cache(_core.Region)
 
@@ -58,6 +65,25 @@ def binding(region: _core.Region, sizes: Sequence[int], device: torch.device) ->
     return _core.Binding(region, target, list(sizes), allocator)
 
 
+def scattered_inputs(region: _core.Graph) -> list[int]:
+    """For each output, the position of the dense input that it is a `scatter` into and that nothing else reads, or -1."""
+    reads = collections.Counter([*region.outputs, *(value for node in region.nodes() for value in node.inputs)])
+    producers = {node.outputs[0]: node for node in region.nodes()}
+
+    def scattered(output: int) -> int:
+        value, steps = output, []
+        while value in producers and producers[value].op in ("reshape", "scatter"):
+            steps.append(producers[value].op)
+            value = producers[value].inputs[0]
+            if reads[value] > 1:
+                return -1
+        if value in producers or steps.count("scatter") != 1 or region.outputs.count(output) > 1:
+            return -1
+        return -1 if region.type(value).strides else region.inputs.index(value)
+
+    return [scattered(output) for output in region.outputs]
+
+
 def _device_of(inputs: Sequence[Tensor]) -> torch.device:
     return common_device(inputs, [f"input {index}" for index in range(len(inputs))])
 
@@ -86,6 +112,15 @@ def _run(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) 
     return results
 
 
+def _run_updating(
+    description: str, exact: bool, inputs: list[Tensor], sizes: list[int], outputs: list[Tensor], updated: list[int]
+) -> None:
+    inputs = list(inputs)
+    for position, index in sorted((position, index) for index, position in enumerate(updated) if position >= 0):
+        inputs.insert(position, outputs[index])
+    _launcher(description, exact).launch_into((*inputs, *sizes), outputs)
+
+
 def _run_fake(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) -> list[Tensor]:
     region = read_region(description, exact)
     symbols, device = _symbols(region, inputs, sizes), _device_of(inputs)
@@ -105,5 +140,7 @@ def _run_differentiably(description: str, exact: bool, inputs: list[Tensor], siz
 
 
 _library.impl("region", _run, "CompositeExplicitAutograd")
+_library.impl("region.update", _run_updating, "CompositeExplicitAutograd")
 _library.impl("region", _run_differentiably, "Autograd")
 torch.library.register_fake(operator, _run_fake, lib=_library)
+torch.library.register_fake(updating_operator, lambda *_: None, lib=_library)

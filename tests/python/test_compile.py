@@ -1,0 +1,188 @@
+"""The back end and the pass, through Inductor itself."""
+
+import copy
+import json
+import pickle
+import subprocess
+import sys
+import textwrap
+
+import pytest
+import torch
+from test_custom_operators import ADD_NORM, CALLS, NORM, add_norm, rule
+from torch_helpers import assert_same, counts, needs_gpu, on_each_device, rms_norm, silu_mul, without_inductor
+
+import fusible
+from fusible._core import kernel_count
+
+
+def layer(x, residual, weight, matrix):
+    normed, total = add_norm(x, residual, weight)
+    return silu_mul(normed @ matrix), total
+
+
+def inputs(tokens, device="cpu"):
+    return [torch.randn(shape, device=device) for shape in [(tokens, 32), (tokens, 32), (32,), (32, 16)]]
+
+
+def as_backend(function, dynamic=None, **options):
+    return torch.compile(function, backend="fusible", dynamic=dynamic, fullgraph=True, options=options)
+
+
+def as_pass(function, dynamic=None, hook="post_grad_custom_post_pass", **options):
+    return torch.compile(function, dynamic=dynamic, fullgraph=True, options={hook: fusible.torch.InductorPass(**options)})
+
+
+def as_early_pass(function, **options):
+    return as_pass(function, hook="post_grad_custom_pre_pass", **options)
+
+
+@pytest.fixture(autouse=True)
+def no_graph_cache():
+    """A hit would skip the pass. Inductor's compiled C++ and Triton are still shared."""
+    with torch._inductor.config.patch(fx_graph_cache=False), torch._functorch.config.patch(enable_autograd_cache=False):
+        yield
+
+
+@on_each_device
+@pytest.mark.parametrize("compile", [as_backend, as_pass, as_early_pass])
+def test_every_token_count_runs_on_one_graph_and_its_kernels(compile, device):
+    compiled, first = compile(layer), inputs(5, device)
+    for tensor in first[:2]:
+        torch._dynamo.mark_dynamic(tensor, 0)
+    assert_same(compiled(*first), layer(*first))
+    kernels = kernel_count()
+    for tokens in (2, 32, 131):
+        given = inputs(tokens, device)
+        assert_same(compiled(*given), layer(*given))
+    assert [counts(report) for report in fusible.torch.reports()] == [{"add_rms_norm": 1, "gated_activation": 1}]
+    assert kernel_count() == kernels
+
+
+@on_each_device
+def test_eps_and_scales_may_be_inputs_of_the_graph(device):
+    def function(x, weight, eps, scale):
+        return (rms_norm(x, weight, eps) / scale).clamp(-448, 448).to(torch.float8_e4m3fn)
+
+    compiled = (as_backend if device == "cuda" else without_inductor())(function, dynamic=True)
+    for tokens, eps, scale in [(4, 1e-6, 0.1), (7, 0.5, 0.01)]:
+        x, _, weight, _ = inputs(tokens, device)
+        assert_same(compiled(x, weight, eps, scale), function(x, weight, eps, scale))
+    assert [counts(report) for report in fusible.torch.reports()] == [{"norm_quant": 1}]
+
+
+@on_each_device
+@pytest.mark.parametrize("compile", [as_backend, as_pass])
+@pytest.mark.parametrize("scaling", [lambda x: x, lambda x: x * 0.125, lambda x: x / 8], ids=["plain", "times", "over"])
+def test_a_softmax_is_fused_whatever_inductor_made_of_it(compile, device, scaling):
+    x = torch.randn(4, 2048, device=device)
+    assert_same(compile(lambda x: scaling(x).softmax(-1))(x), scaling(x).softmax(-1))
+    assert sum(counts(fusible.torch.last_report()).values()) == 1
+
+
+@on_each_device
+@pytest.mark.parametrize("compile", [as_backend, as_pass])
+def test_a_rule_calls_the_users_own_kernel(write, compile, device):
+    x, _, weight, _ = inputs(4, device)
+    CALLS.clear()
+    compiled = compile(rms_norm, patterns=[rule(write, NORM, 'y -> mine::norm(x, w, eps, "compiled")')])
+    assert_same(compiled(x, weight), rms_norm(x, weight))
+    assert CALLS == ["compiled"]
+
+
+@on_each_device
+@pytest.mark.parametrize("compile", [as_backend, as_pass])
+def test_a_mutating_kernel_is_called_in_place(write, compile, device):
+    def function(a, b, weight, matrix):
+        return add_norm(a @ matrix.T @ matrix, b @ matrix.T @ matrix, weight)
+
+    given = [torch.randn(shape, device=device) for shape in [(4, 32), (4, 32), (32,), (16, 32)]]
+    compiled = compile(function, patterns=[rule(write, *ADD_NORM)])
+    got, (code,) = torch._inductor.utils.run_and_get_code(compiled, *given)
+    assert_same(got, function(*given))
+    assert "mine.add_norm_" in code
+    assert "cpp_fused" not in code and "triton_poi" not in code
+
+
+@on_each_device
+def test_a_cache_is_not_copied(device):
+    def function(keys, cos, sin, cache, slots):
+        low, high = keys.chunk(2, -1)
+        cache[slots] = torch.cat([low * cos - high * sin, high * cos + low * sin], -1)
+
+    given = [torch.randn(shape, device=device) for shape in [(3, 1, 16), (3, 1, 8), (3, 1, 8)]]
+    ours, slots = torch.randn(10, 1, 16, device=device), torch.tensor([7, 0, 4], device=device)
+    theirs = ours.clone()
+    _, (code,) = torch._inductor.utils.run_and_get_code(as_backend(function), *given, ours, slots)
+    function(*given, theirs, slots)
+    assert_same(ours, theirs)
+    assert "region.update" in code
+    assert "cpp_fused" not in code and "triton_poi" not in code
+
+
+@on_each_device
+def test_gradients_are_right_and_each_graph_has_a_report(device):
+    given = [each.requires_grad_() for each in inputs(4, device)]
+    compiled = (as_backend if device == "cuda" else without_inductor())(layer)
+    with torch.enable_grad():
+        got, want = (torch.autograd.grad(sum(y.sin().sum() for y in f(*given)), given) for f in (compiled, layer))
+    torch.testing.assert_close(got, want, rtol=1e-3, atol=1e-3)
+    forward, _ = fusible.torch.reports()
+    assert counts(forward) == {"add_rms_norm": 1, "gated_activation": 1}
+
+
+@needs_gpu
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_inductors_cuda_graphs_replay_the_kernels(dynamic):
+    compiled = torch.compile(rms_norm, backend="fusible", mode="reduce-overhead", dynamic=dynamic)
+    for eps in (0.1, 0.1, 0.1, 0.1, 0.7):
+        x, _, weight, _ = inputs(4, "cuda")
+        assert_same(compiled(x, weight, eps), rms_norm(x, weight, eps))
+
+
+def test_options_reach_the_rules_and_inductor(write):
+    rules = write("mine.fuse", "option wide = 0\nrule mine priority 9 { match y = rms_norm(x: [_, n], w, eps) where n == wide fuse }")
+    x, _, weight, _ = inputs(4)
+    as_backend(rms_norm, patterns=[rules], set={"wide": 32}, size_asserts=False)(x, weight)
+    assert counts(fusible.torch.last_report()) == {"mine": 1}
+    with pytest.raises(Exception, match="there is no option 'pattern'; did you mean 'patterns'"):
+        as_backend(rms_norm, pattern=[rules])(x, weight)
+
+
+def test_the_uuid_follows_the_rules_and_the_options(write):
+    def uuid(text, **options):
+        return fusible.torch.InductorPass(patterns=[write("mine.fuse", text)], **options).uuid()
+
+    assert uuid("option a = 1") == uuid("option a = 1")
+    others = [uuid("option a = 2"), uuid("option a = 1", set={"a": 3}), uuid("option a = 1", numerics="exact")]
+    assert len({uuid("option a = 1"), *others}) == 4
+
+
+def test_a_pass_can_be_copied_and_sent_to_a_worker():
+    original = fusible.torch.InductorPass(disable=["rms_norm"])
+    assert pickle.loads(pickle.dumps(original)).uuid() == copy.deepcopy(original).uuid() == original.uuid()
+
+
+SCRIPT = """
+    import json, sys, torch
+    from torch._dynamo.utils import counters
+
+    def function(x):
+        return torch.nn.functional.silu(x)
+
+    assert "fusible" not in sys.modules
+    x = torch.randn(4, 32)
+    torch.testing.assert_close(torch.compile(function, backend="fusible")(x), function(x))
+    import fusible
+    options = {"post_grad_custom_post_pass": fusible.torch.InductorPass()}
+    torch.testing.assert_close(torch.compile(function, options=options)(x), function(x))
+    print(json.dumps([counters["inductor"]["fxgraph_cache_hit"], len(fusible.torch.reports())]))
+"""
+
+
+def test_a_second_process_finds_the_back_end_and_hits_inductors_cache(write, tmp_path, child_environment):
+    script = write("script.py", textwrap.dedent(SCRIPT))
+    environment = child_environment | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "inductor")}
+    runs = [subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True) for _ in range(2)]
+    assert [run.returncode for run in runs] == [0, 0], [run.stderr for run in runs]
+    assert [json.loads(run.stdout) for run in runs] == [[0, 2], [2, 1]]

@@ -1,0 +1,69 @@
+"""Tiny models of five families, with random weights."""
+
+import pytest
+import torch
+import transformers
+from torch_helpers import needs_gpu, uses, without_inductor
+
+import fusible
+
+DECODER = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}
+
+# The configuration for one layer, and how often the report must name each op.
+MODELS = {
+    "llama": (DECODER, {"rms_norm": 3, "gated_activation": 1, "rope": 2}),
+    "qwen3": (DECODER, {"rms_norm": 5, "gated_activation": 1, "rope": 2}),
+    "gemma2": (DECODER, {"rms_norm": 5, "gated_activation": 1, "rope": 2}),
+    "gpt2": ({"n_embd": 32, "n_head": 4, "bos_token_id": 0, "eos_token_id": 0}, {"layer_norm": 3, "gelu_tanh": 1}),
+    "bert": ({"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4}, {"layer_norm": 3, "gelu": 1}),
+}
+
+
+def build(name, device="cpu"):
+    config = transformers.AutoConfig.for_model(name, vocab_size=64, num_hidden_layers=1, **MODELS[name][0])
+    model = transformers.AutoModel.from_config(config).eval().to(device)
+    for parameter in model.parameters():  # norms start as ones and zeros, which would hide a mix-up
+        parameter.add_(torch.randn_like(parameter) * 0.1)
+    return model
+
+
+def check_model(name, model, compile, dynamic, assert_right):
+    def forward(ids):
+        return model(ids, use_cache=False).last_hidden_state
+
+    compiled = compile(forward, dynamic=dynamic)
+    for tokens in (7, 12) if dynamic else (7,):
+        ids = torch.randint(64, (2, tokens), device=model.device)
+        assert_right(compiled(ids), forward(ids), ids)
+    (report,) = fusible.torch.reports()
+    assert {op: uses(report)[op] for op in MODELS[name][1]} == MODELS[name][1]
+
+
+def with_backend(function, dynamic):
+    return torch.compile(function, backend="fusible", dynamic=dynamic, fullgraph=True)
+
+
+def assert_close(got, want, _):
+    torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize("name", MODELS)
+def test_every_norm_and_gate_is_fused(name, dynamic):
+    """Inductor's C++ takes long to compile, so on the CPU it is left to one of these."""
+    compile = with_backend if (name, dynamic) == ("llama", True) else without_inductor()
+    check_model(name, build(name), compile, dynamic, assert_close)
+
+
+@needs_gpu
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize("name", MODELS)
+def test_bf16_on_a_gpu_is_as_accurate_as_eager(name, dynamic):
+    model, exact = build(name, "cuda").bfloat16(), build(name, "cuda")
+    exact.load_state_dict(model.state_dict())
+
+    def assert_right(got, eager, ids):
+        want = exact(ids, use_cache=False).last_hidden_state
+        assert (got.float() - want).norm() <= 2 * (eager.float() - want).norm()
+
+    check_model(name, model, with_backend, dynamic, assert_right)
