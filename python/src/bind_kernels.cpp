@@ -16,7 +16,10 @@ void bind_kernels(nb::module_& module) {
       .def("is_compiled", &DescribedRegion::is_compiled);
   nb::class_<Binding>(module, "Binding")
       .def(nb::init<std::shared_ptr<DescribedRegion>, std::string, std::vector<std::int64_t>, nb::callable>());
-  nb::class_<Launcher>(module, "Launcher").def(nb::init<nb::handle, nb::callable>()).def("launch", &Launcher::launch).def("launch_into", &Launcher::launch_into);
+  nb::class_<Launcher>(module, "Launcher")
+      .def(nb::init<nb::handle, nb::callable>())
+      .def("launch", &Launcher::launch)
+      .def("launch_into", &Launcher::launch_into);
 }
 
 }  // namespace fusible::python

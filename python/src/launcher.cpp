@@ -45,7 +45,7 @@ bool is_dense_like(const TensorView& view, const Kernel::Call::Output& wanted) {
 struct Launcher::Fitted {
   Kernel::Call call;
   std::vector<nb::object> output_makers;
-  nb::object scratch_maker;          // null if the kernel needs none
+  nb::object scratch_maker;         // null if the kernel needs none
   std::vector<nb::object> strings;  // the key holds their addresses
 };
 

@@ -61,7 +61,8 @@ class RegionPlanner {
     }
   }
 
-  /// After a result that has one reader: narrowing casts, and transposes that keep rows whole.
+  /// After a result that has one reader: narrowing casts, transposes that keep rows whole, and reshapes into a
+  /// stated layout, which the host would otherwise copy to.
   void take_output_edges() {
     for (std::size_t i = 0, count = members_.size(); i < count; ++i) {
       if (!graph_.is_live(members_[i])) continue;
@@ -69,10 +70,8 @@ class RegionPlanner {
         std::vector<NodeId> run;
         for (NodeId reader = sole_reader(value); reader && !contains(members_, reader); reader = sole_reader(value)) {
           const Node& node = graph_[reader];
-          const bool saves = node.primitive == Primitive::cast
-                                 ? widening(node) <= 0
-                                 : node.primitive == Primitive::transpose && keeps_last_axis(node);
-          if ((!saves && node.primitive != Primitive::reshape) || !graph_.type(node.outputs[0]).strides.empty()) break;
+          const bool saves = saves_at_output(node);
+          if (!saves && node.primitive != Primitive::reshape) break;
           if (is_start_of_operator(node) || effects_.between(members_[i], reader)) break;
           run.push_back(reader);
           if (saves) take_run(run);
@@ -80,6 +79,12 @@ class RegionPlanner {
         }
       }
     }
+  }
+
+  [[nodiscard]] bool saves_at_output(const Node& node) const {
+    if (node.primitive == Primitive::reshape) return !graph_.type(node.outputs[0]).strides.empty();
+    if (node.primitive == Primitive::cast) return widening(node) <= 0;
+    return node.primitive == Primitive::transpose && keeps_last_axis(node);
   }
 
   /// Before an operand: widening casts, slices, broadcasts, and transposes that keep rows whole.

@@ -12,9 +12,8 @@ sys.path.insert(0, str(PACKAGES))
 
 @pytest.fixture(autouse=True)
 def fresh_torch():
-    import torch
-
     import fusible.torch
+    import torch
 
     torch.manual_seed(0)
     fusible.torch.clear_reports()

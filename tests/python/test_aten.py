@@ -3,10 +3,9 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from torch_helpers import assert_same, trace
-
 from fusible.torch._graphs import TorchPipeline
 from fusible.torch._primitives import run_unfused
+from torch_helpers import assert_same, trace
 
 aten = torch.ops.aten
 
@@ -21,36 +20,90 @@ WHOLE, INDEX, MASK = (X * 5).int(), torch.tensor([2, 0]), X > 0
 
 CASES = {
     "arithmetic": (lambda x, y: (x + y, x - 2, 3 - x, x * y, x / y, 2 / x, -x, x**2, 2**x, torch.fmod(x, y)), X, Y),
-    "alpha": (lambda x, y: (torch.add(x, y, alpha=0.3), torch.sub(x, 2, alpha=3), torch.addcmul(x, x, y, value=2)), X, Y),
+    "alpha": (
+        lambda x, y: (torch.add(x, y, alpha=0.3), torch.sub(x, 2, alpha=3), torch.addcmul(x, x, y, value=2)),
+        X,
+        Y,
+    ),
     "numbers_beside_halves": (lambda h: (h * 0.088, h + 1, 1e-3 - h, h / 3, h.clamp(min=0.1), h > 0.1), HALF),
     "tiny_number_beside_f16": (lambda h: h * 1e-8 * 1e8, X.half() * 1000),
     "scalar_tensors": (lambda h, x, s: (h * s, s - h, x + s, x.clamp(min=s), s * s), HALF, X, SCALAR),
-    "mixed_tensors": (lambda h, x, n, m: (h + x, h * n, n / n.abs().clamp(min=1), n * 0.5, m * 2, m * h), HALF, X, WHOLE, MASK),
-    "integers": (lambda n: (n + 1, n * n, n % 3, n % -3, n & 6, n | 1, ~n, n.sum(), n.cumsum(1), n < 0.5, n.exp()), WHOLE),
+    "mixed_tensors": (
+        lambda h, x, n, m: (h + x, h * n, n / n.abs().clamp(min=1), n * 0.5, m * 2, m * h),
+        HALF,
+        X,
+        WHOLE,
+        MASK,
+    ),
+    "integers": (
+        lambda n: (n + 1, n * n, n % 3, n % -3, n & 6, n | 1, ~n, n.sum(), n.cumsum(1), n < 0.5, n.exp()),
+        WHOLE,
+    ),
     "comparisons": (lambda x, y: (x == y, x != y, x < y, x <= 0, x > y, x >= 0, x.maximum(y), x.min(y)), X, Y),
-    "logic": (lambda x, m: (m & (x < 1), m.logical_or(x > 1), x.logical_not(), x.where(m, 0.5), x.masked_fill(m, -1e9)), X, MASK),
+    "logic": (
+        lambda x, m: (m & (x < 1), m.logical_or(x > 1), x.logical_not(), x.where(m, 0.5), x.masked_fill(m, -1e9)),
+        X,
+        MASK,
+    ),
     "rounding": (lambda x: (x.floor(), x.ceil(), (x * 2).round(), x.abs(), x.log().isnan(), (x / 0).isinf()), X),
     "functions": (lambda x: (x.exp(), x.exp2(), x.log2(), x.sqrt(), x.rsqrt(), x.reciprocal(), x.square()), X),
     "more_functions": (lambda x: (x.sin(), x.cos(), x.tanh(), x.erf(), x.sigmoid(), x.clamp(-0.5, 0.5)), X),
     "activations": (lambda x: (F.relu(x), F.silu(x), F.gelu(x), F.gelu(x, approximate="tanh"), F.glu(x)), HALF),
     "more_activations": (lambda x: (F.leaky_relu(x, 0.2), F.hardtanh(x)), X),
-    "reductions": (lambda x: (x.sum(), x.sum((0, 2)), x.mean(-1, True), x.amax(1), x.amin(), x.max(), x.max(1).values), CUBE),
+    "reductions": (
+        lambda x: (x.sum(), x.sum((0, 2)), x.mean(-1, True), x.amax(1), x.amin(), x.max(), x.max(1).values),
+        CUBE,
+    ),
     "wider_reductions": (lambda h: (h.sum(-1, dtype=torch.float32), h.mean(0, dtype=torch.float32)), HALF),
-    "spread": (lambda x: (x.var(-1), x.var(1, correction=0, keepdim=True), *torch.var_mean(x, (0, 1)), x.norm(dim=-1)), CUBE),
+    "spread": (
+        lambda x: (x.var(-1), x.var(1, correction=0, keepdim=True), *torch.var_mean(x, (0, 1)), x.norm(dim=-1)),
+        CUBE,
+    ),
     "softmax": (lambda x: (x.softmax(-1), x.softmax(0, torch.float32), x.log_softmax(1)), HALF),
-    "layer_norm": (lambda x, w: (F.layer_norm(x, [8], w, w), F.layer_norm(x, [3, 8]), F.layer_norm(x, [8], w, None, 0.1)), CUBE, ROW),
+    "layer_norm": (
+        lambda x, w: (F.layer_norm(x, [8], w, w), F.layer_norm(x, [3, 8]), F.layer_norm(x, [8], w, None, 0.1)),
+        CUBE,
+        ROW,
+    ),
     "rms_norm": (lambda x, w: (F.rms_norm(x, [8], w, 1e-3), F.rms_norm(x, [3, 8])), CUBE, ROW),
-    "products": (lambda x, y, c: (x @ y.T, c @ c.mT, F.linear(c, x, y[:, 0]), torch.addmm(x.T @ y, x.T, y, beta=2, alpha=3)), X, Y, CUBE),
-    "casts": (lambda x, n: ((x * 400).to(torch.float8_e4m3fn), x.type_as(n), x.view(torch.int32), x.half().clone()), X, WHOLE),
-    "reshapes": (lambda x: (x.view(6, -1), x.flatten(1), x.unflatten(-1, (2, 4)), x[None, :, None].squeeze(2), x.squeeze(0)), CUBE),
-    "transposes": (lambda x: (x.permute(2, 0, 1), x.transpose(0, -1).contiguous(), x[0].t(), x[:, :1].expand(4, -1, 5, 8)), CUBE),
+    "products": (
+        lambda x, y, c: (x @ y.T, c @ c.mT, F.linear(c, x, y[:, 0]), torch.addmm(x.T @ y, x.T, y, beta=2, alpha=3)),
+        X,
+        Y,
+        CUBE,
+    ),
+    "casts": (
+        lambda x, n: ((x * 400).to(torch.float8_e4m3fn), x.type_as(n), x.view(torch.int32), x.half().clone()),
+        X,
+        WHOLE,
+    ),
+    "reshapes": (
+        lambda x: (x.view(6, -1), x.flatten(1), x.unflatten(-1, (2, 4)), x[None, :, None].squeeze(2), x.squeeze(0)),
+        CUBE,
+    ),
+    "transposes": (
+        lambda x: (x.permute(2, 0, 1), x.transpose(0, -1).contiguous(), x[0].t(), x[:, :1].expand(4, -1, 5, 8)),
+        CUBE,
+    ),
     "slices": (lambda x: (x[:, 1:], x[..., ::3], x[..., -3:99], x[-1], x.narrow(2, -4, 2), x.flip(1)), CUBE),
     "splits": (lambda x: (*x.chunk(3, -1), *x.split([1, 2], 1), *x.unbind(0)), CUBE),
     "joins": (lambda x, y: (torch.cat([x, y, x], 1), torch.stack([x, y], -1), F.pad(x, (1, 2, 0, 1), value=3.0)), X, Y),
-    "lookups": (lambda x, i: (x[i], x.index_select(1, i), F.embedding(i, x), x.gather(1, i.expand(3, 2))), X, INDEX),
-    "writes": (lambda x, y, i: (x.index_put((i,), y[:2]), x.index_copy(0, i, y[1:]), x.slice_scatter(y[:, :2], 1, 3, 5)), X, Y, INDEX),
-    "constants": (lambda x: (x + torch.ones(8), x * torch.arange(1, 17, 2), x + torch.full((3, 1), 2.5), x * torch.tensor(1.5)), X),
-}  # fmt: skip
+    "lookups": (
+        lambda x, i: (x[i], x[:, i], x.index_select(1, i), F.embedding(i, x), x.gather(1, i.expand(3, 2))),
+        X,
+        INDEX,
+    ),
+    "writes": (
+        lambda x, y, i: (x.index_put((i,), y[:2]), x.index_copy(1, i, y[:, 6:]), x.slice_scatter(y[:, :2], 1, 3, 5)),
+        X,
+        Y,
+        INDEX,
+    ),
+    "constants": (
+        lambda x: (x + torch.ones(8), x * torch.arange(1, 17, 2), x + torch.full((3, 1), 2.5), x * torch.tensor(1.5)),
+        X,
+    ),
+}
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +116,9 @@ def pipeline():
 def test_every_operator_is_opened_and_means_what_it_computes(pipeline, case, form):
     function, *inputs = CASES[case]
     if form == "composite":
-        module = torch.export.export(type("Case", (torch.nn.Module,), {"forward": lambda _, *x: function(*x)})(), (*inputs,))
+        module = torch.export.export(
+            type("Case", (torch.nn.Module,), {"forward": lambda _, *x: function(*x)})(), (*inputs,)
+        )
         module = module.module(check_guards=False)
     else:
         module = trace(function, *inputs)
@@ -79,7 +134,7 @@ def test_every_operator_is_opened_and_means_what_it_computes(pipeline, case, for
     [
         lambda x: x.max(1),  # the indices are read
         lambda x: torch.div(x, 2, rounding_mode="floor"),
-        lambda x: x[:, INDEX],
+        lambda x: x[INDEX, INDEX],
         lambda x: x.index_put((INDEX,), x[:2], accumulate=True),
         lambda x: x.view(torch.bfloat16),
     ],

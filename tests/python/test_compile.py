@@ -7,13 +7,12 @@ import subprocess
 import sys
 import textwrap
 
+import fusible
 import pytest
 import torch
+from fusible._core import kernel_count
 from test_custom_operators import ADD_NORM, CALLS, NORM, add_norm, rule
 from torch_helpers import assert_same, counts, needs_gpu, on_each_device, rms_norm, silu_mul, without_inductor
-
-import fusible
-from fusible._core import kernel_count
 
 
 def layer(x, residual, weight, matrix):
@@ -30,7 +29,9 @@ def as_backend(function, dynamic=None, **options):
 
 
 def as_pass(function, dynamic=None, hook="post_grad_custom_post_pass", **options):
-    return torch.compile(function, dynamic=dynamic, fullgraph=True, options={hook: fusible.torch.InductorPass(**options)})
+    return torch.compile(
+        function, dynamic=dynamic, fullgraph=True, options={hook: fusible.torch.InductorPass(**options)}
+    )
 
 
 def as_early_pass(function, **options):
@@ -94,9 +95,9 @@ def test_a_rule_calls_the_users_own_kernel(write, compile, device):
 @pytest.mark.parametrize("compile", [as_backend, as_pass])
 def test_a_mutating_kernel_is_called_in_place(write, compile, device):
     def function(a, b, weight, matrix):
-        return add_norm(a @ matrix.T @ matrix, b @ matrix.T @ matrix, weight)
+        return add_norm(a.bmm(matrix), b.bmm(matrix), weight)
 
-    given = [torch.randn(shape, device=device) for shape in [(4, 32), (4, 32), (32,), (16, 32)]]
+    given = [torch.randn(shape, device=device) for shape in [(2, 4, 8), (2, 4, 8), (32,), (2, 8, 32)]]
     compiled = compile(function, patterns=[rule(write, *ADD_NORM)])
     got, (code,) = torch._inductor.utils.run_and_get_code(compiled, *given)
     assert_same(got, function(*given))
@@ -141,7 +142,10 @@ def test_inductors_cuda_graphs_replay_the_kernels(dynamic):
 
 
 def test_options_reach_the_rules_and_inductor(write):
-    rules = write("mine.fuse", "option wide = 0\nrule mine priority 9 { match y = rms_norm(x: [_, n], w, eps) where n == wide fuse }")
+    rules = write(
+        "mine.fuse",
+        "option wide = 0\nrule mine priority 9 { match y = rms_norm(x: [_, n], w, eps) where n == wide fuse }",
+    )
     x, _, weight, _ = inputs(4)
     as_backend(rms_norm, patterns=[rules], set={"wide": 32}, size_asserts=False)(x, weight)
     assert counts(fusible.torch.last_report()) == {"mine": 1}

@@ -2,13 +2,12 @@
 
 import threading
 
+import fusible
 import pytest
 import torch
+from fusible._core import kernel_count
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_helpers import assert_same, needs_gpu, on_each_device, rms_norm, targets
-
-import fusible
-from fusible._core import kernel_count
 
 RULES = """
 op add_norm(x: T[.., n], residual: T[.., n], w: T[n], eps = 1e-6) {
@@ -16,7 +15,7 @@ op add_norm(x: T[.., n], residual: T[.., n], w: T[n], eps = 1e-6) {
   return cast(rms_unit(cast(sum, f32), eps), T) * w, sum
 }
 op scaled(x, scale, to) = cast(x * scale, to)
-op column_sums(x: [rows, n]) = sum(reshape(x, [rows // 2, 2, n]), axis=0) where rows % 2 == 0
+op column_sums(x: [rows, n]) = sum(reshape(x, [rows // 2, 2, n]), axis=0, keep=false) where rows % 2 == 0
 op same(x) = x
 """
 
@@ -78,10 +77,15 @@ def test_a_scalar_tensor_may_change_and_may_be_on_the_cpu(ops, device):
 @on_each_device
 @pytest.mark.parametrize(
     "view",
-    [lambda x: x[:4, 1:65], lambda x: x[:64, :4].t(), lambda x: x[:1, :64].expand(4, 64), lambda x: x.view(-1)[3:259].view(4, 64),
-     lambda x: torch._neg_view(x[:4, :64])],
+    [
+        lambda x: x[:4, 1:65],
+        lambda x: x[:64, :4].t(),
+        lambda x: x[:1, :64].expand(4, 64),
+        lambda x: x.view(-1)[3:259].view(4, 64),
+        lambda x: torch._neg_view(x[:4, :64]),
+    ],
     ids=["sliced", "transposed", "broadcast", "misaligned", "negated"],
-)  # fmt: skip
+)
 def test_any_layout_is_read(ops, device, view):
     x, w = view(torch.randn(70, 70, device=device)), torch.randn(64, device=device)
     assert_same(ops.rms_norm(x, w, 1e-6), rms_norm(x, w))

@@ -1,13 +1,18 @@
 """Tiny models of five families, with random weights."""
 
+import fusible
 import pytest
 import torch
 import transformers
 from torch_helpers import needs_gpu, uses, without_inductor
 
-import fusible
-
-DECODER = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}
+DECODER = {
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+}
 
 # The configuration for one layer, and how often the report must name each op.
 MODELS = {

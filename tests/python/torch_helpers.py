@@ -1,4 +1,4 @@
-"""What the tests of the PyTorch package share. Most rewrite a traced graph and run it without Inductor, which is quick."""
+"""What the tests of the PyTorch package share. Most run a rewritten graph without Inductor, which is quick."""
 
 import collections
 import functools
@@ -6,9 +6,9 @@ import functools
 import fusible
 import pytest
 import torch
+from fusible.torch._graphs import functionalized
 from torch._dispatch.python import enable_python_dispatcher
 from torch._inductor.decomposition import select_decomp_table
-from torch._subclasses.functional_tensor import dispatch_functionalize
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
@@ -28,10 +28,9 @@ def silu_mul(x):
 
 def trace(function, *inputs, dynamic=False, functional=True, decomposed=True):
     """The graph as Inductor's passes get it, or with composites and mutation left in."""
-    run = lambda *arguments: function(*arguments)  # noqa: E731
     with enable_python_dispatcher():
         return make_fx(
-            dispatch_functionalize(run) if functional else run,
+            functionalized(function) if functional else function,
             select_decomp_table() if decomposed else None,
             tracing_mode="symbolic" if dynamic else "fake",
             _allow_non_fake_inputs=True,
@@ -71,7 +70,7 @@ def clones(inputs):
 
 
 def check(function, *inputs, tracing=None, **options):
-    """Rewrites the function, and compares its results and what it does to its inputs. Gives the graph and the report."""
+    """Rewrites the function, and compares its results and what it does to its inputs. Gives the graph and report."""
     module, report = fusible.rewrite(trace(function, *inputs, **tracing or {}), **options)
     ours, theirs = clones(inputs), clones(inputs)
     assert_same((module(*ours), ours), (function(*theirs), theirs), inputs)
@@ -79,7 +78,7 @@ def check(function, *inputs, tracing=None, **options):
 
 
 def without_inductor(**options):
-    """A back end with Dynamo, AOTAutograd and Inductor's decompositions, which then runs the rewritten graph as it is."""
+    """`torch.compile` up to Inductor's decompositions. The rewritten graph then runs as it is."""
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch.aot_autograd import make_boxed_func
 

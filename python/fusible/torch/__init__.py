@@ -2,6 +2,6 @@
 
 from fusible.torch._backend import InductorPass, backend
 from fusible.torch._graphs import clear_reports, last_report, reports
-from fusible.torch._ops import load
+from fusible.torch._ops import Ops, load
 
-__all__ = ["InductorPass", "backend", "clear_reports", "last_report", "load", "reports"]
+__all__ = ["InductorPass", "Ops", "backend", "clear_reports", "last_report", "load", "reports"]

@@ -130,6 +130,8 @@ def is_uninitialised(node: fx.Node) -> bool:
 
 def mutated_by(node: fx.Node) -> list[fx.Node]:
     """A function that has no schema may change any argument."""
+    if node.target is aten.detach_.default:
+        return []
     if isinstance(node.target, OpOverload):
         arguments, changed = named_arguments(node), list[fx.Node]()
         for argument in filter(is_mutated, node.target._schema.arguments):

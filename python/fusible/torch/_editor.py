@@ -66,9 +66,14 @@ class Editor:
         with self.mode, enable_python_dispatcher(), torch.no_grad():
             traced = make_fx(on_examples, select_decomp_table())(*map(self._fake, nodes)).graph
         copies = dict(zip(traced.find_nodes(op="placeholder"), nodes, strict=True))
+        # The tracer takes an object that is no tensor or size for a constant.
+        objects = {id(example(node)): node for node in nodes if not _is_traced(example(node))}
         for node in traced.nodes:
             if node.op == "call_function":
-                copies[node] = self._keep(self.graph.node_copy(node, copies.__getitem__), {})
+                copy = copies[node] = self._keep(self.graph.node_copy(node, copies.__getitem__), {})
+                copy.args, copy.kwargs = fx.node.map_aggregate(
+                    (copy.args, copy.kwargs), lambda it: objects.get(id(it), it)
+                )
         return list(fx.map_arg(traced.output_node().args[0], copies.__getitem__))  # type: ignore[arg-type]
 
     def _keep(self, node: fx.Node, meta: dict[str, Any]) -> fx.Node:
@@ -83,3 +88,7 @@ class Editor:
             return value
         with self.mode:
             return torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device=value.device)
+
+
+def _is_traced(value: object) -> bool:
+    return value is None or isinstance(value, torch.Tensor) or _calls.is_number(value)

@@ -1,6 +1,7 @@
 """Replays a rewrite on the FX graph that it was read from. A node that no rule took stays as it is."""
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,8 +31,7 @@ class Exporter:
 
     def replay(self) -> None:
         graph = self._editor.graph
-        # What nothing reads may still be there for its effects, if it gives no tensor or wraps a mutation.
-        kept = {node for node in graph.nodes if not node.users and (example(node) is None or _calls.is_wrapper(node))}
+        kept = {node for node in graph.nodes if not node.users and _may_have_effects(node)}
         storages = [storage_of(node) for node in self._outputs()]
         for edit in self._result.edits:
             self._replay(edit)
@@ -118,7 +118,9 @@ class Exporter:
             return [torch.empty_strided(**self._layout(type, symbols)) for type in types]
 
         blanks = self._editor.trace(allocate, self._symbols)
-        outputs = [inputs[position] if position >= 0 else blank for position, blank in zip(updated, blanks, strict=True)]
+        outputs = [
+            inputs[position] if position >= 0 else blank for position, blank in zip(updated, blanks, strict=True)
+        ]
         arguments = arguments | {f"_outputs_{index}_base_index": index for index in range(len(outputs))}
         arguments |= {"_outputs_length": len(outputs), "_all_bases": outputs, "updated": updated}
         arguments["inputs"] = [node for position, node in enumerate(inputs) if position not in updated]
@@ -199,7 +201,7 @@ class Exporter:
         if not isinstance(want, torch.Tensor):
             return new
         if want.dtype != have.dtype or want.dim() != have.dim() or _calls.differ(want.shape, have.shape):
-            said, found = (self._imported.symbols.type(tensor) for tensor in (want, have))
+            said, found = (f"{tensor.dtype}{list(tensor.shape)}" for tensor in (want, have))
             raise _core.Error(f"rule '{rule}' replaces '{old.name}', which is {said}, but its operator gives {found}")
         if want.device != have.device:
             return self._editor.call(prims.device_put.default, new, want.device)
@@ -284,3 +286,7 @@ class Exporter:
             for user in list(query.users):
                 user.args, user.kwargs = fx.map_arg((user.args, user.kwargs), lambda it: answer if it is query else it)
         self._editor.graph.erase_node(query)
+
+
+def _may_have_effects(node: fx.Node) -> bool:
+    return _calls.is_wrapper(node) or (example(node) is None and node.target is not operator.getitem)

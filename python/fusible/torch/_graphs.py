@@ -2,12 +2,14 @@
 
 import copy
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import fx
+from torch._subclasses.functional_tensor import dispatch_functionalize
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._pytree import tree_leaves
 
 from fusible import _core
 from fusible._pipeline import Options, Pipeline, Report
@@ -16,7 +18,7 @@ from fusible.torch._editor import Editor
 from fusible.torch._exporter import Exporter
 from fusible.torch._importer import Importer
 from fusible.torch._symbols import Bounds
-from fusible.torch._types import DTYPES, target_of
+from fusible.torch._types import DTYPES, TORCH_DTYPES, target_of
 
 _reports: list[Report] = []
 
@@ -52,6 +54,8 @@ class TorchPipeline(Pipeline):
     def why_declined(self, region: _core.Graph) -> str | None:
         if self.rules.is_standard(region.name) and any(node.op == "matmul" for node in region.nodes()):
             return "PyTorch's own matrix product is faster"
+        if any(region.type(value).dtype not in TORCH_DTYPES for value in region.inputs + region.outputs):
+            return "PyTorch has no tensors of a type that it reads or writes"
         return None if region.inputs else "it reads no tensor, so it has no device"
 
     def read(self, graph: fx.Graph, tokens: Bounds | None = None) -> Importer:
@@ -89,6 +93,19 @@ def rewrite_copy(model: Any, inputs: Sequence[Any] | None, options: Options) -> 
     return module, report
 
 
+def functionalized(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same function, but all that it mutates is its inputs, by copies at the end."""
+
+    def run(*inputs: Any) -> Any:
+        results, after = dispatch_functionalize(lambda *given: (function(*given), given))(*inputs)
+        for old, new in zip(tree_leaves(inputs), tree_leaves(after), strict=True):
+            if isinstance(old, torch.Tensor) and new is not old:
+                old.copy_(new)
+        return results
+
+    return run
+
+
 def _own_module(model: Any, inputs: Sequence[Any] | None) -> fx.GraphModule:
     """A graph of aten operators that may be edited. It shares the model's tensors."""
     if isinstance(model, torch.export.ExportedProgram):
@@ -96,9 +113,10 @@ def _own_module(model: Any, inputs: Sequence[Any] | None) -> fx.GraphModule:
     if isinstance(model, fx.Graph):
         model = fx.GraphModule(model.owning_module or torch.nn.Module(), copy.deepcopy(model))
     if inputs is not None:
-        functional = torch._subclasses.functional_tensor.dispatch_functionalize(model)
         with torch.no_grad():
-            trace = make_fx(functional, tracing_mode="fake", _allow_non_fake_inputs=True, record_stack_traces=True)
+            trace = make_fx(
+                functionalized(model), tracing_mode="fake", _allow_non_fake_inputs=True, record_stack_traces=True
+            )
             return trace(*inputs)
     if not isinstance(model, fx.GraphModule):
         raise _core.Error(f"a {type(model).__name__} needs example_inputs, to be traced with")

@@ -122,11 +122,14 @@ class Importer:
         if "group_name" in call.arguments:
             self.group_namespaces[call.arguments["group_name"]] = call.op.namespace
 
-        written = {pairs[each.name].name: each.name for each in call.op._schema.arguments
-                   if each.name in pairs and _schemas.is_mutated(each)}  # fmt: skip
+        written = {
+            pairs[each.name].name: each.name
+            for each in call.op._schema.arguments
+            if each.name in pairs and _schemas.is_mutated(each)
+        }
         paths: list[Path | None] = [*call.results]
         paths += [call.mutated.get(written[each.name]) for each in parameters if each.name in written]
-        read = {locate(user)[1] for user in node.users}
+        read = {locate(user)[1] for user in node.users if user.users}
         while len(paths) > 1 and (paths[-1] is None or (is_own and paths[-1] not in read)):
             paths.pop()
         values = self._add_operator(node, name, self._declared_operands(parameters, given), paths)
@@ -192,7 +195,7 @@ class Importer:
             return self.symbols.size(value)
         if isinstance(value, torch.dtype) and value in DTYPES:
             return DTYPES[value]
-        if isinstance(value, bool | int | float | str) or argument is None:
+        if isinstance(value, bool | int | float) or isinstance(argument, str | None):
             return value
         text = f"%{argument.name}" if isinstance(argument, fx.Node) else str(argument)
         self.objects[text] = argument

@@ -24,7 +24,8 @@ _library.define(
 )
 # For a region that scatters into a tensor such as a cache. Output i starts as input `updated[i]`, unless that is -1.
 _library.define(
-    "region.update(str description, bool exact, Tensor[] inputs, SymInt[] sizes, Tensor(a!)[] outputs, int[] updated) -> ()",
+    "region.update(str description, bool exact, Tensor[] inputs, SymInt[] sizes, Tensor(a!)[] outputs, int[] updated)"
+    " -> ()",
     tags=(torch.Tag.needs_exact_strides, torch.Tag.pt2_compliant_tag),
 )
 operator = torch.ops.fusible.region.default
@@ -66,7 +67,7 @@ def binding(region: _core.Region, sizes: Sequence[int], device: torch.device) ->
 
 
 def scattered_inputs(region: _core.Graph) -> list[int]:
-    """For each output, the position of the dense input that it is a `scatter` into and that nothing else reads, or -1."""
+    """For each output, the place of the dense input that it is a `scatter` into and nothing else reads, or -1."""
     reads = collections.Counter([*region.outputs, *(value for node in region.nodes() for value in node.inputs)])
     producers = {node.outputs[0]: node for node in region.nodes()}
 

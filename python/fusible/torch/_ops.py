@@ -141,7 +141,7 @@ class _Op:
 
 
 def _with_symbols(shapes: Sequence[Sequence[Any]]) -> list[list[int | str]]:
-    """Row lengths, and the 1s that broadcast, are compiled in. The other sizes are symbols, one for each that differs."""
+    """Row lengths, and the 1s that broadcast, are compiled in. Each other size that differs is a symbol."""
     fixed = [1, *(int(shape[-1]) for shape in shapes if shape)]
     seen: list[Any] = []
 

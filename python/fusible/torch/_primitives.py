@@ -12,7 +12,10 @@ from fusible.torch._types import to_torch
 aten = torch.ops.aten
 
 
-def _cast(x: Tensor, to: torch.dtype, saturate: bool = False) -> Tensor:
+def _cast(x: Tensor, to: torch.dtype | _core.DType, saturate: bool = False) -> Tensor:
+    if isinstance(to, _core.DType):  # f4e2m1, which PyTorch has only in pairs: f16 holds its values
+        step = torch.where(x.abs() < 2, 0.5, torch.where(x.abs() < 4, 1.0, 2.0))
+        return ((x / step).round() * step).clamp(-6, 6).half()
     if saturate:
         x = (x if x.dtype == torch.float64 else x.float()).clamp(-torch.finfo(to).max, torch.finfo(to).max)
     return x.to(to)

@@ -38,7 +38,7 @@ def to_torch(datum: Any, symbols: Mapping[str, Any]) -> Any:
         return [to_torch(item, symbols) for item in datum]
     if isinstance(datum, Size):
         return datum.evaluate(symbols, torch.sym_min, torch.sym_max)
-    return TORCH_DTYPES[datum] if isinstance(datum, DType) else datum
+    return TORCH_DTYPES.get(datum, datum) if isinstance(datum, DType) else datum
 
 
 def is_host_scalar(tensor: torch.Tensor) -> bool:
