@@ -269,8 +269,15 @@ void run_line(const Environment& environment, const Line& line, std::vector<Datu
       variables[id.index] = results[i];
     }
     if (!target.type || !is_tensor(results[i])) continue;
-    const TensorType type = environment.graph.type(results[i].value());
-    if (!TypeBinder(environment, variables).bind(*target.type, type)) {
+    TypeBinder binder(environment, variables);
+    const ValueId value = results[i].value();
+    // A foreign operator's result whose signature says nothing has the type that the line states.
+    if (environment.builder != nullptr && environment.graph.type(value) == TensorType{} &&
+        std::ranges::count(environment.builder->added(), environment.graph[value].producer) != 0) {
+      environment.builder->graph().set_type(value, binder.type_of(*target.type));
+    }
+    const TensorType type = environment.graph.type(value);
+    if (!binder.bind(*target.type, type)) {
       fail_at(target.type->span, fmt::format("the value is {}, not {}", to_string(type), target.type->span.text()));
     }
   }

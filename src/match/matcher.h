@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "fusible/observer.h"
@@ -38,6 +40,7 @@ class Matcher {
  private:
   using Next = FunctionRef<void()>;
   using Kind = Mismatch::Kind;
+  using Readers = std::vector<std::pair<int, NodeId>>;
 
   /// What a term is bound to: a value or a datum.
   struct Binding {
@@ -135,7 +138,8 @@ class Matcher {
   void match_remaining_roots(Next next);
   void match_among(TermId root, std::span<const NodeId> readers, Next next);
   [[nodiscard]] std::vector<ValueId> anchors_of(TermId id) const;
-  [[nodiscard]] std::vector<NodeId> readers_near(ValueId anchor, const Term& root) const;
+  [[nodiscard]] Readers readers_of(ValueId anchor, const Term& root) const;
+  [[nodiscard]] std::vector<NodeId> readers_near(ValueId anchor, TermId root);
 
   // matcher_finish.cpp: guards, and what a match yields.
   void check_absent_steps(Next next);
@@ -168,6 +172,7 @@ class Matcher {
   int agreements_ = 0;  // constants that were as written, and names that were the same again
   int closest_ = 0;     // of the near misses at this node
   std::vector<NodeId> scratch_;
+  std::map<std::tuple<ValueId, TermId, bool>, Readers> readers_;  // by anchor, root, and whether it may forgive
 };
 
 /// What an opened operator reads, after the rewrites since it was added.

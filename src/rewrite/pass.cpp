@@ -153,17 +153,25 @@ class Round {
   }
 
   void fuse(const Candidate& match) {
-    std::optional<RegionPlan> region = plan(match);
-    if (!region) return;
-    if (match.rule().grow && is_lone_matmul(*region->node.region)) {
+    const auto computes = [&](NodeId node) { return !is_view(graph_[node]) && graph_[node].primitive != Primitive::matmul; };
+    if (match.rule().grow && !is_view(graph_[match.roots[0]]) && std::ranges::none_of(match.nodes, computes)) {
       lone_matmuls_.push_back(&match);
-    } else {
+    } else if (std::optional<RegionPlan> region = plan(match)) {
       commit(match, std::move(*region));
     }
   }
 
+  [[nodiscard]] bool may_grow(NodeId node) const {
+    return std::ranges::any_of(graph_[graph_[node].outputs[0]].users, [&](NodeId user) {
+      const Node& reader = graph_[user];
+      return is_view(reader) ? may_grow(user) : is_free(user) && info(reader.primitive).family == Family::pointwise;
+    });
+  }
+
   void grow_matmul(const Candidate& match) {
     if (has_lost(match, match.nodes)) return;
+    // Most cannot grow, and only an observer needs the plan's reason.
+    if (session_.observer == nullptr && match.nodes.size() == 1 && !may_grow(match.nodes[0])) return;
     if (std::optional<RegionPlan> region = plan(match)) commit(match, grow(std::move(*region)));
   }
 

@@ -46,6 +46,8 @@ def call(
         value = given.get(parameter.name) if parameter else None
         if parameter and parameter.is_out and (layout := layouts.get(argument.name)):
             value = torch.empty_strided(**layout)
+        if str(argument.type).startswith("List") and parameter and not isinstance(value, list | tuple):
+            value = [value] if value is not None or "Optional" in str(argument.type) else None
         if value is None and not argument.has_default_value() and not str(argument.type).startswith("Optional"):
             raise _core.Error(f"{op.name()} needs its argument '{argument.name}', and the rule does not give it")
         arguments[argument.name] = argument.default_value if value is None else value
