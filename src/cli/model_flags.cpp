@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "fusible/graph_text.h"
 #include "graph/symbols.h"
+#include "rewrite/graph_file.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 
@@ -52,12 +52,12 @@ SizeValues fixed_sizes(const SizeFacts& facts) {
   return sizes;
 }
 
-void load_model(Job& job, const Context& context, const std::filesystem::path& file) {
+void load_model(Job& job, const Context& context, const std::filesystem::path& file, const Attributes& given) {
   if (file.extension() != ".fuse") {
     job.model = load_onnx(context, file);
     return;
   }
-  GraphFile loaded = load_graph(job.rules, file);
+  GraphFile loaded = load_graph_with(job.rules, file, given);
   job.model.graph = std::move(loaded.graph);
   job.rules = std::move(loaded.rules);
   job.options = std::move(loaded.options);
@@ -100,16 +100,18 @@ Job ModelFlags::load() const {
   Job job{.rules = rules.load(context)};
   job.seconds.rules = watch.seconds();
 
-  if (!model.empty()) load_model(job, context, model);
+  Attributes given;
+  for (const std::string& setting : settings) {
+    const auto [name, value] = split_setting("--set", setting, "NAME=VALUE");
+    given.set(name, parse_datum(value));
+  }
+  if (!model.empty()) load_model(job, context, model, given);
   narrow_sizes(job.model.graph, *this);
   job.sizes = fixed_sizes(job.model.graph.facts);
   job.seconds.load = watch.seconds() - job.seconds.rules;
 
   RewriteOptions& options = job.options;
-  for (const std::string& setting : settings) {
-    const auto [name, value] = split_setting("--set", setting, "NAME=VALUE");
-    options.options.set(name, parse_datum(value));
-  }
+  for (const auto& [name, value] : given) options.options.set(name, value);
   options.disabled.insert(options.disabled.end(), disabled.begin(), disabled.end());
   if (!pipeline.empty()) options.pipeline = pipeline;
   options.target = choose_target(*this, options.target);

@@ -158,7 +158,8 @@ Datum Interpreter::call_primitive(const Expr& expr, Primitive primitive) const {
   const auto world = std::ranges::find(row.attributes, "world_size", &AttributeInfo::name);
   if (world != row.attributes.end()) {
     Datum& size = given[operands.size() + static_cast<std::size_t>(world - row.attributes.begin())];
-    if (size.is_none()) size = option("world_size");
+    // An all-reduce needs no size, and a default of 1 says nothing about its group.
+    if (size.is_none() && (primitive != Primitive::all_reduce || option("world_size") != Datum(1))) size = option("world_size");
   }
   return add_primitive(*environment_.builder, primitive, given);
 }

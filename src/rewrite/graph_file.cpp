@@ -1,9 +1,10 @@
 // A `.fuse` file that holds a graph.
+#include "rewrite/graph_file.h"
+
 #include <utility>
 
 #include <fmt/format.h>
 
-#include "fusible/graph_text.h"
 #include "lang/graph_marks.h"
 #include "lang/read_graph.h"
 #include "rewrite/pipeline.h"
@@ -34,21 +35,27 @@ RuleSet rules_for(const RuleSet& given, const ast::File& file) {
   return load_rules(request);
 }
 
-}  // namespace
-
-GraphFile parse_graph(const RuleSet& rules, std::string text, std::string name) {
+GraphFile graph_file(const RuleSet& rules, std::string text, std::string name, const Attributes& options) {
   const ast::File file = parse(make_source(std::move(name), std::move(text)));
   const ast::Graph& source = only_graph(file);
   RuleSet all = rules_for(rules, file);
   Findings findings;
-  ReadGraph read = read_graph(source, visible_to_graphs(all.program()), findings);
+  ReadGraph read = read_graph(source, visible_to_graphs(all.program()), findings, options);
   if (!findings.errors.empty()) throw Error(std::move(findings.errors));
   if (!read.is_exact) normalize(read.graph, all);
   return {std::move(read.graph), std::move(all), std::move(read.options)};
 }
 
-GraphFile load_graph(const RuleSet& rules, const std::filesystem::path& file) {
-  return parse_graph(rules, read_text(file), file.string());
+}  // namespace
+
+GraphFile parse_graph(const RuleSet& rules, std::string text, std::string name) {
+  return graph_file(rules, std::move(text), std::move(name), {});
+}
+
+GraphFile load_graph(const RuleSet& rules, const std::filesystem::path& file) { return load_graph_with(rules, file, {}); }
+
+GraphFile load_graph_with(const RuleSet& rules, const std::filesystem::path& file, const Attributes& options) {
+  return graph_file(rules, read_text(file), file.string(), options);
 }
 
 }  // namespace fusible
