@@ -1,22 +1,22 @@
 """A tensor-parallel Llama block under Fusible, checked against the same block in one process.
 
-    torchrun --standalone --nproc-per-node 2 examples/tensor_parallel.py [--one-shot]
+    torchrun --standalone --nproc-per-node 2 examples/tensor_parallel.py
 
-It uses NCCL where there are GPUs, and gloo on the CPU.
+It runs with sharded norms, and then with one-shot all-reduces. It uses NCCL where there are GPUs, and gloo on the CPU.
 """
 
 import argparse
 import os
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
+import fusible.torch
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
 from torch.distributed._functional_collectives import all_reduce
-
-import fusible.torch
 
 TOKENS, HIDDEN, HEAD, INTERMEDIATE, VOCABULARY = 512, 128, 32, 256, 64
 
@@ -41,9 +41,9 @@ def block(words: Tensor, w: dict[str, Tensor], gains: Tensor, summed: Callable[[
     return F.rms_norm(x, [HIDDEN], gains[2], 1e-6)
 
 
+@torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--one-shot", action="store_true", help="fuse the all-reduces in place of sharding the norms")
     parser.add_argument("--init-method", default="env://")
     arguments = parser.parse_args()
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
@@ -58,17 +58,16 @@ def main() -> None:
     whole = {name: (torch.randn(shape) / shape[0] ** 0.5).to(device) for name, (shape, _) in WEIGHTS.items()}
     gains = (1 + torch.rand(3, HIDDEN)).to(device)
     mine = {name: whole[name].chunk(ranks, axis)[rank].contiguous() for name, (_, axis) in WEIGHTS.items()}
+    want = block(words, whole, gains, lambda x: x)
 
-    settings = {"world_size": ranks, "all_reduce_fusion": "one_shot" if arguments.one_shot else "off"}
-    options = {"set": settings, "disable": ["sequence_parallel"] if arguments.one_shot else []}
-    parallel = torch.compile(block, backend="fusible", options=options, fullgraph=True)  # type: ignore[call-overload]
-    with torch.no_grad():
+    for settings in ({}, {"sequence_parallel_min_tokens": 2 * TOKENS, "all_reduce_fusion": "one_shot"}):
+        torch.compiler.reset()
+        options: dict[str, Any] = {"set": {"world_size": ranks, **settings}}
+        parallel = torch.compile(block, backend="fusible", options=options, fullgraph=True)
         got = parallel(words.chunk(ranks, 1)[rank], mine, gains, lambda x: all_reduce(x, "sum", dist.group.WORLD))
-        torch.testing.assert_close(got, block(words, whole, gains, lambda x: x), rtol=1e-4, atol=1e-4)
-
-    report = fusible.torch.last_report()
-    matches = Counter(match["rule"] for match in report["matches"])
-    print(f"rank {rank} equals the whole block:", *(f"{rule}={count}" for rule, count in sorted(matches.items())))
+        torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4)
+        matches = Counter(match["rule"] for match in fusible.torch.last_report()["matches"])
+        print(f"rank {rank} equals the whole block:", *(f"{rule}={count}" for rule, count in sorted(matches.items())))
     dist.destroy_process_group()
 
 

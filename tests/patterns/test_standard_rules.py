@@ -16,6 +16,13 @@ GRAPHS = {
 }
 SIMULATED = {
     "norm: Gemma's norms on both sides of the add, with weights less one": "sm_90",
+    "norm_quant: groups of 64 whose scales are rounded up to powers of two": "sm_90",
+    "norm_quant: a scale for each token, with an upper bound, in AMD's fp8": "gfx942",
+    "norm_quant: nvfp4": "sm_100",
+    "norm_neighbours: add, norm and pad, with a router": "gfx950",
+    "rope: normed heads of a size that is no power of two": "gfx942",
+    "rope: keys and values go to their slots": "sm_90",
+    "all_reduce: eight buffers, the add, the norm and the quantiser in one kernel": "sm_90",
 }
 
 

@@ -1,13 +1,12 @@
 """The standard rules on plain PyTorch and on vLLM's operators."""
 
+import fusible
 import pytest
 import torch
 import torch.distributed._symmetric_memory  # declares torch.ops.symm_mem
 import torch.nn.functional as F
 import vllm_operators  # noqa: F401 (registers them)
 from torch_helpers import check, counts, rms_norm, targets, trace, uses
-
-import fusible
 
 C, vllm = torch.ops._C, torch.ops.vllm
 FP8, TOKENS, WIDTH = torch.float8_e4m3fn, 6, 128
@@ -135,7 +134,8 @@ def native_rope(heads, angles, is_neox):
     x, rest = heads[..., : angles.shape[-1]], heads[..., angles.shape[-1] :]
     a, b = x.chunk(2, -1) if is_neox else (x[..., ::2], x[..., 1::2])
     pairs = a * cos - b * sin, b * cos + a * sin
-    return torch.cat([torch.cat(pairs, -1) if is_neox else torch.stack(pairs, -1).flatten(-2), rest], -1)
+    turned = torch.cat(pairs, -1) if is_neox else torch.stack(pairs, -1).flatten(-2)
+    return torch.cat([turned, rest], -1) if rest.numel() else turned
 
 
 @pytest.mark.parametrize("is_neox", [True, False])
@@ -157,7 +157,9 @@ def test_attention_takes_the_scale_where_the_host_says_that_it_can(is_supported)
         return QUANTISERS["static"](y.view(TOKENS, -1), scale)
 
     functions = {"attention_takes_output_scale": lambda layer: is_supported and layer == "layer"}
-    _, report = check(function, rand(TOKENS, 2, 16), torch.tensor([0.125]), set={"attention_output_scale": True}, functions=functions)
+    _, report = check(
+        function, rand(TOKENS, 2, 16), torch.tensor([0.125]), set={"attention_output_scale": True}, functions=functions
+    )
     assert counts(report) == {"vllm_attention_quant" if is_supported else "quantize": 1}
 
 
@@ -195,6 +197,8 @@ def test_fp8_products_overlap_too(group):
         return wide, vllm.reduce_scatter(torch._scaled_mm(y, down.T, s, s, out_dtype=torch.bfloat16), 0, 2, group)
 
     codes = [rand(*shape, dtype=FP8) for shape in [(16, 16), (32, 32), (32, 16), (16, 32)]]
-    module, report = fusible.rewrite(trace(function, *codes, torch.ones(())), set={"world_size": 2, "overlap_collectives": True})
+    module, report = fusible.rewrite(
+        trace(function, *codes, torch.ones(())), set={"world_size": 2, "overlap_collectives": True}
+    )
     assert counts(report) == {"overlap_scaled_all_gather": 1, "overlap_scaled_reduce_scatter": 1}
-    assert [call["out_dtypes"] for call in calls(module, "fused_all_gather_scaled_matmul")] == [[torch.bfloat16]]
+    assert [call["biases"] for call in calls(module, "fused_all_gather_scaled_matmul")] == [[None]]
