@@ -159,7 +159,8 @@ Datum Interpreter::call_primitive(const Expr& expr, Primitive primitive) const {
   if (world != row.attributes.end()) {
     Datum& size = given[operands.size() + static_cast<std::size_t>(world - row.attributes.begin())];
     // An all-reduce needs no size, and a default of 1 says nothing about its group.
-    if (size.is_none() && (primitive != Primitive::all_reduce || option("world_size") != Datum(1))) size = option("world_size");
+    if (size.is_none() && (primitive != Primitive::all_reduce || option("world_size") != Datum(1)))
+      size = option("world_size");
   }
   return add_primitive(*environment_.builder, primitive, given);
 }

@@ -52,7 +52,9 @@ GraphFile parse_graph(const RuleSet& rules, std::string text, std::string name) 
   return graph_file(rules, std::move(text), std::move(name), {});
 }
 
-GraphFile load_graph(const RuleSet& rules, const std::filesystem::path& file) { return load_graph_with(rules, file, {}); }
+GraphFile load_graph(const RuleSet& rules, const std::filesystem::path& file) {
+  return load_graph_with(rules, file, {});
+}
 
 GraphFile load_graph_with(const RuleSet& rules, const std::filesystem::path& file, const Attributes& options) {
   return graph_file(rules, read_text(file), file.string(), options);

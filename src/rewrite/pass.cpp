@@ -153,7 +153,9 @@ class Round {
   }
 
   void fuse(const Candidate& match) {
-    const auto computes = [&](NodeId node) { return !is_view(graph_[node]) && graph_[node].primitive != Primitive::matmul; };
+    const auto computes = [&](NodeId node) {
+      return !is_view(graph_[node]) && graph_[node].primitive != Primitive::matmul;
+    };
     if (match.rule().grow && !is_view(graph_[match.roots[0]]) && std::ranges::none_of(match.nodes, computes)) {
       lone_matmuls_.push_back(&match);
     } else if (std::optional<RegionPlan> region = plan(match)) {
