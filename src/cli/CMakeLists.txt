@@ -15,4 +15,5 @@ function(fusible_program name folder)
 endfunction()
 
 fusible_program(fusible fusible)
+target_link_libraries(fusible PRIVATE folder_lsp)
 fusible_program(pattern-debug pattern_debug)

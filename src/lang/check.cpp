@@ -62,6 +62,19 @@ Request request_of(std::span<const std::filesystem::path> files, const Checker& 
   return request;
 }
 
+void run_stages(Checker& checker) {
+  refer_to_imports(checker);
+  check_options(checker);
+  check_definitions(checker);
+  check_expansion(checker);
+  check_rules(checker);
+  check_results(checker);
+  check_pipelines(checker);
+  check_tests(checker);
+  warn_of_typos(checker);
+  if (checker.findings.errors.empty()) warn_of_losers(checker);
+}
+
 }  // namespace
 
 Datum constant_value(const Visible& visible, Findings& findings, const ast::Expr& source) {
@@ -86,16 +99,11 @@ Analysis analyze(std::span<const std::filesystem::path> files, const CheckOption
   program->digest = digest_of(checker);
   program->request = std::make_shared<Request>(request_of(files, checker));
 
-  refer_to_imports(checker);
-  check_options(checker);
-  check_definitions(checker);
-  check_expansion(checker);
-  check_rules(checker);
-  check_results(checker);
-  check_pipelines(checker);
-  check_tests(checker);
-  warn_of_typos(checker);
-  if (findings.errors.empty()) warn_of_losers(checker);
+  try {
+    run_stages(checker);
+  } catch (const Error& error) {
+    findings.add(error, {});
+  }
 
   sort_by_place(findings.errors, *program);
   sort_by_place(findings.warnings, *program);

@@ -48,6 +48,21 @@ std::optional<Datum> negated(const Expr& expr) {
   return std::nullopt;
 }
 
+bool takes_dtype(const AttributeInfo& attribute) { return attribute.name == "to" || attribute.name == "dtype"; }
+
+/// What the attribute takes, if the argument is a literal of another kind. Such a pattern would never match.
+std::string_view wanted_instead(const AttributeInfo& attribute, const Expr& argument) {
+  const auto* literal = std::get_if<Expr::Literal>(&argument.form);
+  if (literal == nullptr || literal->value.is_none()) return "";
+  const Datum& given = literal->value;
+  if (given.get_if<ValueId>() != nullptr || given.get_if<Datum::List>() != nullptr) return "";
+  const bool is_integer = given.get_if<Size>() != nullptr;
+  if (attribute.is_axis && !is_integer) return "an integer";
+  if (takes_dtype(attribute) && given.get_if<DType>() == nullptr) return "an element type";
+  const bool is_switch = attribute.name == "keep" || attribute.name == "saturate";
+  return is_switch && given.get_if<bool>() == nullptr && !is_integer ? "true or false" : "";
+}
+
 /// `cast(x, f8)` asks for a class of types, which only a type pattern can say.
 void move_class_to_type(Expr& cast) {
   Expr& to = std::get<Expr::Call>(cast.form).arguments[1];
@@ -83,7 +98,11 @@ void Resolver::report_arguments(const ast::Expr& source, std::span<const Slot> s
   for (const Slot& slot : slots) {
     if (!slot.is_result) names.push_back(slot.name);
   }
-  findings_.error(span, message, {help(fmt::format("the call is {}({})", source.name.text, fmt::join(names, ", ")))});
+  std::vector notes{help(fmt::format("the call is {}({})", source.name.text, fmt::join(names, ", ")))};
+  if (source.name.text == "max" || source.name.text == "min") {
+    notes.push_back(help(fmt::format("the reduction is reduce_{}(x, axis)", source.name.text)));
+  }
+  findings_.error(span, message, std::move(notes));
 }
 
 std::vector<Expr> Resolver::arguments(const ast::Expr& source, std::span<const Slot> slots, std::string_view noun) {
@@ -144,10 +163,15 @@ Expr Resolver::call_primitive(const ast::Expr& source, Primitive primitive, Role
                      .takes_rest = primitive == Primitive::concat});
   }
   for (const AttributeInfo& attribute : row.attributes) {
-    const bool is_dtype = attribute.name == "to" || attribute.name == "dtype";
-    slots.push_back({.name = attribute.name, .role = is_dtype ? Role::dtype : Role::attribute});
+    slots.push_back({.name = attribute.name, .role = takes_dtype(attribute) ? Role::dtype : Role::attribute});
   }
   Expr made{.form = Expr::Call{primitive, arguments(source, slots, "attribute"), source.optional}};
+  for (std::size_t i = 0; i < row.attributes.size(); ++i) {
+    const Expr& argument = children(made)[row.operands.size() + i];
+    if (const std::string_view wanted = wanted_instead(row.attributes[i], argument); !wanted.empty()) {
+      findings_.error(argument.span, fmt::format("'{}' takes {}", row.attributes[i].name, wanted));
+    }
+  }
   if (primitive == Primitive::cast && mode == Mode::match && !source.optional) move_class_to_type(made);
   return made;
 }

@@ -63,7 +63,9 @@ std::string unknown_dtype(const std::string& name) {
 }  // namespace
 
 void Findings::error(const Span& span, std::string_view message, std::vector<Diagnostic> notes) {
+  constexpr std::size_t most_errors = 1000;
   errors.push_back(error_at(span, message, std::move(notes)));
+  if (errors.size() >= most_errors) throw Error(fmt::format("the check stops after {} errors", most_errors));
 }
 
 void Findings::warn(const Span& span, std::string_view message, std::vector<Diagnostic> notes) {

@@ -50,7 +50,8 @@ class NameUses {
   }
 
   void warn(const Program& program, Findings& findings) const {
-    for (std::size_t i = 0; i < uses_.size(); ++i) {
+    constexpr std::size_t most_compared = 2000;  // names are compared in pairs
+    for (std::size_t i = 0; i < uses_.size() && uses_.size() <= most_compared; ++i) {
       if (uses_[i].count != 1 || uses_[i].is_declared) continue;
       if (const auto meant = meant_for(i, program)) {
         findings.warn(variables_[i].span, fmt::format("'{}' stands only once, so it fits anything; did you mean '{}'?",

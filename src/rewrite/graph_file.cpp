@@ -17,7 +17,8 @@ namespace {
 
 const ast::Graph& only_graph(const ast::File& file) {
   if (!file.errors.empty()) throw Error(file.errors);
-  if (file.graphs.empty()) throw Error(fmt::format("{}: the file holds no graph", file.source->path));
+  if (file.graphs.empty())
+    throw Error(fmt::format("{}: the file holds no graph; a file of rules goes after -p", file.source->path));
   if (file.graphs.size() > 1) {
     fail_at(file.graphs[1].keyword, "a model holds one graph", {note_at(file.graphs[0].keyword, "the first is here")});
   }

@@ -1,5 +1,8 @@
 #include "syntax/errors.h"
 
+#include <algorithm>
+#include <array>
+#include <optional>
 #include <utility>
 
 #include <fmt/format.h>
@@ -8,6 +11,27 @@
 #include "support/text.h"
 
 namespace fusible {
+namespace {
+
+/// What NumPy, torch and ONNX call things, beside what this language does.
+constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"amax", "reduce_max"},   {"amin", "reduce_min"},  {"arange", "iota"},        {"axes", "axis"},
+    {"cat", "concat"},        {"clip", "clamp"},       {"concatenate", "concat"}, {"dim", "axis"},
+    {"dims", "axis"},         {"dot", "matmul"},       {"dtype", "to"},           {"end", "stop"},
+    {"epsilon", "eps"},       {"expand", "broadcast"}, {"keepdim", "keep"},       {"keepdims", "keep"},
+    {"maximum", "max"},       {"minimum", "min"},      {"mm", "matmul"},          {"numel", "count"},
+    {"permute", "transpose"}, {"reduce_mean", "mean"}, {"reduce_sum", "sum"},     {"swish", "silu"},
+    {"view", "reshape"},      {"where", "select"},
+});
+
+std::optional<std::string> likely_meant(std::string_view name, std::span<const std::string> candidates) {
+  for (const auto& [theirs, ours] : synonyms) {
+    if (theirs == name && std::ranges::count(candidates, ours) > 0) return std::string(ours);
+  }
+  return closest_name(name, candidates);
+}
+
+}  // namespace
 
 Diagnostic error_at(const Span& span, std::string_view message, std::vector<Diagnostic> notes) {
   return {.severity = Severity::error, .message = printable(message), .span = span, .notes = std::move(notes)};
@@ -24,7 +48,7 @@ void fail_at(const Span& span, std::string_view message, std::vector<Diagnostic>
 }
 
 std::string unknown_name(std::string_view kind, std::string_view name, std::span<const std::string> candidates) {
-  const auto closest = closest_name(name, candidates);
+  const auto closest = likely_meant(name, candidates);
   return fmt::format("unknown {} '{}'{}", kind, name, closest ? fmt::format("; did you mean '{}'?", *closest) : "");
 }
 

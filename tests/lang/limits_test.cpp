@@ -71,13 +71,12 @@ TEST(Limits, ListsAndMatchesHaveALargestLength) {
             "bad.fuse:1:10: a match has from 1 to 256 lines");
 }
 
-TEST(Limits, OnlyTheFirstSyntaxErrorsAreShown) {
-  try {
-    Context().load_text(repeated("op $\n", 1000));
-    FAIL();
-  } catch (const Error& error) {
-    EXPECT_EQ(error.diagnostics().size(), 50);
-  }
+TEST(Limits, OnlyTheFirstErrorsAreShown) {
+  const auto shows = [](std::size_t count) {
+    return testing::Throws<Error>(testing::Property(&Error::diagnostics, testing::SizeIs(count)));
+  };
+  EXPECT_THAT([] { Context().load_text(repeated("op $\n", 1000)); }, shows(50));
+  EXPECT_THAT([] { Context().load_text("option a = [" + repeated("_, ", 5000) + "]"); }, shows(1000 + 1));
 }
 
 }  // namespace
