@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/primitives.h"
 #include "lang/interpreter.h"
 #include "verify/palette.h"
 
@@ -56,21 +57,28 @@ class Inventor {
     void settle(VariableId id, Datum value);
   };
 
-  // inventor.cpp: expressions.
+  // inventor.cpp: names, lines and spellings.
   std::vector<Datum> results(const Expr& expr, Scope& scope, Wish wish);
-  Datum value(const Expr& expr, Scope& scope, Wish wish) { return results(expr, scope, std::move(wish)).at(0); }
+  Datum value(const Expr& expr, Scope& scope, Wish wish) { return results(expr, scope, std::move(wish)).front(); }
   Datum variable(VariableId id, Scope& scope, Wish wish);
-  void run(const Line& line, Scope& scope, const Wish& wish);
+  Datum items(const Expr& list, Scope& scope, const Wish& wish);
+  Datum run(const Line& line, Scope& scope, const Wish& wish);
   bool is_left_out(const Expr::Call& call, Scope& scope);
+  std::vector<Datum> spell(const Spelling& spelling, Scope& scope, const Wish& wish);
+  Scope scope_of(const Definition& definition, std::span<const Expr> arguments, Scope* caller);
+  void settle_all(const Expr& expr, Scope& scope);
+  Datum computed(const Expr& expr, Scope& scope);
+  bool holds(const Expr& condition, Scope& scope);
+  void check_type(const TypePattern* type, const Datum& datum, Scope& scope);
+  void add_output(const std::string& name, const Datum& result);
+
+  // invent_call.cpp: calls.
+  std::vector<Datum> call(const Expr& expr, Scope& scope, const Wish& wish);
   Datum call_builtin(const Expr& expr, Scope& scope, const Wish& wish);
   Datum call_primitive(const Expr& expr, Scope& scope, const Wish& wish);
   std::vector<Datum> operands_of(const Expr& expr, Scope& scope, const Wish& wish);
+  Wish operand_wish(const PrimitiveInfo& row, std::string_view name, Wish like);
   std::vector<Datum> call_extern(const Expr& expr, Scope& scope, const Wish& wish);
-  std::vector<Datum> spell(const Definition& definition, const Spelling& spelling, Scope& scope, const Wish& wish);
-  Scope scope_of(const Definition& definition, std::span<const Expr> arguments, Scope* caller);
-  void settle_all(const Expr& expr, Scope& scope);
-  void check_type(const TypePattern* type, const Datum& datum, Scope& scope);
-  void add_output(const std::string& name, const Datum& result);
 
   // invent_value.cpp: new values.
   Datum invent(const Wish& wish);
@@ -82,6 +90,7 @@ class Inventor {
   std::optional<Extents> stated_shape(const Wish& wish);
   ValueId add_tensor(const Wish& wish, const TensorType& type);
 
+  static bool holds_tensor(const Datum& datum) { return datum.get_if<ValueId>() != nullptr; }
   [[nodiscard]] Environment environment() { return {program_, graph_, options_, &builder_, nullptr, true}; }
   [[nodiscard]] Extents extents(const Datum& datum) const;
 

@@ -60,7 +60,13 @@ Comparison compare_meanings(const GraphPair& pair, bool replaces, Random& random
   for (const Spread spread : {Spread::halves, Spread::normal, Spread::positive, Spread::tiny, Spread::large}) {
     const Ranks inputs = invent_inputs(pair.before, {}, spread, random, pair.ranks);
     const Reference meant(pair.before, inputs);
-    const Reference got(pair.after, inputs);
+    std::optional<Reference> other;
+    try {
+      other.emplace(pair.after, inputs);
+    } catch (const Error& error) {
+      return {comparison.errors, Counterexample{error.what(), "With\n" + inputs_text(pair.before, inputs)}};
+    }
+    const Reference& got = *other;
     // The sign of a zero decides that of an infinity, and even f64 overflows on extreme data.
     const bool is_extreme = spread == Spread::tiny || spread == Spread::large;
     const Specials specials = is_extreme                 ? Specials::ignored

@@ -147,6 +147,7 @@ Datum Palette::attribute(std::string_view name, const Extents& x) {
   if (name == "keep" || name == "saturate" || name == "bool") return random_.chance(0.5);
   if (name == "to" || name == "dtype") return other_dtype(TypePattern::Class::any);
   if (name == "shape") return reshaped(x);
+  if (is_wide_ && (name == "start" || name == "stop")) return random_.between(0, longest);
   if (name == "start" || name == "before" || name == "after") return random_.between(0, longest / 2);
   if (name == "stop") return random_.between(longest / 2 + 1, longest + 1);
   if (name == "step") return random_.pick({1, 1, 2});

@@ -1,142 +1,64 @@
 // The inventor guesses graphs, and the real matcher and rewriter decide which of them count.
 #include <algorithm>
-#include <functional>
-#include <map>
+#include <utility>
 
 #include <fmt/format.h>
 
-#include "fusible/graph_text.h"
 #include "fusible/observer.h"
 #include "lang/expr.h"
 #include "lang/sources.h"
 #include "rewrite/settings.h"
 #include "verify/inventor.h"
-#include "verify/meaning.h"
-#include "verify/verify.h"
+#include "verify/search.h"
 
 namespace fusible::verify {
 namespace {
 
 constexpr int default_cases = 40;
-constexpr int default_kernel_cases = 2;
-constexpr int guesses_per_case = 50;
-constexpr int least_guesses = 2000;
-constexpr int guesses_to_shrink = 300;
-constexpr std::int64_t elements_per_case = 5000;
+constexpr int kernel_cases = 2;
 
-std::int64_t element_count(const Graph& graph) {
-  std::int64_t count = 0;
-  for (const GraphInput& input : graph.inputs()) count += graph.type(input.value).count().offset();
-  return count;
-}
+int cases_of(const Options& options) { return options.trials > 0 ? options.trials : default_cases; }
 
-std::string first_message(const Error& error) {
-  return error.diagnostics().empty() ? error.what() : error.diagnostics().front().message;
-}
-
-/// Hears why a rule did not apply.
+/// Hears why a match was not applied.
 class Objections : public Observer {
  public:
   void on_event(const Graph& /*graph*/, const Event& event) override {
-    using enum Event::Kind;
-    if (event.kind == refused || event.kind == declined) refusal = event.detail;
+    if (event.kind == Event::Kind::refused || event.kind == Event::Kind::declined) latest = event.detail;
   }
   [[nodiscard]] bool wants_steps() const override { return false; }
 
-  std::string refusal;
-};
-
-/// The search for cases of one rule or spelling.
-class Search {
- public:
-  Search(Finding finding, int cases, std::uint64_t seed)
-      : finding_(std::move(finding)), wanted_(cases), random_(seed) {}
-
-  /// `guess` judges a case, or else does nothing or throws `Error`.
-  Finding run(const Literals& literals, const std::function<void(Palette&)>& guess) {
-    try {
-      for (last_guess_ = std::max(least_guesses, wanted_ * guesses_per_case); !is_done(); ++guesses_) {
-        // Integers divide and round differently, so they are tried only where nothing else matches.
-        Palette palette(literals, random_, finding_.cases == 0 && guesses_ > last_guess_ / 2 && random_.chance(0.5));
-        try {
-          guess(palette);
-        } catch (const HostError&) {
-          throw;
-        } catch (const Error&) {              // NOLINT(bugprone-empty-catch): most guesses do not fit together
-        } catch (const std::out_of_range&) {  // NOLINT(bugprone-empty-catch): likewise
-        }
-      }
-    } catch (const HostError& error) {
-      finding_.skip(first_message(error));
-    }
-    return finding_;
-  }
-
-  /// After a counterexample, only a smaller graph is worth a look.
-  [[nodiscard]] bool wants(const Graph& graph) const { return element_count(graph) < smallest_wrong_; }
-
-  void judge(const GraphPair& pair, const std::string& what) {
-    if (pair.obstacle) return finding_.skip(fmt::format("{} has no meaning", *pair.obstacle));
-    const Comparison comparison = compare_meanings(pair, finding_.subject == Finding::Subject::rewrite_rule, random_);
-    elements_ += element_count(pair.before);
-    if (comparison.counterexample) {
-      const std::int64_t length = element_count(pair.before) + (comparison.counterexample->has_round_numbers ? 0 : 4);
-      if (length >= smallest_wrong_) return;
-      if (finding_.verdict != Finding::Verdict::wrong) last_guess_ = guesses_ + guesses_to_shrink;
-      smallest_wrong_ = length;
-      finding_.verdict = Finding::Verdict::wrong;
-      finding_.problem = fmt::format("{}: {}", what, comparison.counterexample->mismatch);
-      finding_.example = comparison.counterexample->text;
-      finding_.errors = comparison.errors;
-      ++finding_.cases;
-    } else if (finding_.verdict == Finding::Verdict::right && comparison.errors.elements > 0) {
-      finding_.errors.include(comparison.errors);
-      ++finding_.cases;
-    }
-  }
-
-  void include(const Finding& part, const Graph& graph) {
-    finding_.errors.include(part.errors);
-    if (part.verdict == Finding::Verdict::wrong) finding_.fail(part.problem, to_text(graph));
-    if (part.subject == Finding::Subject::model) ++finding_.cases;
-  }
-
- private:
-  [[nodiscard]] bool is_done() const {
-    if (guesses_ >= last_guess_ || finding_.verdict == Finding::Verdict::unchecked) return true;
-    if (finding_.verdict == Finding::Verdict::wrong) return finding_.subject == Finding::Subject::fuse_rule;
-    return finding_.cases >= wanted_ || (finding_.cases > 0 && elements_ > wanted_ * elements_per_case);
-  }
-
-  Finding finding_;
-  int wanted_;
-  Random random_;
-  int guesses_ = 0;
-  int last_guess_ = 0;
-  std::int64_t elements_ = 0;
-  std::int64_t smallest_wrong_ = INT64_MAX;
+  std::string latest;
 };
 
 /// With one rank, every rule over collectives would be right.
 RewriteOptions with_ranks(RewriteOptions options, const Program& program, const Literals& literals) {
-  if (literals.has_collective && program.options.contains("world_size") && options.options["world_size"].is_none()) {
-    options.options.set("world_size", 2);
+  const auto declared = program.options.find("world_size");
+  if (literals.has_collective && declared != program.options.end() && options.options["world_size"].is_none()) {
+    options.options.set("world_size", std::max<std::int64_t>(declared->second.fallback.integer(), 2));
   }
   return options;
+}
+
+/// The options as the guards of a rule with that action see them.
+Attributes guard_options(const Program& program, const RewriteOptions& options, Action action) {
+  Attributes values = option_values(program, options);
+  values.set("rule.action", action == Action::fuse ? "fuse" : "rewrite");
+  return values;
 }
 
 /// `where rule.action == "fuse"` marks a spelling that is looser than the op's meaning, and that no rewrite sees.
 bool is_only_fused(const Spelling& spelling, const Program& program) {
   const Graph graph;
-  const Attributes options{{"rule.action", "rewrite"}};
-  return spelling.guard && std::ranges::any_of(conjuncts(*spelling.guard), [&](const Expr* term) {
-           const auto is_action = [](const Expr& part) {
-             const auto* option = std::get_if<Expr::Option>(&part.form);
-             return option != nullptr && option->name == "rule.action";
-           };
-           return std::ranges::any_of(children(*term), is_action) &&
-                  decide(*term, {program, graph, options}).truth == Truth::no;
-         });
+  const Attributes options = guard_options(program, {}, Action::rewrite);
+  const auto is_action = [](const Expr& part) {
+    const auto* option = std::get_if<Expr::Option>(&part.form);
+    return option != nullptr && option->name == "rule.action";
+  };
+  const auto bars_rewrites = [&](const Expr* term) {
+    return std::ranges::any_of(children(*term), is_action) &&
+           decide(*term, {program, graph, options}).truth == Truth::no;
+  };
+  return spelling.guard && std::ranges::any_of(conjuncts(*spelling.guard), bars_rewrites);
 }
 
 Finding verify_spelling(const RuleSet& rules, const Definition& op, const Spelling& spelling, const Options& options) {
@@ -145,19 +67,36 @@ Finding verify_spelling(const RuleSet& rules, const Definition& op, const Spelli
   literals.gather(op.spellings.front(), program, options.rewrite.options);
   literals.gather(spelling, program, options.rewrite.options);
   const RewriteOptions settings = with_ranks(options.rewrite, program, literals);
-  Attributes values = option_values(program, settings);
-  values.set("rule.action", "rewrite");
+  const Attributes values = guard_options(program, settings, Action::rewrite);
 
-  Search search({Finding::Subject::op, op.name, spelling.span}, options.trials > 0 ? options.trials : default_cases,
-                options.seed);
+  Search search({Finding::Subject::op, op.name, spelling.span}, cases_of(options), options.seed);
   Finding finding = search.run(literals, [&](Palette& palette) {
     auto [meaning, other] = Inventor(program, values, palette).spellings(op, spelling);
     if (!search.wants(meaning)) return;
-    search.judge(GraphPair(std::move(meaning), std::move(other), rules, settings),
-                 fmt::format("this spelling of {} differs from the first", op.name));
+    search.judge_meanings(GraphPair(std::move(meaning), std::move(other), rules, settings),
+                          fmt::format("this spelling of {} differs from the first", op.name));
   });
-  if (finding.cases == 0) finding.skip("found no arguments that fit both spellings");
+  if (finding.cases == 0) finding.skip("found no arguments that fit both this spelling and the first");
   return finding;
+}
+
+/// One finding for all of the op's further spellings, which tells of the worst.
+std::optional<Finding> verify_op(const RuleSet& rules, const Definition& op, const Options& options,
+                                 bool standard_ones) {
+  std::optional<Finding> all;
+  for (const Spelling& spelling : std::span(op.spellings).subspan(1)) {
+    const bool is_wanted = standard_ones || !spelling.span.file->path.starts_with(builtin_prefix);
+    if (!is_wanted || is_only_fused(spelling, rules.program())) continue;
+    Finding one = verify_spelling(rules, op, spelling, options);
+    if (!all) {
+      all = std::move(one);
+      continue;
+    }
+    if (one.verdict > all->verdict) std::swap(*all, one);
+    all->cases += one.cases;
+    all->errors.include(one.errors);
+  }
+  return all;
 }
 
 RuleSet only_rule(const Program& program, RuleId rule) {
@@ -172,82 +111,60 @@ Finding verify_rule(const Program& program, RuleId id, Options options) {
   const RuleSet rules = only_rule(program, id);
   Literals literals;
   literals.gather(rule, program, options.rewrite.options);
-  const int cases = fuses ? default_kernel_cases : options.trials > 0 ? options.trials : default_cases;
   Objections objections;
   RewriteOptions& settings = options.rewrite;
-  settings = with_ranks({.options = settings.options,
-                         .target = settings.target,
-                         .check_region = settings.check_region,
-                         .observer = &objections},
-                        program, literals);
-  const std::vector<std::string> targets = all_targets();
+  settings = with_ranks(settings, program, literals);
+  settings.pipeline.clear();
+  settings.disabled.clear();
+  settings.observer = &objections;
 
-  Search search({fuses ? Finding::Subject::fuse_rule : Finding::Subject::rewrite_rule, rule.name, rule.span}, cases,
-                options.seed);
+  Search search({fuses ? Finding::Subject::fuse_rule : Finding::Subject::rewrite_rule, rule.name, rule.span},
+                fuses ? kernel_cases : cases_of(options), options.seed);
+  options.trials = 0;
   Finding finding = search.run(literals, [&](Palette& palette) {
-    // A guard may ask for any target.
-    if (!fuses) settings.target = palette.random().pick(targets);
-    Attributes values = option_values(program, settings);
-    values.set("rule.action", fuses ? "fuse" : "rewrite");
+    if (!fuses) settings.target = palette.random().pick(all_targets());  // a guard may ask for any
+    const Attributes values = guard_options(program, settings, rule.action);
     Graph graph = Inventor(program, values, palette).instance(rule);
     if (!search.wants(graph)) return;
     RewriteResult result = rewrite(graph, rules, settings);
     if (result.report.matches.empty()) return;
-    if (!fuses) {
-      return search.judge(GraphPair(std::move(graph), std::move(result.graph), rules, settings),
-                          fmt::format("rule {} changes values", rule.name));
-    }
-    try {
-      for (const Finding& part : verify_model(graph, rules, options).findings) search.include(part, graph);
-    } catch (const Error& error) {
-      throw HostError(first_message(error));
+    if (fuses) {
+      search.judge_kernels(graph, rules, options);
+    } else {
+      search.judge_meanings(GraphPair(std::move(graph), std::move(result.graph), rules, settings),
+                            fmt::format("rule {} changes values", rule.name));
     }
   });
-  if (finding.cases == 0 && finding.verdict == Finding::Verdict::right && !objections.refusal.empty()) {
-    const std::string problem = fmt::format("rule {} matches but never applies: {}", rule.name, objections.refusal);
-    fuses ? finding.skip(problem) : finding.fail(problem);
+  if (finding.cases > 0 || finding.verdict != Finding::Verdict::right) return finding;
+  if (objections.latest.empty()) {
+    finding.skip("found no graph that it matches; its guards may need --set or --target");
+  } else if (fuses) {
+    finding.skip("its matches were declined: " + objections.latest);
+  } else {
+    finding.fail(fmt::format("rule {} matches but never applies: {}", rule.name, objections.latest));
   }
-  if (finding.cases == 0) finding.skip("found no graph that it matches; its guards may need --set or --target");
   return finding;
-}
-
-/// The spellings of one op as one finding.
-void merge(Finding& all, const Finding& one) {
-  const int cases = all.cases + one.cases;
-  Errors errors = all.errors;
-  errors.include(one.errors);
-  const bool is_worse = one.verdict == Finding::Verdict::wrong ||
-                        (one.verdict == Finding::Verdict::unchecked && all.verdict == Finding::Verdict::right);
-  if (is_worse && all.verdict != Finding::Verdict::wrong) all = one;
-  all.cases = cases;
-  all.errors = errors;
 }
 
 }  // namespace
 
 std::vector<Finding> verify_rules(const RuleSet& rules, const Options& options, bool standard_ones) {
   const Program& program = rules.program();
-  option_values(program, options.rewrite);  // a wrong option is an error, not a guess that failed
+  // A wrong option or a missing device is an error, and must not pass for a guess that failed.
+  option_values(program, options.rewrite);
   check_disabled(program, options.rewrite);
-  const auto is_wanted = [&](const Span& span) {
-    return standard_ones || !span.file->path.starts_with(builtin_prefix);
-  };
+  const Executor device_check(Graph(), options.kernels);
+
   std::vector<Finding> findings;
   for (const Definition& op : program.definitions) {
     if (op.kind != Definition::Kind::op) continue;
-    std::optional<Finding> finding;
-    for (const Spelling& spelling : std::span(op.spellings).subspan(1)) {
-      if (!is_wanted(spelling.span) || is_only_fused(spelling, program)) continue;
-      if (!finding) finding = {Finding::Subject::op, op.name, op.span};
-      merge(*finding, verify_spelling(rules, op, spelling, options));
-    }
-    if (finding) findings.push_back(std::move(*finding));
+    if (std::optional<Finding> finding = verify_op(rules, op, options, standard_ones))
+      findings.push_back(std::move(*finding));
   }
   for (RuleId id{0}; id.index < program.rules.size(); ++id.index) {
-    if ((standard_ones || !program[id].is_standard) &&
-        std::ranges::count(options.rewrite.disabled, program[id].name) == 0) {
+    const bool is_disabled = std::ranges::count(options.rewrite.disabled, program[id].name) > 0;
+    if ((standard_ones || !program[id].is_standard) && !is_disabled)
       findings.push_back(verify_rule(program, id, options));
-    }
   }
   return findings;
 }

@@ -21,7 +21,7 @@ struct Options {
 
 struct Finding {
   enum class Subject : std::uint8_t { kernel, model, op, rewrite_rule, fuse_rule };
-  enum class Verdict : std::uint8_t { right, wrong, unchecked };
+  enum class Verdict : std::uint8_t { right, unchecked, wrong };  // from best to worst
 
   Subject subject = Subject::model;
   std::string name;  // of the rule or the op

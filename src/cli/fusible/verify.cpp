@@ -18,7 +18,7 @@ using verify::Finding;
 
 std::string findings_table(const std::vector<Finding>& findings) {
   constexpr std::array subjects{"kernel", "model", "op", "rewrite", "fuse"};
-  constexpr std::array verdicts{"ok", "WRONG", "not checked"};
+  constexpr std::array verdicts{"ok", "not checked", "WRONG"};
   std::vector<Row> rows;
   for (const Finding& finding : findings) {
     const auto figure = [&](double value) { return finding.cases > 0 ? fmt::format("{:.1e}", value) : ""; };
