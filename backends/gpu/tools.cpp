@@ -1,6 +1,7 @@
 #include "backends/gpu/tools.h"
 
 #include <cerrno>
+#include <charconv>
 #include <cstdlib>
 #include <sstream>
 #include <system_error>
@@ -14,6 +15,7 @@
 
 #include "fusible/diagnostic.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace fusible::gpu {
 namespace {
@@ -47,6 +49,16 @@ pid_t spawn(std::vector<std::string> command, const fs::path& log) {
 std::string environment_variable(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one
   return value != nullptr ? value : "";
+}
+
+unsigned environment_count(const char* name, unsigned otherwise) {
+  const std::string text = environment_variable(name);
+  if (text.empty()) return otherwise;
+  unsigned count = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (failure != std::errc() || *end != '\0')
+    throw Error(fmt::format("{} must be a whole number, not {}", name, quote(text)));
+  return count;
 }
 
 TemporaryFolder::TemporaryFolder() {

@@ -10,6 +10,8 @@ namespace fusible::gpu {
 
 /// Empty if it is not set.
 std::string environment_variable(const char* name);
+/// Throws `Error` if it is set to anything but a whole number.
+unsigned environment_count(const char* name, unsigned otherwise);
 
 class TemporaryFolder {
  public:

@@ -1,7 +1,6 @@
 #include "runtime/cache.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <filesystem>
 #include <sstream>
@@ -15,7 +14,6 @@
 #include "backends/gpu/tools.h"
 #include "support/files.h"
 #include "support/hash.h"
-#include "support/text.h"
 
 namespace fusible {
 namespace {
@@ -25,7 +23,7 @@ using gpu::environment_variable;
 
 constexpr std::string_view extension = ".kernel";
 constexpr std::size_t key_length = 64;
-constexpr std::uintmax_t default_limit_megabytes = 1024;
+constexpr unsigned default_limit_megabytes = 1024;
 
 /// Empty if there is no place for one.
 fs::path cache_folder() {
@@ -36,14 +34,7 @@ fs::path cache_folder() {
 }
 
 std::uintmax_t limit_bytes() {
-  const std::string text = environment_variable("FUSIBLE_CACHE_MB");
-  if (text.empty()) return default_limit_megabytes << 20U;
-  std::uint32_t megabytes = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), megabytes);
-  if (failure != std::errc() || *end != '\0') {
-    throw Error(fmt::format("FUSIBLE_CACHE_MB must be a whole number of megabytes, not {}", quote(text)));
-  }
-  return std::uintmax_t{megabytes} << 20U;
+  return std::uintmax_t{gpu::environment_count("FUSIBLE_CACHE_MB", default_limit_megabytes)} << 20U;
 }
 
 fs::path entry_path(const std::string& key) { return cache_folder() / (key + std::string(extension)); }

@@ -13,6 +13,7 @@
 
 #include <fmt/format.h>
 
+#include "fusible/graph_text.h"
 #include "runtime/json.h"
 #include "runtime/regions.h"
 #include "runtime/stages.h"
@@ -112,6 +113,7 @@ KernelSummary write_kernel(const fs::path& folder, const Recipe& recipe, const C
   Metadata metadata = describe(recipe, compiled, uses);
   note_build(metadata, *recipe.backend, compiled.build);
   auto files = recipe.backend->launcher(recipe.region, compiled.program, recipe.name);
+  files[".fuse"] = to_text(recipe.region);
   files[".ir"] = to_string(compiled.program);
   for (const auto& [extension, text] : files) write_file(file_of(folder, recipe.name, extension), text);
   write_stages(folder, *recipe.backend, compiled.build, metadata);

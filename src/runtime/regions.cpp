@@ -12,6 +12,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/gpu/tools.h"
 #include "support/hash.h"
 #include "support/text.h"
 
@@ -88,7 +89,8 @@ void compile_each(std::span<const DistinctRegion> regions, const KernelOptions& 
   };
   {
     std::vector<std::jthread> helpers;
-    const std::size_t workers = std::min<std::size_t>(regions.size(), std::thread::hardware_concurrency());
+    const unsigned jobs = gpu::environment_count("FUSIBLE_COMPILE_JOBS", std::thread::hardware_concurrency());
+    const std::size_t workers = std::min<std::size_t>(regions.size(), jobs);
     while (helpers.size() + 1 < workers) helpers.emplace_back(work);
     work();
   }
