@@ -96,13 +96,19 @@ class LauncherWriter {
     for (std::size_t buffer = 0; buffer < tensor_count_; ++buffer) {
       text += fmt::format("// {}: {}, aligned to {}\n", buffer_name(program_, buffer), describe(buffer),
                           counted(static_cast<std::size_t>(program_.buffers[buffer].alignment), "byte"));
+      if (const auto input = program_.buffers[buffer].in_place_of) {
+        text += fmt::format("//   It may be {} itself, and then only the updates are written.\n",
+                            buffer_name(program_, *input));
+      }
     }
     for (const Symbol& symbol : symbols_) {
       if (symbol.source.empty()) text += fmt::format("// {}: the size {}\n", symbol.identifier, quote(symbol.name));
     }
     if (has_scratch()) text += "// scratch: device memory, aligned to 64 bytes\n";
-    return text + fmt::format("// No output may overlap another tensor.\n{};\n\n#ifdef __cplusplus\n}}\n#endif\n",
-                              signature());
+    return text + fmt::format(
+                      "// Unless it is said above, no output may overlap another tensor.\n{};\n\n#ifdef "
+                      "__cplusplus\n}}\n#endif\n",
+                      signature());
   }
 
   [[nodiscard]] std::string source(const LauncherRuntime& runtime) const {
@@ -125,10 +131,7 @@ enum {{ ENTRY_COUNT = sizeof entries / sizeof *entries }};
 {3}{4}
 )",
                                    name_, runtime.include, fmt::join(entries, ", "), runtime.code, helpers);
-    if (has_scratch()) {
-      text += fmt::format("size_t {}_scratch_bytes({}) {{\n{}  return (size_t)({});\n}}\n\n", name_,
-                          fmt::join(size_parameters(), ", "), symbol_definitions(), scratch_bytes_);
-    }
+    if (has_scratch()) text += scratch_function();
     return text + fmt::format("{} {{\n{}{}{}  int status = FUSIBLE_OK;\n{}  return status;\n}}\n", signature(),
                               null_checks(), symbol_definitions(), fact_checks(), body_);
   }
@@ -229,10 +232,14 @@ enum {{ ENTRY_COUNT = sizeof entries / sizeof *entries }};
         arguments.push_back(fmt::format("&{}.data", buffer_name(program_, parameter.buffer)));
       }
       for (const Size& size : kernel.arguments) arguments.push_back(fmt::format("&(int64_t){{{}}}", expression(size)));
+      const std::string is_needed =
+          kernel.is_copy ? fmt::format(" && {}.data != {}.data", buffer_name(program_, kernel.parameters[0].buffer),
+                                       buffer_name(program_, kernel.parameters[1].buffer))
+                         : "";
       text += fmt::format(
-          "  if (!status && {0} > 0) {{\n    void* arguments[] = {{{1}}};\n"
+          "  if (!status && {0} > 0{4}) {{\n    void* arguments[] = {{{1}}};\n"
           "    status = launch({2}, (unsigned)({0}), {3}, arguments, stream);\n  }}\n",
-          expression(kernel.blocks), fmt::join(arguments, ", "), index++, kernel.threads);
+          expression(kernel.blocks), fmt::join(arguments, ", "), index++, kernel.threads, is_needed);
     }
     return text;
   }
@@ -265,6 +272,15 @@ enum {{ ENTRY_COUNT = sizeof entries / sizeof *entries }};
       if (!source.empty()) text += fmt::format("  const int64_t {} = {};  // {}\n", identifier, source, quote(name));
     }
     return text;
+  }
+
+  [[nodiscard]] std::string scratch_function() const {
+    std::vector<std::string> names;  // the size need not depend on them all
+    for (std::size_t buffer = 0; buffer < tensor_count_; ++buffer) names.push_back(buffer_name(program_, buffer));
+    for (const Symbol& symbol : symbols_) names.push_back(symbol.identifier);
+    return fmt::format("size_t {}_scratch_bytes({}) {{\n{}  (void){};\n  return (size_t)({});\n}}\n\n", name_,
+                       fmt::join(size_parameters(), ", "), symbol_definitions(), fmt::join(names, ", (void)"),
+                       scratch_bytes_);
   }
 
   [[nodiscard]] bool has_scratch() const { return program_.buffers.size() > tensor_count_; }

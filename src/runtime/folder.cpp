@@ -61,7 +61,8 @@ Metadata describe(const Recipe& recipe, const Compiled& compiled, std::size_t us
   for (const kernel::Kernel& kernel : compiled.program.kernels) {
     Metadata::Launch launch{.entry = kernel::entry_name(recipe.name, metadata.launches.size()),
                             .blocks = to_string(kernel.blocks),
-                            .threads = kernel.threads};
+                            .threads = kernel.threads,
+                            .cluster = kernel.cluster};
     for (const kernel::Parameter& parameter : kernel.parameters) launch.buffers.push_back(parameter.buffer);
     for (const Size& size : kernel.arguments) launch.arguments.push_back(to_string(size));
     metadata.launches.push_back(std::move(launch));

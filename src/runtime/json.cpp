@@ -49,6 +49,7 @@ Json json_of(const Metadata::Launch& launch) {
   return {{"entry", launch.entry},
           {"blocks", launch.blocks},
           {"threads", launch.threads},
+          {"cluster", launch.cluster},
           {"buffers", launch.buffers},
           {"arguments", launch.arguments},
           {"registers", launch.usage.registers},
@@ -78,8 +79,8 @@ Metadata metadata_of(const Json& json) {
     metadata.buffers.push_back({buffer.at("role"), buffer.at("type"), buffer.at("alignment")});
   }
   for (const Json& launch : json.at("launches")) {
-    metadata.launches.push_back(
-        {launch.at("entry"), launch.at("blocks"), launch.at("threads"), launch.at("buffers"), launch.at("arguments")});
+    metadata.launches.push_back({launch.at("entry"), launch.at("blocks"), launch.at("threads"), launch.at("cluster"),
+                                 launch.at("buffers"), launch.at("arguments")});
   }
   return metadata;
 }

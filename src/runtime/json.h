@@ -21,6 +21,7 @@ struct Metadata {
     std::string entry;
     std::string blocks;
     int threads = 1;
+    int cluster = 1;                   // blocks
     std::vector<std::size_t> buffers;  // whose addresses it takes, before the arguments
     std::vector<std::string> arguments;
     kernel::Usage usage;

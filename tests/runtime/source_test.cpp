@@ -101,6 +101,8 @@ INSTANTIATE_TEST_SUITE_P(, Source, OnGpus::targets(), OnGpus::name);
 TEST(Prelude, CompilesForEachKindOfChip) {
   for (const char* target : {"sm_90", "gfx942", "gfx950"}) {
     EXPECT_NO_THROW(Kernel(every_conversion(), {.target = target})) << target;
+  }
+  for (const char* target : {"sm_80", "gfx1100"}) {
     EXPECT_NO_THROW(Kernel(every_function("f32"), {.target = target, .exact = true})) << target;
   }
 }
