@@ -9,6 +9,9 @@ namespace fusible::cuda {
 /// The compute capabilities that are targets, as 10 * major + minor.
 inline constexpr std::array capabilities{80, 86, 89, 90, 100, 120};
 
+/// The most shared memory that a kernel may declare, on any of them.
+inline constexpr int declarable_shared_bytes = 48 * 1024;
+
 inline std::string target_name(int capability) { return "sm_" + std::to_string(capability); }
 inline int capability_of(std::string_view target) { return std::stoi(std::string(target.substr(3))); }
 

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "backends/cuda/chips.h"
 #include "backends/gpu/runtime_compiler.h"
 #include "fusible/diagnostic.h"
 
@@ -71,10 +72,26 @@ void read_usage(const std::string& log, Build& build) {
   }
 }
 
+/// When NVRTC refuses too much shared memory, its log has only the statistics.
+gpu::RuntimeCompiler::Result run_nvrtc(const std::string& target, const Build& build, bool relocatable) {
+  try {
+    return nvrtc().compile(build.products.at(".cu"), build.name + ".cu", nvrtc_options(target, relocatable),
+                           {"PTX", "CUBIN"});
+  } catch (const Error& error) {
+    Build failed;
+    read_usage(error.what(), failed);
+    for (const auto& [entry, usage] : failed.usage) {
+      if (usage.shared_bytes <= declarable_shared_bytes) continue;
+      throw Error(fmt::format("a block needs {} bytes of shared memory, and the target has {}", usage.shared_bytes,
+                              declarable_shared_bytes));
+    }
+    throw;
+  }
+}
+
 void compile_source(const std::string& target, Build& build) {
   const bool links = !build.libraries.empty();
-  auto [products, log] =
-      nvrtc().compile(build.products.at(".cu"), build.name + ".cu", nvrtc_options(target, links), {"PTX", "CUBIN"});
+  auto [products, log] = run_nvrtc(target, build, links);
   build.products[".ptx"] = gpu::without_terminator(std::move(products[0]));
   if (links) return;
   build.products[".cubin"] = std::move(products[1]);

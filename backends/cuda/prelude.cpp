@@ -128,7 +128,7 @@ gpu::Dialect dialect(int capability) {
                           .max_threads = 1024,
                           .max_cluster = has_clusters(capability) ? 8 : 1,
                           .vector_bytes = 16,
-                          .shared_bytes = 48 * 1024,
+                          .shared_bytes = declarable_shared_bytes,
                           .block_registers = 64 * 1024,
                           .has_estimates = true,
                           .native_floats = {DType::f16, DType::bf16}};

@@ -1,5 +1,6 @@
 #include "backends/rocm/compiler.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <mutex>
@@ -109,6 +110,8 @@ void compile_with_hiprtc(const Chip& chip, Build& build) {
   build.usage = read_usage(build.products[".hsaco"] = result.products[0]);
 }
 
+bool is_bitcode(const kernel::Library& library) { return library.name.ends_with(".bc"); }
+
 void compile_source(const Chip& chip, Build& build) {
   const auto program = find_clang();
   if (!program) {
@@ -117,10 +120,15 @@ void compile_source(const Chip& chip, Build& build) {
   }
   const Clang clang(*program, chip);
   Words flags{"-S"};
-  for (const auto& [name, bytes] : build.libraries) {
+  Words library_flags{"-c", "-emit-llvm", "-fgpu-rdc"};
+  if (std::ranges::any_of(build.libraries, is_bitcode)) {
+    // Modules that state different versions cannot be linked, so the user's bitcode decides.
+    for (Words* each : {&flags, &library_flags}) each->insert(each->end(), {"-Xclang", "-mcode-object-version=none"});
+  }
+  for (const kernel::Library& library : build.libraries) {
     const std::string bitcode =
-        name.ends_with(".bc") ? bytes : clang.compile(name, bytes, {"-c", "-emit-llvm", "-fgpu-rdc"});
-    const fs::path file = clang.put(fmt::format("{}.{}.bc", name, flags.size()), bitcode);
+        is_bitcode(library) ? library.bytes : clang.compile(library.name, library.bytes, library_flags);
+    const fs::path file = clang.put(fmt::format("{}.{}.bc", library.name, flags.size()), bitcode);
     flags.insert(flags.end(), {"-Xclang", "-mlink-builtin-bitcode", "-Xclang", file});
   }
   build.products[".s"] = clang.compile(build.name + ".hip", build.products.at(".hip"), flags);

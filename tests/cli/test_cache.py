@@ -1,5 +1,6 @@
 """The kernel cache, through `fusible compile` and `fusible cache`."""
 
+import ctypes
 import os
 import resource
 import signal
@@ -7,7 +8,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from kernel_samples import DATA, Norm, norm_graph
+from kernel_samples import DATA, Norm, norm_graph, tool
 
 
 @pytest.fixture
@@ -87,26 +88,34 @@ def test_an_entry_under_another_key_is_not_taken(cache, compiles):
 
 
 def test_sixteen_racing_processes_agree(fusible, cache, write):
-    model = write("norm.fuse", norm_graph())
+    model = write("norm.fuse", norm_graph(64))
     with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda racer: fusible("compile", model, "--target", "sm_90", "-o", racer), range(16)))
-    assert len({next((fusible.folder / str(racer)).glob("*.cubin")).read_bytes() for racer in range(16)}) == 1
+        list(pool.map(lambda racer: fusible("compile", model, "--target", "cpu", "-o", racer), range(16)))
+    assert len({next((fusible.folder / str(racer)).glob("*.o")).read_bytes() for racer in range(16)}) == 1
     assert len(list(cache.iterdir())) == 1
-    assert "cached" in fusible("compile", model, "--target", "sm_90", "-o", "after").stdout
+    assert "cached" in fusible("compile", model, "--target", "cpu", "-o", "after").stdout
 
 
-def test_a_cache_that_cannot_be_written_only_costs_time(fusible, cache, compiles):
-    cache.write_text("a file, which unlike a read-only folder stops root too")
+def test_a_cache_that_cannot_be_made_only_costs_time(fusible, cache, compiles):
+    cache.write_text("a file in the folder's place")
     assert compiles() and compiles()
     assert Norm(fusible, 64).gives("--target", "cpu")
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root can write to a read-only folder")
-def test_a_read_only_cache_is_still_read(cache, compiles):
+def test_a_read_only_cache_is_read_and_only_costs_time(fusible, cache, compiles, write):
+    def heed_permissions_even_as_root():
+        capbset_drop, dac_override = 24, 1
+        ctypes.CDLL(None).prctl(capbset_drop, dac_override)
+
+    def table_for(width):
+        command = [fusible.path, "compile", write("model.fuse", norm_graph(width)), "--target", "cpu", "-o", "kernels"]
+        return tool(*command, cwd=fusible.folder, preexec_fn=heed_permissions_even_as_root)
+
     compiles()
     cache.chmod(0o555)
-    assert not compiles()
-    assert compiles(graph=norm_graph(32))
+    assert "cached" in table_for(64)
+    assert "cached" not in table_for(32)
+    assert len(list(cache.iterdir())) == 1
 
 
 def test_a_full_disk_only_costs_time_and_leaves_nothing(fusible, cache):

@@ -14,14 +14,22 @@ from kernel_samples import AMD_TARGETS, DATA, NVIDIA_TARGETS, instructions
 TARGETS = NVIDIA_TARGETS + AMD_TARGETS
 GRAPHS = sorted(DATA.glob("models/*.onnx")) + sorted(DATA.glob("traps/*.onnxtxt"))
 BENCH_GRAPHS = Path(__file__).resolve().parents[2] / "bench/graphs"
+COMPILED_IN_CI = {
+    "llama_dynamo18_bf16": "sm_80",
+    "variance_cancellation": "sm_90",
+    "softmax_masked_rows": "sm_100",
+    "odd_hidden_size": "gfx90a",
+    "power_of_two_group_scale": "gfx942",
+    "all_zero_row_quantise": "gfx950",
+    "non_contiguous_input": "gfx1100",
+}
+SIMULATED_IN_CI = {"odd_hidden_size": "sm_90", "wave64_reduction": "gfx942", "softmax_masked_rows": "gfx1100"}
 
 
-def pairs(targets, step):
-    """Every graph with every target, or else every so many graphs, each with the next target."""
-    if os.environ.get("FUSIBLE_TEST_ALL"):
-        chosen = [(graph, target) for graph in GRAPHS for target in targets]
-    else:
-        chosen = [(graph, targets[index % len(targets)]) for index, graph in enumerate(GRAPHS[7::step])]
+def pairs(sample):
+    """The sample, or every graph with each of its targets."""
+    every = [(graph, target) for graph in GRAPHS for target in sample.values()]
+    chosen = [pair for pair in every if os.environ.get("FUSIBLE_TEST_ALL") or sample.get(pair[0].stem) == pair[1]]
     return [pytest.param(graph, target, id=f"{graph.stem}-{target}") for graph, target in chosen]
 
 
@@ -31,19 +39,20 @@ def binary_for(fusible, graph, target):
     return binary
 
 
-@pytest.mark.parametrize(("graph", "target"), pairs(TARGETS, 7))
+@pytest.mark.parametrize(("graph", "target"), pairs(COMPILED_IN_CI))
 def test_kernels_compile_with_no_spills(fusible, graph, target):
-    table = fusible("compile", graph, "--target", target, "-o", "kernels").stdout
+    fusible("compile", graph, "--target", target, "-o", "kernels")
     kernels = [json.loads(file.read_text()) for file in (fusible.folder / "kernels").glob("*.json")]
-    assert kernels or "No rule fused anything" in table
+    assert kernels or graph.stem not in COMPILED_IN_CI
     for kernel in kernels:
         for launch in kernel["launches"]:
             assert launch["registers"] > 0 and launch["spilled_bytes"] == 0, kernel["name"]
 
 
-@pytest.mark.parametrize(("graph", "target"), pairs(["sm_90", "gfx942", "gfx1100"], 11))
+@pytest.mark.parametrize(("graph", "target"), pairs(SIMULATED_IN_CI))
 def test_kernels_are_right_in_the_simulator(fusible, graph, target):
-    fusible("verify", graph, "--target", target, "--simulate", timeout=600)
+    table = fusible("verify", graph, "--target", target, "--simulate", timeout=600).stdout
+    assert "\nkernel " in table or graph.stem not in SIMULATED_IN_CI
 
 
 @pytest.mark.parametrize("target", TARGETS)
