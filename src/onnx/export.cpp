@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -85,13 +86,25 @@ void state_fixed_sizes(const Graph& graph, pb::GraphProto& proto) {
   }
 }
 
+/// An old model lists its initializers as inputs, which in a newer one would let the caller override them.
+void make_room_for_functions(const pb::GraphProto& original, pb::ModelProto& model) {
+  if (model.ir_version() < first_ir_with_defaults) {
+    std::set<std::string_view> stored;
+    for (const auto& tensor : original.initializer()) stored.insert(tensor.name());
+    auto& inputs = *model.mutable_graph()->mutable_input();
+    const auto is_given = [&](const pb::ValueInfoProto* input) { return !stored.contains(input->name()); };
+    const auto kept = std::stable_partition(inputs.pointer_begin(), inputs.pointer_end(), is_given);
+    inputs.erase(inputs.begin() + (kept - inputs.pointer_begin()), inputs.end());
+  }
+  model.set_ir_version(std::max(model.ir_version(), first_ir_with_functions));
+}
+
 void export_model(const Graph& graph, const OnnxOrigin& origin, pb::ModelProto& into) {
   copy_frame(*origin.file->model, into);
   state_fixed_sizes(graph, *into.mutable_graph());
+  const auto is_region = [&](NodeId node) { return graph[node].primitive == Primitive::region; };
+  if (std::ranges::any_of(graph.nodes(), is_region)) make_room_for_functions(origin.file->model->graph(), into);
   write_graph(graph, origin, into);
-  if (into.functions_size() > origin.file->model->functions_size()) {
-    into.set_ir_version(std::max(into.ir_version(), first_ir_with_functions));
-  }
 }
 
 }  // namespace

@@ -25,9 +25,6 @@
 namespace fusible::onnx {
 namespace {
 
-/// Before this version every initializer had to be an input too, and was a constant all the same.
-constexpr std::int64_t first_ir_with_defaults = 4;
-
 std::shared_ptr<OnnxOrigin> origin_of(const SharedFile& file) {
   auto origin = std::make_shared<OnnxOrigin>();
   origin->file = file;

@@ -14,9 +14,6 @@
 namespace fusible::onnx {
 namespace {
 
-/// Negative axes, and bounds and pads as operands, date from this opset.
-constexpr int oldest_opset = 11;
-
 std::string_view namesake(std::span<const Namesake> table, Primitive primitive) {
   const auto found = std::ranges::find(table, primitive, &Namesake::primitive);
   return found == table.end() ? "" : found->op_type;
@@ -39,7 +36,6 @@ class Lowering {
       default:
         break;
     }
-    out_.require_opset(oldest_opset, fmt::format("a new {}", to_string(node_.primitive)));
     if (const auto op_type = namesake(reduction_namesakes, node_.primitive); !op_type.empty()) return reduce(op_type);
     if (const auto op_type = namesake(bitwise_namesakes, node_.primitive);
         !op_type.empty() && is_integer(type_.dtype)) {
@@ -48,7 +44,6 @@ class Lowering {
     }
     if (node_.primitive == Primitive::matmul && inputs_.size() > 2) throw Error("ONNX has no matmul with offsets");
     if (const auto op_type = namesake(plain_namesakes, node_.primitive); !op_type.empty()) {
-      if (op_type.ends_with("OrEqual")) out_.require_opset(12, op_type);
       return out_.add(op_type, inputs_);
     }
     return other();
@@ -83,15 +78,15 @@ class Lowering {
       case Primitive::slice:
         return slice();
       case Primitive::concat:
-        return out_.add("Concat", inputs_, {{"axis", attribute("axis")}});
+        return out_.add("Concat", inputs_, {{"axis", axis()}});
       case Primitive::broadcast:
         return out_.add("Expand", {inputs_[0], out_.sizes(type_.dims())});
       case Primitive::pad:
         return pad();
       case Primitive::gather:
-        return out_.add("Gather", inputs_, {{"axis", attribute("axis")}});
+        return out_.add("Gather", inputs_, {{"axis", axis()}});
       case Primitive::take_along:
-        return out_.add("GatherElements", inputs_, {{"axis", attribute("axis")}});
+        return out_.add("GatherElements", inputs_, {{"axis", axis()}});
       case Primitive::scatter:
         return scatter(inputs_[1], operand_type(1).count(), inputs_[2]);
       case Primitive::slice_scatter:
@@ -110,6 +105,7 @@ class Lowering {
     return out_.graph().type(node_.inputs[index]);
   }
 
+  /// From the first, as old opsets need it.
   [[nodiscard]] std::size_t axis() const {
     return static_cast<std::size_t>(attribute("axis").integer() + operand_type(0).rank());
   }
@@ -160,7 +156,8 @@ class Lowering {
   }
 
   std::string reduce(std::string_view op_type) {
-    const Shape axes = attribute("axis").sizes();
+    Shape axes = attribute("axis").sizes();
+    for (Size& axis : axes) axis = axis + operand_type(0).rank();
     Attributes attributes = {{"keepdims", attribute("keep")}};
     if (out_.opset() >= (node_.primitive == Primitive::sum ? 13 : 18)) {
       return out_.add(op_type, {inputs_[0], out_.sizes(axes)}, attributes);
@@ -174,11 +171,18 @@ class Lowering {
     Size stop = attribute("stop").size();
     // Counted from the end, since -1 would mean the last element.
     if (step.offset() < 0) stop = stop - operand_type(0).dims()[axis()];
-    return out_.add("Slice", {inputs_[0], out_.sizes({attribute("start").size()}), out_.sizes({stop}),
-                              out_.sizes({attribute("axis").size()}), out_.sizes({step})});
+    const Shape starts = {attribute("start").size()};
+    const Shape axes = {static_cast<std::int64_t>(axis())};
+    if (out_.opset() < 10 && step == 1 && starts[0].is_constant() && stop.is_constant()) {
+      return out_.add("Slice", inputs_, {{"starts", starts}, {"ends", Shape{stop}}, {"axes", axes}});
+    }
+    out_.require_opset(10, "a slice with a step or a symbolic bound");
+    return out_.add("Slice",
+                    {inputs_[0], out_.sizes(starts), out_.sizes({stop}), out_.sizes(axes), out_.sizes({step})});
   }
 
   std::string pad() {
+    out_.require_opset(11, "a new pad");
     const std::size_t rank = type_.dims().size();
     Shape amounts(2 * rank, 0);
     amounts[axis()] = attribute("before").size();
@@ -191,8 +195,7 @@ class Lowering {
     Shape spread(written.size(), 1);
     written[axis()] = spread[axis()] = count;
     const std::string positions = out_.add("Expand", {reshape(indices, spread), out_.sizes(written)});
-    return out_.add("ScatterElements", {inputs_[0], positions, reshape(updates, written)},
-                    {{"axis", attribute("axis")}});
+    return out_.add("ScatterElements", {inputs_[0], positions, reshape(updates, written)}, {{"axis", axis()}});
   }
 
   const Node& node_;

@@ -18,6 +18,9 @@
 namespace fusible::onnx {
 namespace {
 
+/// From here on ONNX has the operators that primitives become, so the time of loading its schemas is spared.
+constexpr int first_complete_opset = 12;
+
 /// In these domains every result but the first is optional, and a runtime may not compute one that is only named.
 bool has_optional_results(std::string_view domain) { return domain.empty() || domain == "com.microsoft"; }
 
@@ -46,6 +49,7 @@ std::string NodeWriter::name(ValueId value) {
 }
 
 std::string NodeWriter::add(std::string_view op_type, const Names& inputs, const Attributes& attributes) {
+  if (opset() < first_complete_opset) require_opset(first_opset(std::string(op_type)), op_type);
   pb::NodeProto& node = append("", op_type, inputs, {fresh_name(std::string(op_type))});
   write_attributes(attributes, node);
   return node.output(0);

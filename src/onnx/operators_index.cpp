@@ -125,6 +125,7 @@ Translations index_operators() {
       {"GatherND", single(gather_tuples)},
       {"GatherElements", single(gather_elements)},
       {"ScatterND", single(scatter_tuples)},
+      {"Scatter", single(scatter_elements)},
       {"ScatterElements", single(scatter_elements)},
   };
 }

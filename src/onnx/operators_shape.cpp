@@ -234,11 +234,22 @@ Size range_length(const Datum& start, const Datum& limit, const Datum& delta) {
   return max(length.value_or(0), 0);
 }
 
+/// A short count may be of axes, which have to be known.
+ValueId counting(const Call& call, const Size& length, DType dtype) {
+  constexpr std::int64_t most_axes = 8;
+  if (is_float(dtype) || length.constant().value_or(INT64_MAX) > most_axes) {
+    return call.add(Primitive::iota, {}, {{"length", length}, {"dtype", dtype}});
+  }
+  Shape elements;
+  for (std::int64_t i = 0; i < length.offset(); ++i) elements.emplace_back(i);
+  return call.builder().sizes(elements, {length}, dtype);
+}
+
 ValueId range(Call& call) {
   const Datum start = scalar_operand(call, 0);
   const Datum delta = scalar_operand(call, 2);
   const Size length = call.graph().facts.simplify(range_length(start, scalar_operand(call, 1), delta));
-  ValueId x = call.add(Primitive::iota, {}, {{"length", length}, {"dtype", call.dtype(call.operand(0))}});
+  ValueId x = counting(call, length, call.dtype(call.operand(0)));
   if (whole_number(delta) != Size(1)) x = call.add(Primitive::mul, {x, call.reshape(call.operand(2), {})});
   if (whole_number(start) != Size(0)) x = call.add(Primitive::add, {x, call.reshape(call.operand(0), {})});
   return x;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <filesystem>
 #include <memory>
@@ -16,6 +17,9 @@
 #include "onnx/proto.h"
 
 namespace fusible::onnx {
+
+/// Before this version every initializer had to be an input too, and was a constant all the same.
+constexpr std::int64_t first_ir_with_defaults = 4;
 
 /// A node of the file, and what its names meant once the graph was loaded.
 struct Step {

@@ -1,6 +1,7 @@
 """Runs ONNX models by Fusible and by the peers that judge it."""
 
 import json
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -63,6 +64,16 @@ def random_feed(model, sizes=None, default_size=3):
             shape = [dim.dim_value or (sizes or {}).get(dim.dim_param, default_size) for dim in tensor.shape.dim]
             dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
             feed[info.name] = np.asarray(random.normal(size=shape)).astype(dtype)
+    return feed
+
+
+def trap_feed(path):
+    """Random inputs, but for those of the `# feed:` line."""
+    feed = random_feed(load(path))
+    line = re.search(r"^# feed: (.*)$", path.read_text(), re.MULTILINE)
+    for name, numbers in json.loads(line[1] if line else "{}").items():
+        like = feed.get(name, np.float32(0))
+        feed[name] = np.array(numbers, like.dtype).reshape([-1, *like.shape[1:]] if like.ndim else [])
     return feed
 
 

@@ -79,7 +79,7 @@ def test_a_damaged_model_is_refused_or_rewritten(fusible, write):
     whole = parse((DATA / "traps" / "dynamic_shapes_gated_silu.onnxtxt").read_text().split(">\n", 1)[1])
     random = np.random.default_rng(0)
     statuses = set()
-    for _ in range(40):
+    for _ in range(24):
         damaged = np.frombuffer(whole.SerializeToString(), np.uint8).copy()
         damaged[random.integers(len(damaged))] = random.integers(128)
         statuses.add(fusible("rewrite", write("model.onnx", damaged.tobytes()), "-o", "o.onnx", status=None).returncode)

@@ -4,7 +4,6 @@ import pytest
 from onnx_tools import (
     DATA,
     MANIFEST,
-    TOLERANCE,
     assert_close,
     in_fusible,
     in_reference,
@@ -20,6 +19,9 @@ SIZES = [
     {"batch": 3, "sequence": 19, "past": 4, "total": 23},
     {"batch": 1, "sequence": 1, "past": 9, "total": 10},
 ]
+
+# Between two implementations of a whole model. export.py holds ONNX Runtime and PyTorch to the same.
+MODEL_TOLERANCE = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 
 each_model = pytest.mark.parametrize("name", MANIFEST)
 
@@ -69,9 +71,9 @@ def test_every_norm_and_gate_is_fused_and_the_model_stays_the_same(fusible, name
 @each_model
 def test_kernels_give_the_outputs_at_other_sizes(fusible, name):
     path = DATA / "models" / name
+    tolerance = MODEL_TOLERANCE[MANIFEST[name]["dtype"]]
     for sizes in SIZES:
         feed = model_feed(MANIFEST[name], sizes)
-        tolerance = TOLERANCE[MANIFEST[name]["dtype"]]
         assert_close(in_fusible(fusible, path, feed), in_peer(name, load(path), feed), tolerance)
 
 

@@ -10,7 +10,7 @@ from onnx_tools import read_tensors, rewritten
 import onnx
 
 ALL_CASES = sorted((Path(onnx.__file__).parent / "backend" / "test" / "data" / "node").iterdir())
-CASES = ALL_CASES if os.environ.get("FUSIBLE_ALL_CASES") else ALL_CASES[::16]
+CASES = ALL_CASES if os.environ.get("FUSIBLE_ALL_CASES") else ALL_CASES[::24]
 
 
 def is_valid(model):

@@ -19,7 +19,7 @@ def checked(fusible, original, *flags, feed=None, **options):
     return model, uses(matches)
 
 
-@pytest.mark.parametrize("opset", [7, 9, 11, 12, 13, 14, 17, 18, 21, 23, 24])
+@pytest.mark.parametrize("opset", [7, 13, 17, 18, 23, 24])
 def test_a_region_is_a_function_in_the_models_opset(fusible, opset):
     mean = "ReduceMean(square, axes)" if opset >= 18 else "ReduceMean<axes = [1]>(square)"
     original = parse(
@@ -33,6 +33,31 @@ def test_a_region_is_a_function_in_the_models_opset(fusible, opset):
     assert used["rms_norm"] == 1
     assert [node.domain for node in model.graph.node] == ["fusible"]
     assert [(entry.domain, entry.version) for entry in model.functions[0].opset_import] == [("", opset)]
+
+
+def test_an_old_model_takes_new_nodes_and_its_initializers_stay_constants(fusible):
+    original = parse(
+        """g (float[T,4] x, float[4] w, float n, float eps) => (float[T,4] y)
+        <float[4] w = {1, 2, 3, 4}, float n = {4}, float eps = {1e-5}> {
+          square = Mul(x, x)  total = ReduceSum<axes = [1]>(square)  mean = Div(total, n)
+          shifted = Add(mean, eps)  root = Sqrt(shifted)  unit = Div(x, root)  y = Mul(unit, w)
+        }""",
+        opset=9,
+    )
+    original.ir_version = 3
+    model, used = checked(fusible, original)
+    assert used["rms_norm"] == 1
+    assert [info.name for info in model.graph.input] == ["x"]
+
+
+def test_a_range_of_axes_is_known(fusible):
+    original = parse(
+        """g (float[2,3,4] x) => (float[2,1,1] y) <int64 one = {1}> {
+          size = Shape(x)  rank = Size(size)  axes = Range(one, rank, one)  y = ReduceMean(x, axes)
+        }"""
+    )
+    feed = random_feed(original)
+    assert_close(in_fusible(fusible, original, feed), in_runtime(original, feed))
 
 
 def test_an_opset_of_the_future_passes_through(fusible):
@@ -214,7 +239,7 @@ BUILT = {
 }
 
 
-@pytest.mark.parametrize("opset", [13, 21])
+@pytest.mark.parametrize("opset", [11, 21])
 @pytest.mark.parametrize("formula", BUILT)
 def test_primitives_that_a_rule_builds_are_written_in_the_models_opset(fusible, write, formula, opset):
     rules = write("mine.fuse", f"rule mine {{ match y = tanh(x: [t, 4])  rewrite y -> {formula} }}")

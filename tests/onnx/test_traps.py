@@ -1,17 +1,15 @@
 """Small graphs on which a careless fuser gives wrong numbers. The first line of each file says what is at stake."""
 
-import json
-import re
-
-import numpy as np
 import pytest
-from onnx_tools import DATA, assert_close, in_fusible, in_reference, load, random_feed, rewritten, uses
+from onnx_tools import DATA, assert_close, in_fusible, in_reference, load, random_feed, rewritten, trap_feed, uses
 
 TRAPS = sorted((DATA / "traps").glob("*.onnxtxt"))
 
 # What the first line asks for: for each region, an op that it must use and the nodes that it must cover.
 NORM = {"sq", "ms", "shifted", "root", "unit", "y"}
 MUST_FUSE = {
+    "all_zero_row_quantise": [("quantize_per_token", {"mag", "peak", "safe", "scale", "ratio", "q"})],
+    "attention_scaled_by_division": [("attention", {"raw", "scores", "masked", "p", "y"})],
     "back_to_back_matches": [("rms_norm", {"sq1", "unit1", "mid"}), ("rms_norm", {"sq2", "unit2", "y"})],
     "baseline_rmsnorm": [("rms_norm", NORM)],
     "cast_before_weight": [("rms_norm", NORM | {"wide", "narrow"})],
@@ -19,7 +17,9 @@ MUST_FUSE = {
     "duplicate_nodes": [("rms_norm", NORM | {"wide"})],
     "dynamic_shapes_gated_silu": [("gated_activation", {"sig", "act", "prod"})],
     "epsilon_first_operand": [("rms_norm", NORM)],
+    "gemm_alpha_beta": [("relu", {"lin", "y"})],
     "kernel_reuse_different_constants": [("rms_norm", {"root1", "y"}), ("rms_norm", {"root2", "z"})],
+    "largest_match_wins": [("gelu_tanh", {"prod", "lin", "y"})],
     "names_and_metadata": [("silu", {"block.0/act/sigmoid", "block.0/act/mul"})],
     "nan_stays_in_its_row": [("rms_norm", NORM)],
     "non_contiguous_input": [("rms_norm", NORM)],
@@ -39,20 +39,10 @@ MUST_NOT_USE = {
 }
 
 
-def feed_of(path, model):
-    """Random inputs, but for those of the `# feed:` line."""
-    feed = random_feed(model)
-    line = re.search(r"^# feed: (.*)$", path.read_text(), re.MULTILINE)
-    for name, numbers in json.loads(line[1] if line else "{}").items():
-        like = feed.get(name, np.float32(0))
-        feed[name] = np.array(numbers, like.dtype).reshape([-1, *like.shape[1:]] if like.ndim else [])
-    return feed
-
-
 @pytest.mark.parametrize("path", TRAPS, ids=lambda path: path.stem)
 def test_trap(fusible, path):
     original = load(path)
-    feed = feed_of(path, original)
+    feed = trap_feed(path)
     expected = in_reference(original, feed)
 
     model, matches = rewritten(fusible, path, "--target", "cpu")
