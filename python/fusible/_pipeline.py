@@ -28,8 +28,8 @@ class Options(TypedDict, total=False):
     numerics: Literal["fast", "exact"]
 
 
-def _several[T](items: T | Sequence[T]) -> list[T]:
-    return list(items) if isinstance(items, Sequence) and not isinstance(items, str) else [items]  # type: ignore[list-item]
+def _several(items: Any) -> list[Any]:
+    return [items] if isinstance(items, str | os.PathLike) else list(items)
 
 
 def _check(options: Options) -> None:

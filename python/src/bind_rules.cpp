@@ -22,6 +22,14 @@ using Declare = std::function<std::optional<std::string>(std::string_view name)>
 using HostCheck = std::function<std::optional<std::string>(Graph region)>;
 
 /// A tensor reaches a Python function as its type.
+nb::object with_types(const Graph& graph, const Datum& datum) {
+  if (const auto* value = datum.get_if<ValueId>()) return nb::cast(graph.type(*value), nb::rv_policy::copy);
+  if (datum.get_if<Datum::List>() == nullptr) return to_python(datum);
+  nb::list items;
+  for (const Datum& item : datum.list()) items.append(with_types(graph, item));
+  return items;
+}
+
 HostFunction from_callable(std::string name, nb::handle callable) {
   const std::shared_ptr<nb::object> held(new nb::object(nb::borrow(callable)), [](nb::object* object) {
     const nb::gil_scoped_acquire lock;
@@ -29,11 +37,7 @@ HostFunction from_callable(std::string name, nb::handle callable) {
   });
   return [name = std::move(name), held](const Graph& graph, std::span<const Datum> given) {
     const nb::gil_scoped_acquire lock;
-    nb::list arguments;
-    for (const Datum& datum : given) {
-      const auto* value = datum.get_if<ValueId>();
-      arguments.append(value != nullptr ? nb::cast(graph.type(*value), nb::rv_policy::copy) : to_python(datum));
-    }
+    const nb::object arguments = with_types(graph, Datum::List(given.begin(), given.end()));
     std::optional<Datum> result = to_datum((*held)(*arguments));
     if (!result) throw Error(fmt::format("'{}' returned something that rules cannot compute with", name));
     return std::move(*result);

@@ -30,6 +30,12 @@ std::uint32_t f32_bits(const TensorView& scalar) {
   return std::bit_cast<std::uint32_t>(static_cast<float>(decode_float(bits, scalar.dtype)));
 }
 
+/// Weights that are mapped from a file may start at any byte.
+bool splits_elements(const TensorView& view) {
+  const auto bytes = static_cast<std::uintptr_t>(bit_width(view.dtype) / 8);
+  return bytes > 1 && (std::bit_cast<std::uintptr_t>(view.data) & (bytes - 1)) != 0;
+}
+
 bool is_dense_like(const TensorView& view, const Kernel::Call::Output& wanted) {
   std::int64_t count = 1;
   bool is_dense = true;
@@ -120,13 +126,15 @@ void Launcher::launch_into(const nb::tuple& arguments, const nb::list& outputs) 
 Launcher::Request Launcher::read(const nb::tuple& arguments, bool is_direct) {
   Key key;
   Request request;
-  auto& [tensors, device, fitted] = request;
+  auto& [tensors, copies, device, fitted] = request;
   for (const nb::handle argument : arguments) {
     if (PyType_IsSubtype(Py_TYPE(argument.ptr()), reinterpret_cast<PyTypeObject*>(tensor_type_.ptr())) == 0) {
       if (!add_constant(argument, key)) return request;
       continue;
     }
-    const auto tensor = is_direct && needs_dispatcher(argument) ? std::nullopt : exchange_.borrow(argument);
+    auto tensor = is_direct && needs_dispatcher(argument) ? std::nullopt : exchange_.borrow(argument);
+    if (tensor && splits_elements(tensor->view))
+      tensor = exchange_.borrow(copies.emplace_back(argument.attr("clone")()));
     if (!tensor) return request;
     const TensorView& view = tensors.emplace_back(*tensor).view;
     key.insert(key.end(), {std::ssize(view.shape), static_cast<std::int64_t>(view.dtype),

@@ -44,6 +44,7 @@ class Launcher {
   /// One call's arguments, read.
   struct Request {
     Tensors inputs;
+    std::vector<nb::object> copies;  // of the inputs that no kernel can read in place
     TensorDevice device;
     std::shared_ptr<const Fitted> fitted;  // null if an argument cannot be taken
   };

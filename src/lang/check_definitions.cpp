@@ -109,7 +109,7 @@ class Definitions {
       made.variables.push_back({parameter.name.text, parameter.name.span});
     }
     const auto supplied = checker_.options.functions.find(made.name);
-    if (made.kind == Kind::extern_fn && supplied != checker_.options.functions.end()) made.function = supplied->second;
+    if (is_extern(made.kind) && supplied != checker_.options.functions.end()) made.function = supplied->second;
   }
 
   void add_names(Visible& visible, std::size_t unit) const {

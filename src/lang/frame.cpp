@@ -193,9 +193,15 @@ std::optional<std::vector<ValueId>> Frame::open(std::span<const TensorType> expe
   return std::nullopt;
 }
 
-/// From the signature, and where that is silent from the meaning.
+/// From the signature, and where that is silent from the meaning. A host's function of the operator's name may also
+/// give `[dtype, shape]` for each result.
 std::vector<TensorType> Frame::inferred_results() {
   std::vector<TensorType> types = declared_results();
+  const Datum told = definition_.function ? definition_.function(environment_.graph, arguments()) : Datum::List();
+  for (std::size_t i = 0; i < std::min(types.size(), told.list().size()); ++i) {
+    const Datum::List& type = told.list()[i].list();
+    fill_unknown(types[i], {.dtype = type.at(0).dtype(), .shape = type.at(1).sizes()});
+  }
   if (std::ranges::all_of(types, &TensorType::is_known)) return types;
   const std::size_t mark = environment_.builder->added().size();
   const std::vector<ValueId> values = open().value_or(std::vector<ValueId>{});

@@ -188,8 +188,18 @@ def test_an_operator_that_pytorch_lacks_is_an_error_at_its_place(write):
         check(rms_norm, *INPUTS, patterns=declared)
 
 
-def test_a_result_of_the_wrong_shape_is_an_error(write):
-    with pytest.raises(
-        fusible.Error, match=r"rule 'mine' replaces .* torch.float32\[4, 32\], but its operator gives .*\[32\]"
-    ):
-        check(rms_norm, *INPUTS, patterns=rule(write, NORM, "y -> mine::norm(w, w, eps)"))
+def test_a_rule_computes_on_with_the_result_of_an_undeclared_operator(write):
+    rules = rule(write, NORM, "y -> mine::norm(mine::norm(x, w * 0 + 1, 0.0), w * 2, eps) / 2")
+    module, _ = check(rms_norm, *INPUTS, tracing={"dynamic": True}, patterns=rules)
+    assert targets(module).count("mine.norm.default") == 2
+
+
+def test_a_result_of_the_wrong_shape_is_refused(write):
+    _, report = check(rms_norm, *INPUTS, patterns=rule(write, NORM, "y -> mine::norm(w, w, eps)"))
+    assert counts(report) == {"rms_norm": 1}
+
+
+def test_a_declaration_that_the_operator_belies_is_an_error(write):
+    declaration = "extern op mine::norm(x, weight, eps: float) -> f32[4, 32]"
+    with pytest.raises(fusible.Error, match=r"rule 'mine' replaces .*\[4, 32\], but its operator gives .*\[32\]"):
+        check(rms_norm, *INPUTS, patterns=rule(write, NORM, "y -> mine::norm(w, w, eps)", declaration))

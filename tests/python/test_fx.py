@@ -4,7 +4,17 @@ import fusible
 import pytest
 import torch
 import torch.nn.functional as F
-from torch_helpers import assert_same, check, counts, on_each_device, rms_norm, silu_mul, targets, trace
+from torch_helpers import (
+    assert_same,
+    check,
+    counts,
+    on_each_device,
+    rms_norm,
+    silu_mul,
+    targets,
+    trace,
+    without_inductor,
+)
 
 REGION = "fusible.region.default"
 IN_PLACE = {"functional": False, "decomposed": False}
@@ -271,3 +281,42 @@ def test_why_points_at_the_line_of_python():
     answer = fusible.why(torch.export.export(Norm(), (rand(8, 8), rand(8))), rule="rms_norm")
     assert answer.explanations[0]["cause"] == "axis"
     assert f"test_fx.py:{Norm.forward.__code__.co_firstlineno + 1}" in str(answer)
+
+
+def test_inductors_online_softmax_is_opened():
+    from torch._inductor.inductor_prims import prepare_softmax_online
+
+    def function(x):
+        peak, total = prepare_softmax_online(x * 0.5, -1)
+        return (x * 0.5 - peak).exp() / total
+
+    module, report = check(function, rand(4, 16))
+    assert counts(report) == {"masked_softmax": 1}
+    assert calls(module) == [REGION]
+
+
+@pytest.mark.parametrize("shape", [(0, 32), (2, 0, 32), (1, 32), (32,)])
+def test_empty_and_lone_rows(shape):
+    check(lambda x, w: silu_mul(rms_norm(x, w)), rand(*shape), rand(32))
+
+
+def test_sizes_that_depend_on_data():
+    def function(x, weight):
+        return silu_mul(rms_norm(x[x[:, 0] > 0], weight))
+
+    weight = rand(32)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        compiled = without_inductor()(function)
+        for x in (rand(9, 32), -rand(9, 32).abs()):
+            assert_same(compiled(x, weight), function(x, weight))
+    assert counts(fusible.torch.last_report()) == {"rms_norm": 1, "gated_activation": 1}
+
+
+def test_the_branches_of_a_condition_are_fused():
+    def function(x, flag):
+        return torch.cond(flag, F.silu, F.gelu, (x,))
+
+    compiled, x = torch.compile(function, backend="fusible", fullgraph=True), rand(4, 8)
+    for flag in (True, False):
+        assert_same(compiled(x, torch.tensor(flag)), F.silu(x) if flag else F.gelu(x))
+    assert sum(counts(report)["activation"] for report in fusible.torch.reports()) == 2

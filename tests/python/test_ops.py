@@ -91,6 +91,12 @@ def test_any_layout_is_read(ops, device, view):
     assert_same(ops.rms_norm(x, w, 1e-6), rms_norm(x, w))
 
 
+def test_a_tensor_that_starts_in_the_middle_of_an_element_is_copied(ops):
+    x, _, w = inputs(4)
+    shifted = torch.frombuffer(bytearray(b"?" + w.numpy().tobytes()), dtype=torch.float32, offset=1)
+    assert_same(ops.rms_norm(x, shifted, 1e-6), rms_norm(x, w))
+
+
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [

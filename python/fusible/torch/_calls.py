@@ -35,7 +35,7 @@ class Call:
 
 
 def example(node: fx.Node, path: Path = ()) -> Any:
-    value = node.meta.get("val")
+    value: Any = node.meta.get("val")
     for index in path:
         value = value[index]
     return value
@@ -80,7 +80,7 @@ def read_call(node: fx.Node) -> Call | None:
         places = {name: place for place, name in enumerate(mutated) if call.arguments.get(name) is not None}
     else:
         bases = call.arguments.pop("_all_bases")
-        places = {name: call.arguments.pop(f"_{name}_base_index", None) for name in mutated}  # type: ignore[misc]
+        places = {name: call.arguments.pop(f"_{name}_base_index", None) for name in mutated}
         places = {name: place for name, place in places.items() if place is not None}
         call.arguments |= {name: bases[place] for name, place in places.items()}
         for name in places:

@@ -133,7 +133,7 @@ class Exporter:
 
         return self._editor.trace(reshape, results, blanks)
 
-    def _strides(self, tensor: torch.Tensor) -> list[_core.Size]:
+    def _strides(self, tensor: torch.Tensor) -> list[int | _core.Size]:
         return [] if has_strides(tensor, dense_strides(tensor.shape)) else self._imported.symbols.type(tensor).strides
 
     def _region_input(self, node: fx.Node) -> fx.Node:

@@ -6,10 +6,13 @@ from typing import Any
 import torch
 from torch._higher_order_ops.auto_functionalize import auto_functionalized
 from torch._ops import OpOverload
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils import _pytree as pytree
 
 from fusible import _core
 from fusible.torch import _schemas
+from fusible.torch._symbols import Symbols
+from fusible.torch._types import TORCH_DTYPES, to_torch
 
 
 def arguments_by_name(
@@ -58,3 +61,23 @@ def call(
     returned = auto_functionalized(op, **arguments)
     own = pytree.tree_leaves(returned[: len(schema.returns)])
     return [*own, *(returned[mutated.index(name) - len(mutated)] for name in written)]
+
+
+def result_types(op: OpOverload, arguments: Sequence[Any], symbols: Symbols, device: torch.device) -> list[Any]:
+    """`[dtype, shape]` of the operator's own results, for arguments in its schema's order. Empty if unknown."""
+    values = symbols.examples()
+
+    def example(argument: Any) -> Any:
+        if isinstance(argument, _core.TensorType):
+            return torch.empty(to_torch(argument.shape, values), dtype=TORCH_DTYPES[argument.dtype], device=device)
+        return [*map(example, argument)] if isinstance(argument, list) else to_torch(argument, values)
+
+    given = {it.name: value for it, value in zip(op._schema.arguments, arguments, strict=True) if value is not None}
+    try:
+        with FakeTensorMode(shape_env=symbols.environment):
+            results = pytree.tree_leaves(op(**{name: example(value) for name, value in given.items()}))
+    except (RuntimeError, KeyError, _core.Error):  # an `out` buffer is missing, or an operand's type is unknown
+        return []
+    return (
+        [[type.dtype, type.shape] for type in map(symbols.type, results)] if all(map(torch.is_tensor, results)) else []
+    )

@@ -1,6 +1,7 @@
 """Runs the pipeline on FX graphs, and keeps the reports."""
 
 import copy
+import functools
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from fusible import _core
 from fusible._pipeline import Options, Pipeline, Report
-from fusible.torch import _mutation, _schemas
+from fusible.torch import _foreign, _mutation, _schemas
 from fusible.torch._editor import Editor
 from fusible.torch._exporter import Exporter
 from fusible.torch._importer import Importer
@@ -42,6 +43,7 @@ class TorchPipeline(Pipeline):
 
     def __init__(self, options: Options) -> None:
         self._from_schemas: set[str] = set()
+        self._imported: Importer | None = None  # the graph that is being rewritten
         values = {
             name: DTYPES[it] if isinstance(it, torch.dtype) else it for name, it in options.get("set", {}).items()
         }
@@ -49,7 +51,13 @@ class TorchPipeline(Pipeline):
 
     def _declare(self, name: str) -> str | None:
         self._from_schemas.add(name)
+        self.context.define(name, functools.partial(self._result_types, name))
         return _schemas.declaration(name)
+
+    def _result_types(self, name: str, *arguments: Any) -> list[Any]:
+        """For an operator that a rule builds, from its fake kernel."""
+        op, imported = _schemas.find_operator(name), self._imported
+        return _foreign.result_types(op, arguments, imported.symbols, imported.device) if op and imported else []
 
     def why_declined(self, region: _core.Graph) -> str | None:
         if self.rules.is_standard(region.name) and any(node.op == "matmul" for node in region.nodes()):
@@ -59,7 +67,9 @@ class TorchPipeline(Pipeline):
         return None if region.inputs else "it reads no tensor, so it has no device"
 
     def read(self, graph: fx.Graph, tokens: Bounds | None = None) -> Importer:
-        return Importer(graph, self.rules, self._from_schemas, tokens)
+        self._imported = None
+        self._imported = Importer(graph, self.rules, self._from_schemas, tokens)
+        return self._imported
 
     def edit(self, graph: fx.Graph, tokens: Bounds | None = None) -> Report:
         began = time.perf_counter()
@@ -71,6 +81,7 @@ class TorchPipeline(Pipeline):
             began = time.perf_counter()
             if result.edits:
                 Exporter(editor, imported, result, self.exact).replay()
+        self._imported = None
         _mutation.write_through_slices(editor)
         return self.report(result, load_seconds, time.perf_counter() - began)
 

@@ -41,7 +41,7 @@ class Importer:
         self.results: list[tuple[fx.Node, list[Path | None]]] = []
         self.objects: dict[str, Any] = {}  # arguments that rules see as these strings
         self.group_namespaces: dict[str, str] = {}  # whose collectives each process group was given to
-        self._values: dict[tuple[fx.Node, Path], int | None] = {}
+        self._values: dict[tuple[fx.Node, Path], int] = {}
 
         nodes = list(graph.nodes)
         tensors = [leaf for node in nodes for leaf in pytree.tree_leaves(example(node)) if torch.is_tensor(leaf)]
@@ -49,7 +49,7 @@ class Importer:
         # Copies into the inputs end a functional graph. Nothing can cross them, so they only read.
         self._epilogue = set(itertools.takewhile(_is_epilogue, reversed(nodes)))
         self._fixed = self._fixed_storages(nodes)
-        self._fixed_values: set[int | None] = set()
+        self._fixed_values: set[int] = set()
         for node in nodes:
             self._add(node)
         self.graph = self._builder.finish()
@@ -162,7 +162,7 @@ class Importer:
                 attributes[name] = self._datum(argument)
         return inputs, attributes
 
-    def _add_operator(self, node: fx.Node, name: str, operands: Operands, paths: list[Path | None]) -> list[int | None]:
+    def _add_operator(self, node: fx.Node, name: str, operands: Operands, paths: list[Path | None]) -> list[int]:
         types = [self.symbols.type(None if path is None else example(node, path)) for path in paths]
         tag = len(self.results)
         self.results.append((node, paths))
@@ -173,7 +173,7 @@ class Importer:
         self._keep(node, paths, values)
         return values
 
-    def _keep(self, node: fx.Node, paths: list[Path | None], values: list[int | None]) -> None:
+    def _keep(self, node: fx.Node, paths: list[Path | None], values: list[int]) -> None:
         self._values |= {(node, path): value for path, value in zip(paths, values, strict=False) if path is not None}
         if storage_of(node) in self._fixed or any(storage_of(user) in self._fixed for user in _calls.items(node)):
             self._fixed_values.update(values)

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined]
 
 from fusible import _core
 from fusible._core import DType, Size
@@ -60,7 +61,7 @@ def binding(region: _core.Region, sizes: Sequence[int], device: torch.device) ->
     def allocator(dtype: DType, shape: list[int]) -> Callable[[], Tensor]:
         layout = tuple(shape), tuple(dense_strides(shape))
         if device.type == "cpu":  # what Inductor's code calls: it skips the dispatcher
-            return functools.partial(torch._C._dynamo.guards._empty_strided_cpu, *layout, TORCH_DTYPES[dtype])
+            return functools.partial(_empty_strided_cpu, *layout, TORCH_DTYPES[dtype])
         return functools.partial(torch.empty_strided, *layout, dtype=TORCH_DTYPES[dtype], device=device)
 
     return _core.Binding(region, target, list(sizes), allocator)

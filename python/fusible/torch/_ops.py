@@ -37,9 +37,7 @@ def _function(op: "_Op") -> Callable[..., Any]:
     launch = _core.Launcher(torch, op.bind).launch
     names = op.names
 
-    @torch.compiler.allow_in_graph
-    def through_dispatcher(*arguments: Any) -> Any:
-        return op.dispatch(arguments)
+    through_dispatcher = torch.compiler.allow_in_graph(lambda *arguments: op.dispatch(arguments))
 
     def function(*arguments: Any, **named: Any) -> Any:
         if named:

@@ -27,7 +27,7 @@ def _slice(x: Tensor, axis: int, start: int, stop: int, step: int) -> Any:
     return aten.slice(aten.slice(x, axis, stop + 1, start + 1).flip(axis), axis, None, None, -step)
 
 
-def _slice_scatter(x: Tensor, updates: Tensor, axis: int, start: int, stop: int, step: int) -> Tensor:
+def _slice_scatter(x: Tensor, updates: Tensor, axis: int, start: int, stop: int, step: int) -> Any:
     if step > 0:
         return x.slice_scatter(updates, axis, start, stop, step)
     return _scatter(x, torch.arange(start, stop, step, device=x.device), updates, axis)

@@ -35,13 +35,19 @@ class Symbols:
         self._graph = graph
         self._tokens = tokens
         self._expressions: dict[str, Any] = {}
+        self.environment: Any = None  # PyTorch's `ShapeEnv`, once a symbol has been met
         examples = [node.meta.get("val") for node in graph.find_nodes(op="placeholder")]
-        firsts = [example.shape[0] for example in examples if isinstance(example, torch.Tensor) and example.dim()]
+        firsts: list[Any] = [
+            example.shape[0] for example in examples if isinstance(example, torch.Tensor) and example.dim()
+        ]
         self._token_counts = {size.node.expr for size in firsts if isinstance(size, torch.SymInt)}
 
     @property
     def names(self) -> list[str]:
         return list(self._expressions)
+
+    def examples(self) -> dict[str, torch.SymInt]:
+        return {name: self.environment.create_symintnode(it, hint=None) for name, it in self._expressions.items()}
 
     def size(self, size: int | torch.SymInt) -> Size:
         return Size(size) if isinstance(size, int) else self._convert(size.node.expr, size.node.shape_env)
@@ -74,7 +80,7 @@ class Symbols:
             return functools.reduce(operation, (self._convert(part, environment) for part in expression.args))
         name = str(expression)
         if name not in self._expressions:
-            self._expressions[name] = expression
+            self._expressions[name], self.environment = expression, environment
             self._state_facts(name, expression, environment)
         return Size.symbol(name)
 
