@@ -65,10 +65,15 @@ bool Changes::is_taken(ValueId value) const {
 }
 
 /// A rule may take some outputs of a step. If it took a value on the way to them, what is left is no longer the step.
+/// Nor is it if a region keeps one of its inputs to itself.
 bool Changes::is_whole(const Step& step) const {
-  return std::ranges::none_of(step.made, [&](ValueId value) {
+  const auto is_lost = [&](ValueId value) {
     return (graph_[value].replacement || is_fused(value)) && std::ranges::count(step.outputs, value) == 0;
-  });
+  };
+  const auto is_hidden = [&](ValueId input) {
+    return input && is_fused(graph_.resolve(input)) && !graph_.is_live(graph_.resolve(input));
+  };
+  return std::ranges::none_of(step.made, is_lost) && std::ranges::none_of(step.inputs, is_hidden);
 }
 
 }  // namespace fusible::onnx

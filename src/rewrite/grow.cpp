@@ -49,7 +49,8 @@ RegionPlan grow_region(const Graph& graph, const Effects& effects, RegionPlan pl
     const NodeId reader = next_reader(graph, plan, tried);
     if (!reader) break;
     tried.push_back(reader);
-    if (!is_free(reader)) continue;
+    // A cast does not bring the rest of its operator with it, so the host could not keep that operator.
+    if (!is_free(reader) || (is_view(graph[reader]) && opened_source(graph, graph[reader]) != nullptr)) continue;
     auto trial = plan_region(graph, effects, rule, with_reader(graph, plan.members, reader, is_free), plan.taken);
     auto* grown = std::get_if<RegionPlan>(&trial);
     // The reader may have brought the rest of an opened operator with it.

@@ -287,3 +287,14 @@ def test_a_product_of_sizes_is_a_size(fusible):
     )
     feed = random_feed(original)
     assert_close(in_fusible(fusible, original, feed), in_runtime(original, feed))
+
+
+def test_a_growing_region_leaves_integer_products_as_they_were(fusible, write):
+    rules = write("mine.fuse", "rule mine { match y = silu(x) * up  fuse grow }")
+    original = parse(
+        f"""g (float[T,4] x, float[T,4] u, uint8[4,3] m, uint8[4,3] n) => (int32[T,3] y, int32[T,3] z) {{
+          {GATE}  size = Abs(g)  q = Cast<to = 2>(size)  y = MatMulInteger(q, m)  z = MatMulInteger(q, n)
+        }}"""
+    )
+    model, _ = checked(fusible, original, "-p", rules, "--no-std")
+    assert operators(model) == ["mine", "MatMulInteger", "MatMulInteger"]
