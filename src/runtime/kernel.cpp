@@ -17,11 +17,7 @@
 #include "runtime/signature.h"
 
 namespace fusible {
-namespace {
-
-using runtime::Binary;
-using runtime::Plan;
-using runtime::Recipe;
+namespace runtime {
 
 /// A value that is made once, by the first thread that needs it. If that throws, the next one tries again.
 template <class T>
@@ -71,7 +67,12 @@ class Variant {
   Lazy<Binary> unaligned_;
 };
 
-}  // namespace
+}  // namespace runtime
+
+using runtime::Lazy;
+using runtime::Plan;
+using runtime::Recipe;
+using runtime::Variant;
 
 struct Kernel::State {
   std::shared_ptr<const Variant> declared;
