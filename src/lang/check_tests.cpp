@@ -62,6 +62,19 @@ RewriteOptions test_settings(const ast::Test& test, const Visible& visible, Find
   return settings;
 }
 
+/// Building a graph runs definitions, so all must have been read and found sound.
+bool can_run_definitions(const Checker& checker) {
+  const auto has_error = [&](const ast::Definition& definition) {
+    return std::ranges::any_of(checker.findings.errors, [&, whole = definition.span](const Diagnostic& error) {
+      return error.span.file == whole.file && whole.begin <= error.span.begin && error.span.begin < whole.end;
+    });
+  };
+  return std::ranges::all_of(checker.units, [&](const Unit& unit) {
+    return unit.file->errors.empty() && unit.imports.size() == unit.file->imports.size() &&
+           std::ranges::none_of(unit.file->definitions, has_error);
+  });
+}
+
 }  // namespace
 
 ReadGraph read_test(const TestCase& test, Findings& findings) {
@@ -86,8 +99,7 @@ void check_tests(Checker& checker) {
       checker.program.tests.push_back(std::make_shared<TestCase>(TestCase{{file, &test}, checker.visible[unit]}));
     }
   }
-  // Building a graph runs definitions, which must be sound.
-  if (!checker.options.checks_graphs || !checker.findings.errors.empty()) return;
+  if (!checker.options.checks_graphs || !can_run_definitions(checker)) return;
   for (const auto& test : checker.program.tests) read_test(*test, checker.findings);
   for (std::size_t unit = 0; unit < checker.units.size(); ++unit) {
     for (const ast::Graph& graph : checker.units[unit].file->graphs)

@@ -66,6 +66,7 @@ void MarkedSources::insert(Node node, const ast::Line& line) {
   } else if (const ast::Expr* part_of = find_mark(line.marks, "part_of")) {
     node.source = source_for(first_argument(*part_of).name.text);
   }
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) results_[line.targets[i].name.text] = node.outputs[i];
   const NodeId id = graph_.insert(std::move(node));
   if (const SourceId source = graph_[id].source) graph_.edit(source).nodes.push_back(id);
   if (from != nullptr) pending_.push_back({from, id});
@@ -74,7 +75,7 @@ void MarkedSources::insert(Node node, const ast::Line& line) {
 /// A constant that only the host's operator read is in no live node.
 ValueId MarkedSources::operand(const ast::Expr& source) {
   if (source.kind == ast::Expr::Kind::name) {
-    return scope_.values.contains(source.name.text) ? scope_.tensor(source) : ValueId{};
+    return scope_.values.contains(source.name.text) ? scope_.tensor(source) : results_[source.name.text];
   }
   const bool is_list = source.kind == ast::Expr::Kind::list;
   const Expr expr = scope_.resolve(source, is_list ? Resolver::Role::attribute : Resolver::Role::operand);
@@ -112,10 +113,8 @@ void MarkedSources::describe(const ast::Expr& mark, const Node& node) {
   graph_.edit(node.source) = std::move(source);
 }
 
-void MarkedSources::describe(std::size_t first) {
-  const std::vector<Pending> lines(pending_.begin() + static_cast<std::ptrdiff_t>(first), pending_.end());
-  pending_.resize(first);
-  for (const auto& [mark, node] : lines) describe(*mark, Node(graph_[node]));
+void MarkedSources::describe() {
+  for (const auto& [mark, node] : pending_) describe(*mark, Node(graph_[node]));
 }
 
 }  // namespace fusible

@@ -25,9 +25,8 @@ class MarkedSources {
 
   /// Inserts the node of a line.
   void insert(Node node, const ast::Line& line);
-  /// Fills in the sources of the lines so far. Their marks may name any value that the scope has now.
-  void describe(std::size_t first = 0);
-  [[nodiscard]] std::size_t pending() const { return pending_.size(); }
+  /// Fills in the sources, once all lines are read: a mark may name a later value, or one within a region.
+  void describe();
 
  private:
   struct Pending {
@@ -41,6 +40,7 @@ class MarkedSources {
   Graph& graph_;
   GraphScope& scope_;
   std::map<std::string, SourceId> by_last_result_;
+  std::map<std::string, ValueId> results_;
   std::vector<Pending> pending_;
 };
 

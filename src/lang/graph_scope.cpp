@@ -110,7 +110,9 @@ TensorType GraphScope::type(const ast::Type& source) {
   const auto declare = [this](const auto& self, const std::vector<ast::Expr>& sizes) -> void {
     for (const ast::Expr& size : sizes) {
       if (size.kind == ast::Expr::Kind::name && !size.name.is("_")) symbols.insert(size.name.text);
-      if (size.kind != ast::Expr::Kind::call || size.name.text != "shape") self(self, size.operands);
+      const std::string& callee = size.name.text;
+      const bool takes_sizes = callee == "min" || callee == "max" || callee == "broadcast" || callee == "ceil_div";
+      if (size.kind != ast::Expr::Kind::call || takes_sizes) self(self, size.operands);
     }
   };
   if (source.dims) declare(declare, *source.dims);

@@ -199,14 +199,12 @@ class GraphReader {
       inner.insert(*names_.values.find(operand.name.text));
     }
     const std::size_t first_node = graph_.node_slots();
-    const std::size_t first_source = sources_.pending();
     const std::size_t errors_before = findings_.errors.size();
     std::swap(inner, names_.values);
     builder_.emplace(graph_);
     add_statements(body);
     const bool is_whole = attempt(header.span, [&] {
       for (const ast::Output& output : body.outputs) node.outputs.push_back(names_.tensor(output.value));
-      sources_.describe(first_source);
     });
     builder_.emplace(graph_);
     std::swap(inner, names_.values);
