@@ -29,6 +29,10 @@ def test_the_shipped_files_have_no_warning_and_pass_their_tests(fusible, shipped
     assert done.stdout.endswith(f"\n{tests} passed, 0 failed\n")
 
 
+def test_the_shipped_files_are_formatted(fusible, shipped):
+    fusible("fmt", "--check", *shipped)
+
+
 def test_check_reports_every_file(fusible, write):
     write("a.fuse", "op f(x) = expp(x)")
     write("b.fuse", 'import "a.fuse"\nop g(x) = lgo(x)')
