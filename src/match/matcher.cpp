@@ -44,15 +44,17 @@ void Matcher::match_at(NodeId node, std::vector<Candidate>& found) {
 }
 
 void Matcher::match(TermId id, ValueId value, Next next) {
+  if (admits(id, value)) match_admitted(id, value, next);
+}
+
+void Matcher::match_admitted(TermId id, ValueId value, Next next) {
   if (++steps_ > max_forgiving_steps && context_.forgive > 0) return;
   if (steps_ > max_steps) {
     throw Error({{.message = fmt::format("rule '{}' backtracks for more than {} steps at node '{}'",
                                          pattern_.rule->name, max_steps, display_name(graph_, graph_[roots_.front()])),
                   .span = pattern_.rule->span}});
   }
-  const Term& term = pattern_[id];
-  if (!admits(term.needs, value)) return;
-  switch (term.kind) {
+  switch (pattern_[id].kind) {
     case Term::Kind::name:
       match_name(id, value, next);
       break;
@@ -73,7 +75,7 @@ void Matcher::match_name(TermId id, ValueId value, Next next) {
   const auto typed = [&] { term.type ? match_type(id, value, next) : next(); };
   const auto named = [&] {
     if (term.inner) {
-      match(term.inner, value, typed);
+      match_admitted(term.inner, value, typed);
     } else if (fuses_) {
       typed();  // the region decides which views at its edges to take in
     } else {
@@ -165,7 +167,7 @@ void Matcher::match_result(TermId id, ValueId value, Next next) {
     }
     for (const FrameId option : call.frames) {
       const TermId result = pattern_[option].results[term.index];
-      if (admits(pattern_[result].needs, value)) choose(option, [&] { match(result, value, next); });
+      if (admits(result, value)) choose(option, [&] { match_admitted(result, value, next); });
     }
   }
 }
@@ -247,11 +249,6 @@ bool Matcher::skips(ValueId value) const {
 ValueId Matcher::skipped(ValueId value) const {
   while (skips(value)) value = graph_.producer(value)->inputs[0];
   return value;
-}
-
-bool Matcher::admits(const Signature& needs, ValueId value, std::size_t slack) const {
-  return context_.signatures.empty() || context_.signatures[value.index].covers(needs, slack) ||
-         (reports_failures() && admits_differing(needs, value, slack));
 }
 
 void Matcher::report(Event::Kind kind, const Span& span, std::string detail, std::vector<NodeId> nodes) const {

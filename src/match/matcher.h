@@ -19,7 +19,8 @@ struct MatchContext {
   std::span<const Signature> signatures;  // by value; if empty, nothing is ruled out early
   Observer* observer = nullptr;           // of the steps
   std::string_view pass;
-  std::size_t forgive = 0;  // find near misses too: matches but for this many mismatches
+  bool wants_variables = true;  // of `fuse` rules, which need none to be applied
+  std::size_t forgive = 0;      // find near misses too: matches but for this many mismatches
   int least_closeness = 0;
   bool thorough = false;  // one mismatch may be a whole part of the rule, so signatures cannot rule a value out
 };
@@ -40,7 +41,6 @@ class Matcher {
  private:
   using Next = FunctionRef<void()>;
   using Kind = Mismatch::Kind;
-  using Readers = std::vector<std::pair<int, NodeId>>;
 
   /// What a term is bound to: a value or a datum.
   struct Binding {
@@ -75,8 +75,12 @@ class Matcher {
 
   struct Chain;
 
+  /// Nodes by their distance from a value, and each group in the graph's order.
+  using Readers = std::vector<std::vector<NodeId>>;
+
   // matcher.cpp: values.
   void match(TermId id, ValueId value, Next next);
+  void match_admitted(TermId id, ValueId value, Next next);
   void match_name(TermId id, ValueId value, Next next);
   void match_literal(TermId id, ValueId value, Next next);
   void match_primitive(TermId id, ValueId value, Next next);
@@ -92,7 +96,13 @@ class Matcher {
   void agree(Next next);
   [[nodiscard]] bool skips(ValueId value) const;
   [[nodiscard]] ValueId skipped(ValueId value) const;
-  [[nodiscard]] bool admits(const Signature& needs, ValueId value, std::size_t slack = 0) const;
+  /// False only if the term cannot fit the value or, with `slack`, a value that far upstream of it.
+  [[nodiscard]] bool admits(TermId id, ValueId value, std::size_t slack = 0) const {
+    const Term& term = pattern_[id];
+    return term.needs_nothing || context_.signatures.empty() ||
+           context_.signatures[value.index].covers(term.needs, slack) ||
+           (reports_failures() && admits_differing(term.needs, value, slack));
+  }
   void report(Event::Kind kind, const Span& span, std::string detail, std::vector<NodeId> nodes = {}) const;
 
   // matcher_forgive.cpp: where the graph differs, for the trace and for near misses.
@@ -130,16 +140,17 @@ class Matcher {
   void defer(const Deferred& deferred, Next next);
   void check_deferred(std::size_t index, Next next);
   void compare(TermId id, const Datum& expected, const Datum& found, const Site& site, Next next);
+  [[nodiscard]] std::optional<Datum> computed(TermId id) const;
   [[nodiscard]] bool same_datum(const Datum& expected, const Datum& found, const Site& site) const;
   [[nodiscard]] bool same_size(const Size& expected, const Size& found, const Site& site) const;
 
   // matcher_roots.cpp: further roots.
   void match_root(TermId id, NodeId node, Next next);
   void match_remaining_roots(Next next);
-  void match_among(TermId root, std::span<const NodeId> readers, Next next);
-  [[nodiscard]] std::vector<ValueId> anchors_of(TermId id) const;
-  [[nodiscard]] Readers readers_of(ValueId anchor, const Term& root) const;
-  [[nodiscard]] std::vector<NodeId> readers_near(ValueId anchor, TermId root);
+  void match_among(TermId root, const Readers& readers, Next next);
+  ValueId anchor_of(TermId root);
+  const std::vector<TermId>& always_read(TermId id);
+  const Readers& readers_near(ValueId anchor, TermId root);
 
   // matcher_finish.cpp: guards, and what a match yields.
   void check_absent_steps(Next next);
@@ -172,7 +183,8 @@ class Matcher {
   int agreements_ = 0;  // constants that were as written, and names that were the same again
   int closest_ = 0;     // of the near misses at this node
   std::vector<NodeId> scratch_;
-  std::map<std::tuple<ValueId, TermId, bool>, Readers> readers_;  // by anchor, root, and whether it may forgive
+  std::map<TermId, std::vector<TermId>> always_read_;
+  std::map<std::tuple<ValueId, TermId, bool>, Readers> readers_;
 };
 
 /// What an opened operator reads, after the rewrites since it was added.

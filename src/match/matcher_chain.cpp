@@ -63,7 +63,7 @@ void Matcher::open_chain(const Chain& chain, std::size_t leaf, const Node& node,
     for (const FrameId frame : pattern_[term.call].frames) {
       Chain spelled = chain;
       spelled.leaves[leaf] = pattern_[frame].results[term.index];
-      if (!admits(pattern_[spelled.leaves[leaf]].needs, node.outputs[0], 1)) continue;
+      if (!admits(spelled.leaves[leaf], node.outputs[0], 1)) continue;
       choose(frame, [&] { open_chain(spelled, leaf, node, next); });
     }
     return;
@@ -82,7 +82,7 @@ void Matcher::split_chain(const Chain& chain, unsigned leaves, const Node& node,
 }
 
 bool Matcher::may_place(const Chain& chain, unsigned leaves, ValueId value) const {
-  if (std::has_single_bit(leaves)) return admits(pattern_[chain.only(leaves)].needs, value);
+  if (std::has_single_bit(leaves)) return admits(chain.only(leaves), value);
   const Node* node = graph_.producer(skipped(value));
   return (node != nullptr && node->primitive == pattern_[chain.links[0].term].primitive) ||
          (reports_failures() && may_differ(value));
@@ -90,7 +90,7 @@ bool Matcher::may_place(const Chain& chain, unsigned leaves, ValueId value) cons
 
 void Matcher::place_chain(const Chain& chain, unsigned leaves, ValueId value, Next next) {
   if (std::has_single_bit(leaves)) {
-    match(chain.only(leaves), value, next);
+    match_admitted(chain.only(leaves), value, next);
     return;
   }
   const TermId written = chain.link_over(leaves);

@@ -128,16 +128,32 @@ void Matcher::check_deferred(std::size_t index, Next next) {
     if (number) match_datum(term.operands[0], -*number, deferred.site, rest);
     return;
   }
-  Datum expected;
-  try {
-    if (term.expr == nullptr) return;
-    expected = compute(*term.expr, scope_of(term.frame));
-  } catch (const Error&) {
-    // It reads a name that is no constant. In a near miss, the name may just be unbound.
-    if (!forgiven_.empty()) rest();
-    return;
+  if (const std::optional<Datum> expected = computed(deferred.term)) {
+    compare(deferred.term, *expected, found, deferred.site, rest);
+  } else if (!forgiven_.empty()) {
+    rest();  // in a near miss, a name may just be unbound
   }
-  compare(deferred.term, expected, found, deferred.site, rest);
+}
+
+/// Nothing if the term reads a name that is no constant.
+std::optional<Datum> Matcher::computed(TermId id) const {
+  // That is common, and an exception is slow.
+  const auto reads_a_tensor = [&](const auto& self, TermId part) -> bool {
+    const Term& term = pattern_[part];
+    if (term.kind != Term::Kind::name) {
+      return std::ranges::any_of(term.operands, [&](TermId operand) { return self(self, operand); });
+    }
+    const Datum datum = datum_of(part);
+    return datum.is_none() || (datum.get_if<ValueId>() != nullptr && splat_value(graph_, datum.value()) == nullptr);
+  };
+  const Term& term = pattern_[id];
+  if (term.expr == nullptr || (term.kind == Term::Kind::primitive && reads_a_tensor(reads_a_tensor, id)))
+    return std::nullopt;
+  try {
+    return compute(*term.expr, scope_of(term.frame));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 void Matcher::compare(TermId id, const Datum& expected, const Datum& found, const Site& site, Next next) {

@@ -68,7 +68,9 @@ void Matcher::check_guards(Next next) {
 
 void Matcher::record() {
   std::vector<NodeId>& nodes = scratch_ = covered_;
-  std::vector<NodeId> roots = roots_;
+  std::vector<NodeId> roots;
+  roots.reserve(2 * roots_.size());
+  roots = roots_;
   for (const TermId root : pattern_.top().roots) {
     if (!node_value(root)) continue;
     roots.push_back(graph_[node_value(root)].producer);
@@ -92,10 +94,11 @@ void Matcher::record() {
   }
 
   Candidate candidate{.pattern = &pattern_, .nodes = nodes, .roots = std::move(roots)};
+  candidate.uses.reserve(frames_.size());
   for (const FrameId frame : frames_) {
     if (pattern_[frame].spelling != nullptr) candidate.uses.push_back(pattern_[pattern_[frame].call].definition);
   }
-  candidate.variables = data_of(pattern_.top().variables);
+  if (context_.wants_variables || !fuses_) candidate.variables = data_of(pattern_.top().variables);
   if (!fuses_) candidate.instances = instances();
   found_->push_back(std::move(candidate));
   if (context_.observer != nullptr) report(Event::Kind::match, pattern_.rule->span, {}, nodes);

@@ -1,9 +1,8 @@
 // A root that the first does not reach is sought among the readers of a value that is already bound.
 
 #include <algorithm>
-#include <bit>
-#include <ranges>
-#include <set>
+#include <iterator>
+#include <unordered_set>
 
 #include "match/matcher.h"
 
@@ -19,16 +18,12 @@ void Matcher::match_root(TermId id, NodeId node, Next next) {
 
 void Matcher::match_remaining_roots(Next next) {
   TermId unreached;
-  for (const FrameId frame : std::vector(frames_)) {
-    for (const TermId root : pattern_[frame].roots) {
-      if (node_value(root) || bindings_[root.index].is_bound()) continue;
+  for (std::size_t i = 0; i < frames_.size(); ++i) {  // `frames_` grows and shrinks meanwhile
+    for (const TermId root : pattern_[frames_[i]].roots) {
+      if (bindings_[root.index].is_bound() || node_value(root)) continue;
       unreached = root;
-      const std::vector<ValueId> anchors = anchors_of(root);
-      if (anchors.empty()) continue;  // another root may bind what this one reads
-      const ValueId anchor = std::ranges::min(anchors, {}, [&](ValueId value) {
-        // Equal constants need not be one value, so a constant is the last resort.
-        return std::pair(splat_value(graph_, value) != nullptr, graph_[value].users.size());
-      });
+      const ValueId anchor = anchor_of(root);
+      if (!anchor) continue;  // another root may bind what this one reads
       match_among(root, readers_near(anchor, root), [&] { match_remaining_roots(next); });
       if (reports_failures()) fail({.kind = Kind::missing_root, .term = root}, next);
       return;
@@ -41,100 +36,108 @@ void Matcher::match_remaining_roots(Next next) {
   }
 }
 
+/// Tries the readers nearest first: by distance from the anchor, then outwards from the first root.
+///
 /// Where every layer of a model reads one table, all pairs of its readers would match. A region can have only one
-/// partner, so among a crowd a `fuse` rule stops at the nearest that fit.
-void Matcher::match_among(TermId root, std::span<const NodeId> readers, Next next) {
-  constexpr std::size_t crowd = 16;
-  std::size_t wanted = fuses_ && readers.size() > crowd ? 2 : readers.size();
-  for (const NodeId reader : readers) {
-    if (std::ranges::count(roots_, reader) != 0) continue;
+/// partner, so among a crowd a `fuse` rule stops at the first that fits on each side.
+void Matcher::match_among(TermId root, const Readers& readers, Next next) {
+  constexpr std::ptrdiff_t crowd = 16;
+  const auto position = [&](NodeId node) { return graph_.position(node); };
+  const auto fits = [&](NodeId reader) {
+    if (std::ranges::count(roots_, reader) != 0) return false;
     const std::size_t before = found_->size();
     roots_.push_back(reader);
     match_root(root, reader, next);
     roots_.pop_back();
-    if (found_->size() > before && --wanted == 0) return;
+    return found_->size() > before;
+  };
+  for (const std::vector<NodeId>& group : readers) {
+    const auto is_enough = [&](NodeId reader) { return fits(reader) && fuses_ && std::ssize(group) > crowd; };
+    const auto later = std::ranges::upper_bound(group, position(roots_.front()), {}, position);
+    for (auto reader = later; reader != group.end() && !is_enough(*reader);) ++reader;
+    for (auto reader = later; reader != group.begin() && !is_enough(*(reader - 1));) --reader;
   }
 }
 
-/// The bound values that the term reads whichever way it is spelled. Any one will do, so the first 63 are enough.
-std::vector<ValueId> Matcher::anchors_of(TermId id) const {
-  using Set = std::uint64_t;  // of places in `met`
-  constexpr Set unvisited = ~Set{0};
-  constexpr std::ptrdiff_t most = 63;
-  std::vector<ValueId> met;
-  const auto only = [&](ValueId value) {
-    const std::ptrdiff_t place = std::ranges::find(met, value) - met.begin();
-    if (place == std::ssize(met) && place < most) met.push_back(value);
-    return place < most ? Set{1} << place : 0;
+/// Of the bound values nearest to the root, the one with the fewest readers; or none.
+ValueId Matcher::anchor_of(TermId root) {
+  std::vector<std::pair<TermId, ValueId>> bound;
+  for (const TermId term : always_read(taken(root))) {
+    const ValueId value = node_value(term) ? node_value(term) : bindings_[term.index].value;
+    if (value) bound.emplace_back(term, skipped(value));
+  }
+  // Equal constants need not be one value, so a constant is the last resort.
+  const auto cost = [&](ValueId value) {
+    return std::pair(splat_value(graph_, value) != nullptr, graph_[value].users.size());
   };
-  std::vector<Set> known(pattern_.terms.size(), unvisited);
-  const auto visit = [&](const auto& self, TermId at) -> Set {
-    if (known[at.index] != unvisited) return known[at.index];
-    const Term& term = pattern_[at];
-    const ValueId made = node_value(at);
-    Set values = 0;
-    if (const ValueId bound = made ? made : bindings_[at.index].value) {
-      if (term.literal == nullptr) values = only(skipped(bound));
-    } else if (term.inner) {
-      values = self(self, term.inner);
-    } else if (term.kind != Term::Kind::result || pattern_[term.call].frames.empty()) {
-      for (const TermId part : term.call ? pattern_[term.call].arguments : term.operands) values |= self(self, part);
-    } else if (const FrameId chosen = chosen_[term.call.index]) {
-      values = self(self, pattern_[chosen].results[term.index]);
-    } else {
-      values = unvisited;
-      for (const FrameId frame : pattern_[term.call].frames) {
-        if (values != 0) values &= self(self, pattern_[frame].results[term.index]);
-      }
-    }
-    return known[at.index] = values;
-  };
-  std::vector<ValueId> anchors;
-  for (Set left = visit(visit, id); left != 0; left &= left - 1) anchors.push_back(met[std::countr_zero(left)]);
-  std::ranges::sort(anchors);
-  return anchors;
+  ValueId best;
+  for (const auto& [term, value] : bound) {
+    const auto hides_it = [&](const auto& other) {
+      return other.first != term && std::ranges::binary_search(always_read(other.first), term);
+    };
+    if ((!best || cost(value) < cost(best)) && std::ranges::none_of(bound, hides_it)) best = value;
+  }
+  return best;
 }
 
-/// The nodes downstream of the anchor that could be the root, each with its distance.
-Matcher::Readers Matcher::readers_of(ValueId anchor, const Term& root) const {
+/// The term and all that it reads whichever way it is spelled, less the literals. Sorted.
+const std::vector<TermId>& Matcher::always_read(TermId id) {
+  if (const auto known = always_read_.find(id); known != always_read_.end()) return known->second;
+  const Term& term = pattern_[id];
+  std::vector<TermId> read;
+  if (term.inner) {
+    read = always_read(term.inner);
+  } else if (term.kind != Term::Kind::result || pattern_[term.call].frames.empty()) {
+    for (const TermId part : term.call ? pattern_[term.call].arguments : term.operands) {
+      std::ranges::copy(always_read(part), std::back_inserter(read));
+    }
+  } else {
+    const std::vector<FrameId>& frames = pattern_[term.call].frames;
+    read = always_read(pattern_[frames.front()].results[term.index]);
+    for (const FrameId frame : std::span(frames).subspan(1)) {
+      const std::vector<TermId>& there = always_read(pattern_[frame].results[term.index]);
+      std::erase_if(read, [&](TermId part) { return !std::ranges::binary_search(there, part); });
+    }
+  }
+  if (term.literal == nullptr) read.push_back(id);
+  std::ranges::sort(read);
+  read.erase(std::ranges::unique(read).begin(), read.end());
+  return always_read_[id] = std::move(read);
+}
+
+/// The nodes downstream of the anchor that could be the root. Many matches may ask of one anchor.
+const Matcher::Readers& Matcher::readers_near(ValueId anchor, TermId root) {
+  const auto [entry, is_new] = readers_.try_emplace({anchor, root, can_forgive()});
+  Readers& readers = entry->second;
+  if (!is_new) return readers;
+
   constexpr int regrouping = 4;  // how much deeper a chain can be in the graph than in the pattern
-  const PrimitiveSet passable = can_forgive() ? ~PrimitiveSet{0} : root.mentions | skippable;
-  Readers readers;
-  std::set<NodeId> seen;
+  const Term& term = pattern_[root];
+  const PrimitiveSet passable = can_forgive() ? ~PrimitiveSet{0} : term.mentions | skippable;
+  const auto may_be_root = [&](const Node& node) {
+    return (bit(node.primitive) & term.tops) != 0 && !node.outputs.empty() &&
+           (reports_failures() || admits(root, node.outputs[0]));
+  };
+  std::unordered_set<std::uint32_t> seen;
   std::vector<ValueId> frontier{anchor};
-  for (int distance = 0; distance < root.height + (fuses_ ? regrouping : 0) && !frontier.empty(); ++distance) {
+  while (std::ssize(readers) < term.height + (fuses_ ? regrouping : 0) && !frontier.empty()) {
+    std::vector<NodeId>& group = readers.emplace_back();
     std::vector<ValueId> further;
     while (!frontier.empty()) {
       const ValueId value = frontier.back();
       frontier.pop_back();
       for (const NodeId user : graph_[value].users) {
         const Node& node = graph_[user];
-        if ((bit(node.primitive) & passable) == 0 || !seen.insert(user).second) continue;
-        if ((bit(node.primitive) & root.tops) != 0 || can_forgive()) readers.emplace_back(distance, user);
+        if ((bit(node.primitive) & passable) == 0 || !seen.insert(user.index).second) continue;
+        if (can_forgive() || may_be_root(node)) group.push_back(user);
         std::vector<ValueId>& queue = (bit(node.primitive) & skippable) != 0 ? frontier : further;
         queue.insert(queue.end(), node.outputs.begin(), node.outputs.end());
       }
     }
+    std::ranges::sort(group, {}, [&](NodeId node) { return graph_.position(node); });
     frontier = std::move(further);
   }
   return readers;
-}
-
-/// Nearest to the anchor first, and then to the first root.
-std::vector<NodeId> Matcher::readers_near(ValueId anchor, TermId root) {
-  const auto [entry, is_new] = readers_.try_emplace({anchor, root, can_forgive()});
-  if (is_new) entry->second = readers_of(anchor, pattern_[root]);
-
-  const std::uint64_t home = graph_.position(roots_.front());
-  std::vector<std::tuple<int, std::uint64_t, std::uint64_t, NodeId>> ranked;
-  ranked.reserve(entry->second.size());
-  for (const auto& [distance, node] : entry->second) {
-    const std::uint64_t at = graph_.position(node);
-    ranked.emplace_back(distance, std::max(at, home) - std::min(at, home), at, node);
-  }
-  std::ranges::sort(ranked);
-  const auto nodes = std::views::elements<3>(ranked);
-  return {nodes.begin(), nodes.end()};
 }
 
 }  // namespace fusible

@@ -42,6 +42,13 @@ NodeId next_reader(const Graph& graph, const RegionPlan& plan, const std::vector
 
 }  // namespace
 
+bool has_pointwise_reader(const Graph& graph, NodeId node) {
+  const std::vector<NodeId>* readers = &graph[graph[node].outputs[0]].users;
+  while (readers->size() == 1 && is_view(graph[readers->front()]))
+    readers = &graph[graph[readers->front()].outputs[0]].users;
+  return std::ranges::any_of(*readers, [&](NodeId reader) { return is_pointwise(graph[reader]); });
+}
+
 RegionPlan grow_region(const Graph& graph, const Effects& effects, RegionPlan plan, FunctionRef<bool(NodeId)> is_free) {
   const std::string rule = plan.node.region->rule;
   std::vector<NodeId> tried;

@@ -37,6 +37,8 @@ std::vector<std::string> user_names(const Graph& graph, const std::vector<NodeId
   return user_names(graph, nodes);
 }
 
+constexpr const char* lone_matmul = "a lone matmul is not fused";
+
 class Round {
  public:
   Round(const Session& session, const Pass& pass, Settling& settling)
@@ -49,7 +51,8 @@ class Round {
             .graph = graph_,
             .options = session.options,
             .observer = session.observer != nullptr && session.observer->wants_steps() ? session.observer : nullptr,
-            .pass = pass.name} {}
+            .pass = pass.name,
+            .wants_variables = false} {}
 
   int run(std::span<const RuleId> rules) && {
     std::vector<Candidate> candidates = find_candidates(context_, session_.rules.index(), rules);
@@ -57,8 +60,9 @@ class Round {
     effects_.emplace(graph_);
     claims_.resize(graph_.node_slots());
     for (Candidate& match : candidates) {
-      if (has_lost(match, match.nodes)) continue;
-      match.rule().action == Action::fuse ? fuse(match) : replace(match);
+      if (!has_lost(match, match.nodes)) match.rule().action == Action::fuse ? fuse(match) : replace(match);
+      // The regions to come can use its memory.
+      if (lone_matmuls_.empty() || lone_matmuls_.back() != &match) match = {.pattern = match.pattern};
     }
     // What a region reads and who reads it is settled only now.
     for (Fused& fused : fused_) revise(fused);
@@ -153,28 +157,21 @@ class Round {
   }
 
   void fuse(const Candidate& match) {
-    const auto computes = [&](NodeId node) {
-      return !is_view(graph_[node]) && graph_[node].primitive != Primitive::matmul;
-    };
-    if (match.rule().grow && !is_view(graph_[match.roots[0]]) && std::ranges::none_of(match.nodes, computes)) {
+    const auto computing = std::ranges::count_if(match.nodes, [&](NodeId node) { return !is_view(graph_[node]); });
+    if (match.rule().grow && computing == 1 && graph_[match.roots[0]].primitive == Primitive::matmul) {
       lone_matmuls_.push_back(&match);
     } else if (std::optional<RegionPlan> region = plan(match)) {
       commit(match, std::move(*region));
     }
   }
 
-  [[nodiscard]] bool may_grow(NodeId node) const {
-    return std::ranges::any_of(graph_[graph_[node].outputs[0]].users, [&](NodeId user) {
-      const Node& reader = graph_[user];
-      return is_view(reader) ? may_grow(user) : is_free(user) && info(reader.primitive).family == Family::pointwise;
-    });
-  }
-
   void grow_matmul(const Candidate& match) {
     if (has_lost(match, match.nodes)) return;
-    // Most cannot grow, and only an observer needs the plan's reason.
-    if (session_.observer == nullptr && match.nodes.size() == 1 && !may_grow(match.nodes[0])) return;
-    if (std::optional<RegionPlan> region = plan(match)) commit(match, grow(std::move(*region)));
+    if (!has_pointwise_reader(graph_, match.roots[0]) && opened_source(graph_, graph_[match.roots[0]]) == nullptr) {
+      notify(Event::Kind::refused, match, lone_matmul);
+    } else if (std::optional<RegionPlan> region = plan(match)) {
+      commit(match, grow(std::move(*region)));
+    }
   }
 
   [[nodiscard]] RegionPlan grow(RegionPlan region) const {
@@ -183,7 +180,7 @@ class Round {
 
   void commit(const Candidate& match, RegionPlan region) {
     if (is_lone_matmul(*region.node.region)) {
-      notify(Event::Kind::refused, match, "a lone matmul is not fused");
+      notify(Event::Kind::refused, match, lone_matmul);
       return;
     }
     if (std::optional<std::string> reason = declined(region)) {
