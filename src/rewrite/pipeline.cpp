@@ -65,6 +65,7 @@ RewriteResult run_pipeline(Graph graph, const RuleSet& rules, const RewriteOptio
   EditLog edits(graph);
   const Session session{graph, rules, values, options.check_region, options.observer, &report, &edits};
   for (const Pass& pass : chosen_passes(rules.program(), options)) {
+    if (pass.rules.empty()) continue;  // such as a standard one, without the standard rules
     if (const std::optional<Event> off = why_off(session, pass, options)) {
       if (options.observer != nullptr) options.observer->on_event(graph, *off);
       report.passes.push_back({.name = pass.name, .enabled = false});
