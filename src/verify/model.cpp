@@ -18,6 +18,7 @@ namespace fusible::verify {
 namespace {
 
 constexpr int default_runs = 2;
+constexpr int most_run_draws = 100;
 
 Traffic traffic_of(const Graph& graph, const SizeValues& sizes, std::int64_t ranks) {
   Traffic traffic;
@@ -115,6 +116,23 @@ class KernelJudge {
   std::vector<Finding> findings_;
 };
 
+/// Some sizes fit every type and still put a computed index out of range, as when a mask is shorter than the tokens.
+/// Only running the graph shows that, so it is given several draws.
+Reference invent_run(const GraphPair& pair, const SizeValues& fixed, std::span<const Tensor> given, Spread spread,
+                     Random& random) {
+  const Graph& graph = pair.obstacle ? pair.after : pair.before;
+  for (int draw = 1;; ++draw) {
+    const SizeValues sizes = invent_sizes(graph, fixed, random);
+    Ranks inputs = invent_inputs(graph, sizes, spread, random, pair.ranks);
+    for (std::vector<Tensor>& of_rank : inputs) std::ranges::copy(given, of_rank.begin());
+    try {
+      return {graph, std::move(inputs), sizes};
+    } catch (const Error&) {
+      if (draw == most_run_draws || sizes == fixed) throw;
+    }
+  }
+}
+
 std::string rewrites_text(const Report& report) {
   std::set<std::string> rules;
   for (const Report::Applied& match : report.matches) {
@@ -139,15 +157,14 @@ ModelFindings verify_model(Graph model, const RuleSet& rules, const Options& opt
   KernelJudge kernels(pair.after, rules.program(), options.kernels);
   const int runs = options.trials > 0 ? options.trials : inputs ? 1 : default_runs;
   for (int run = 0; run < runs; ++run) {
-    const Graph& first = pair.obstacle ? pair.after : pair.before;
-    const SizeValues& sizes = result.sizes.emplace_back(invent_sizes(first, fixed, random));
-    Ranks data = invent_inputs(first, sizes, run % 2 == 0 ? Spread::normal : Spread::positive, random, pair.ranks);
-    for (std::vector<Tensor>& of_rank : data) std::ranges::copy(given, of_rank.begin());
-
+    const Spread spread = run % 2 == 0 ? Spread::normal : Spread::positive;
+    const Reference reference = invent_run(pair, fixed, given, spread, random);
+    result.sizes.push_back(reference.sizes());
     const Ranks outputs =
-        evaluate_ranks(pair.after, data, {.sizes = sizes, .run_region = std::bind_front(&KernelJudge::run, &kernels)});
+        evaluate_ranks(pair.after, reference.inputs(),
+                       {.sizes = reference.sizes(), .run_region = std::bind_front(&KernelJudge::run, &kernels)});
     if (pair.obstacle) continue;
-    const Judgement judgement = Reference(pair.before, std::move(data), sizes).judge(outputs);
+    const Judgement judgement = reference.judge(outputs);
     ++whole.cases;
     whole.errors.include(judgement.errors);
     if (judgement.mismatch) {

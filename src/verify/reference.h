@@ -43,6 +43,8 @@ class Reference {
   /// The graph must outlive it.
   Reference(const Graph& graph, Ranks inputs, SizeValues sizes = {});
 
+  [[nodiscard]] const Ranks& inputs() const { return inputs_; }
+  [[nodiscard]] const SizeValues& sizes() const { return sizes_; }
   [[nodiscard]] const Ranks& exact() const { return exact_; }      // in f64
   [[nodiscard]] const Ranks& unfused() const { return unfused_; }  // with every value in its own type
 

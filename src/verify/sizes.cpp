@@ -18,7 +18,8 @@ std::int64_t draw_size(const SymbolFacts& facts, Random& random) {
   const std::int64_t most = facts.range.most.value_or(INT64_MAX) / facts.divisor;
   const std::int64_t least = facts.range.least.value_or(0) / facts.divisor;
   const std::int64_t first = std::min(std::max<std::int64_t>(least, facts.divisor > 1 ? 1 : 2), most);
-  return facts.divisor * random.between(first, std::min(first + (facts.divisor > 8 ? 2 : 10), most));
+  return facts.divisor *
+         random.between(first, std::min(first + (facts.divisor > 8 ? 2 : random.pick({3, 10, 20})), most));
 }
 
 /// Throws `Error` if the operands do not fit at these sizes.

@@ -23,6 +23,14 @@ Tensor changed(const Tensor& tensor, const Change& change) {
   return Tensor::of(DType::f64, tensor.shape(), elements);
 }
 
+/// Of each sum that the node takes over `x`.
+double term_count(const Node& node, const Tensor& x) {
+  const Datum axes = node.primitive == Primitive::matmul ? Datum(-1) : node.attributes["axis"];
+  double count = 1;
+  for (const std::int64_t axis : axes.integers()) count *= static_cast<double>(x.shape().end()[axis]);
+  return count;
+}
+
 class Disturbance {
  public:
   Disturbance(const Graph& graph, double noise_sign, double tie_sign, ExactTies ties)
@@ -65,9 +73,8 @@ class Disturbance {
       case sum:
       case mean:
       case cumsum:
-        return noisy(x, DType::unknown, noise_level(accumulator));
-      case matmul:  // a long product adds its terms one after the other, which loses more
-        return noisy(x, DType::unknown, noise_level(accumulator) * std::max(1.0, std::sqrt(x.shape().back()) / 4));
+      case matmul:  // the evaluator adds in f64, and real sums lose more the longer they are
+        return noisy(x, DType::unknown, noise_level(accumulator) * std::max(1.0, std::sqrt(term_count(node, x)) / 4));
       default:
         return x;
     }

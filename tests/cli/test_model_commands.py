@@ -3,6 +3,8 @@
 import json
 import os
 import pty
+import re
+import shlex
 import subprocess
 
 import numpy as np
@@ -160,3 +162,12 @@ def test_bash_completes(fusible, line, offers):
         echo "${{COMPREPLY[@]}}"
     """
     assert subprocess.check_output(["bash", "-c", script, fusible.path], text=True).split() == offers
+
+
+@pytest.mark.parametrize("page", ["commands.md", "numerics.md"])
+def test_the_commands_of_the_page_run(fusible, root, page):
+    (fusible.folder / "examples").symlink_to(root / "examples")
+    blocks = re.findall(r"^```sh\n(.*?)^```", (root / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
+    assert blocks
+    for line in "".join(blocks).splitlines():
+        fusible(*shlex.split(line)[1:])

@@ -1,0 +1,1 @@
+fusible_test(verify fusible::kernels fusible::onnx)

@@ -1,0 +1,79 @@
+// Random graphs under random rules, computed in every way that there is. `FUSIBLE_SEEDS=FIRST:COUNT` runs others.
+#include <cstdio>
+#include <cstdlib>
+#include <functional>
+
+#include <gtest/gtest.h>
+
+#include "fusible/graph_text.h"
+#include "fusible/onnx.h"
+#include "tests/verify/random_case.h"
+#include "verify/inputs.h"
+#include "verify/verify.h"
+
+namespace fusible::verify {
+namespace {
+
+using Check = std::function<int(const Graph&, const RuleSet&, std::uint64_t seed)>;
+
+/// Each check gives the number of matches that it covered, and most cases must have some.
+void for_each_case(std::uint64_t first, std::uint64_t count, const Check& check) {
+  if (const char* seeds = std::getenv("FUSIBLE_SEEDS")) {
+    ASSERT_EQ(std::sscanf(seeds, "%lu:%lu", &first, &count), 2);
+  }
+  std::uint64_t matched = 0;
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    const RandomCase drawn(seed);
+    SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_text(drawn.graph) + drawn.rules);
+    try {
+      matched +=
+          check(drawn.graph, Context().load_text(drawn.rules, "random.fuse", {.standard_rules = false}), seed) > 0 ? 1
+                                                                                                                   : 0;
+    } catch (const std::exception& error) {
+      ADD_FAILURE() << error.what();
+    }
+  }
+  EXPECT_GE(matched, count / 2);
+}
+
+int check_rewritten_graph(const Graph& graph, const RuleSet& rules, std::uint64_t seed) {
+  Random random(seed);
+  const SizeValues sizes = invent_sizes(graph, {}, random);
+  const Ranks inputs = invent_inputs(graph, sizes, Spread::normal, random);
+  const Reference reference(graph, inputs, sizes);
+  const auto expect_right = [&](const char* what, const Graph& other) {
+    const auto mismatch = reference.judge(evaluate_ranks(other, inputs, {.sizes = sizes})).mismatch;
+    EXPECT_FALSE(mismatch) << what << ": " << mismatch->text;
+  };
+  static const Context standard;
+  const RewriteResult result = rewrite(graph, rules);
+  expect_right("rewritten", result.graph);
+  expect_right("read back from text", parse_graph(rules, to_text(result.graph)).graph);
+  expect_right("read back from ONNX", parse_onnx(standard, serialize_onnx({result.graph})).graph);
+  return static_cast<int>(result.report.matches.size());
+}
+
+int check_kernels(const Graph& graph, const RuleSet& rules, std::uint64_t seed, KernelOptions kernels) {
+  kernels.exact = seed % 5 == 0;
+  const Options options{{.target = kernels.target, .check_region = region_check(kernels)}, kernels, seed};
+  const std::vector<Finding> findings = verify_model(graph, rules, options).findings;
+  for (const Finding& finding : findings) EXPECT_EQ(finding.problem, "") << "on " << kernels.target;
+  return static_cast<int>(findings.size()) - 1;
+}
+
+TEST(Differential, RewrittenGraphsKeepTheirValues) { for_each_case(0, 200, check_rewritten_graph); }
+
+TEST(Differential, CpuKernelsAreRight) {
+  for_each_case(200, 60, [](const Graph& graph, const RuleSet& rules, std::uint64_t seed) {
+    return check_kernels(graph, rules, seed, {});
+  });
+}
+
+TEST(Differential, SimulatedGpuKernelsAreRight) {
+  for_each_case(260, 10, [](const Graph& graph, const RuleSet& rules, std::uint64_t seed) {
+    return check_kernels(graph, rules, seed, {.target = seed % 2 == 0 ? "sm_90" : "gfx942", .simulate = true});
+  });
+}
+
+}  // namespace
+}  // namespace fusible::verify

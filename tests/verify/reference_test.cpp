@@ -1,0 +1,86 @@
+#include "verify/reference.h"
+
+#include <cmath>
+#include <functional>
+
+#include <gtest/gtest.h>
+
+#include "fusible/graph_text.h"
+#include "verify/inputs.h"
+
+namespace fusible::verify {
+namespace {
+
+Graph graph_of(const std::string& text) { return parse_graph(Context().rules(), text).graph; }
+
+/// What is wrong with the graph's own results after `change`, or nothing.
+std::string problem_after(const std::string& text, const std::vector<double>& x,
+                          const std::function<void(Tensor&)>& change) {
+  const Graph graph = graph_of(text);
+  const Reference reference(graph, {{Tensor::of(graph.type(graph.inputs()[0].value).dtype, {std::ssize(x)}, x)}});
+  Tensor result = reference.unfused()[0][0].clone();
+  change(result);
+  const auto mismatch = reference.judge({{result}}).mismatch;
+  return mismatch ? mismatch->text : "";
+}
+
+auto setting(std::int64_t index, double value) {
+  return [=](Tensor& tensor) { tensor.set(index, value); };
+}
+
+TEST(Reference, AllowsAFewUlpAndNoMore) {
+  const std::string graph = "graph (x: f32[n]) { return x * 3 as y }";
+  EXPECT_EQ(problem_after(graph, {1, 2}, setting(1, 6.000001)), "");
+  EXPECT_EQ(problem_after(graph, {1, 2}, setting(1, 6.0001)), "y[1] is 6.0001001, but should be 6");
+}
+
+TEST(Reference, WantsNanAndInfinityInTheSamePlaces) {
+  const std::string graph = "graph (x: f32[n]) { return log(x) as y }";
+  EXPECT_EQ(problem_after(graph, {-1, 0, 1}, setting(2, 0)), "");
+  EXPECT_EQ(problem_after(graph, {-1, 0, 1}, setting(2, NAN)), "y[2] is nan, but should be 0");
+  EXPECT_EQ(problem_after(graph, {-1, 0, 1}, setting(1, INFINITY)), "y[1] is inf, but should be -inf");
+  EXPECT_NE(problem_after(graph, {-1, 0, 1}, setting(0, 0)), "");
+}
+
+TEST(Reference, ACastMustRound) {
+  EXPECT_EQ(problem_after("graph (x: f32[n]) { return cast(cast(x, bf16), f32) as y }", {1.001, 2}, setting(0, 1.001)),
+            "y[0] is 1.001, but should be 1");
+}
+
+TEST(Reference, OnlyACodeNextToATieMayGoEitherWay) {
+  const std::string graph = "graph (x: f32[n]) { return cast(x / 3, f8e4m3) as y }";
+  const std::vector<double> next_to_tie{3 * 1.0625 + 4e-7, 3};
+  EXPECT_EQ(problem_after(graph, next_to_tie, setting(0, 1)), "");
+  EXPECT_EQ(problem_after(graph, next_to_tie, setting(0, 1.125)), "");
+  EXPECT_EQ(problem_after(graph, {3 * 1.07, 3}, setting(0, 1)), "y[0] is 1, but should be 1.125");
+}
+
+TEST(Reference, APowerOfTwoScaleMustBeExact) {
+  const std::string graph = "graph (x: f32[n]) { return exp2(ceil(log2(x))) as y }";
+  EXPECT_EQ(problem_after(graph, {3, 8}, setting(0, 4)), "");
+  EXPECT_EQ(problem_after(graph, {3, 8}, setting(0, 4.0000005)), "y[0] is 4.0000005, but should be 4");
+  EXPECT_EQ(problem_after(graph, {3, 8}, setting(1, 16)), "y[1] is 16, but should be 8");
+}
+
+TEST(InventedInputs, SizesFitTheFactsAndTheNodes) {
+  const Graph graph = graph_of(R"(graph (old: f32[past], new: f32[t], mask: f32[total]) where t % 4 == 0 {
+    return concat([old, new], axis=0) * mask
+  })");
+  Random random(0);
+  const SizeValues sizes = invent_sizes(graph, {{"past", 3}}, random);
+  EXPECT_EQ(sizes.at("past"), 3);
+  EXPECT_EQ(sizes.at("t") % 4, 0);
+  EXPECT_EQ(sizes.at("total"), 3 + sizes.at("t"));
+}
+
+TEST(InventedInputs, OnlyWhatMeetsAReducedValueIsTheSameOnAllRanks) {
+  const Graph graph = graph_of(R"(graph (x: f32[4, 8], shard: f32[8, 8], residual: f32[4, 8], next: f32[8, 8]) {
+    return matmul(all_reduce(matmul(x, shard)) + residual, next)
+  })");
+  Random random(0);
+  const Ranks inputs = invent_inputs(graph, {}, Spread::normal, random, 2);
+  for (const std::size_t i : {0, 1, 2, 3}) EXPECT_EQ(inputs[0][i].elements() == inputs[1][i].elements(), i == 2) << i;
+}
+
+}  // namespace
+}  // namespace fusible::verify
