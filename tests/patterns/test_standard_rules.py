@@ -1,4 +1,4 @@
-"""The `test` blocks of the standard rules say what matches. Here each of their graphs is also run against the reference."""
+"""The `test` blocks of the standard rules say what matches. Here their graphs also run against the reference."""
 
 import re
 from pathlib import Path
