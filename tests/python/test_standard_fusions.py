@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.distributed._symmetric_memory  # declares torch.ops.symm_mem
 import torch.nn.functional as F
-import vllm_operators  # noqa: F401 (registers them)
+import vllm_operators as reference
 from torch_helpers import check, counts, rms_norm, targets, trace, uses
 
 C, vllm = torch.ops._C, torch.ops.vllm
@@ -202,3 +202,33 @@ def test_fp8_products_overlap_too(group):
     )
     assert counts(report) == {"overlap_scaled_all_gather": 1, "overlap_scaled_reduce_scatter": 1}
     assert [call["biases"] for call in calls(module, "fused_all_gather_scaled_matmul")] == [[None]]
+
+
+@reference.operator(
+    "vllm::flashinfer_trtllm_fused_allreduce_norm(Tensor! allreduce_in, Tensor! residual, Tensor rms_gamma,"
+    " float rms_eps, SymInt world_rank, SymInt world_size, bool launch_with_pdl, bool trigger_completion_at_end,"
+    " bool fp32_acc, SymInt max_token_num, SymInt pattern_code, Tensor!? norm_out=None, Tensor!? quant_out=None,"
+    " Tensor!? scale_out=None, Tensor? scale_factor=None) -> ()"
+)
+def _(x, residual, w, eps, rank, ranks, pdl, trigger, wide, tokens, code, normed=None, codes=None, _=None, scale=None):
+    total = ranks * x + residual
+    y = reference.norm(total, w, eps)
+    (residual if normed is None else x).copy_(total)
+    if code == 2:
+        codes.copy_(reference.encode(y.float() / scale, FP8))
+    else:
+        (x if normed is None else normed).copy_(y)
+
+
+def test_each_result_of_flashinfers_operator_comes_from_its_own_buffer(write):
+    def function(x, y, z, w, scale):
+        first = vllm.all_reduce(x, "tp")
+        second = vllm.all_reduce(y, "tp") + first
+        third = vllm.all_reduce(z, "tp") + second
+        return rms_norm(first, w), rms_norm(second, w), QUANTISERS["static"](rms_norm(third, w), scale), third
+
+    inputs = [rand(TOKENS, WIDTH, dtype=torch.float16) for _ in range(3)]
+    settings = {"world_size": 2}
+    anywhere = write("mine.fuse", "pipeline default { pass flashinfer when world_size > 1 { } }")
+    _, report = check(function, *inputs, inputs[0][0].clone(), torch.tensor([0.125]), set=settings, patterns=anywhere)
+    assert counts(report) == {"flashinfer_norm": 1, "flashinfer_add_norm": 1, "flashinfer_add_norm_quant": 1}
