@@ -298,3 +298,15 @@ def test_a_growing_region_leaves_integer_products_as_they_were(fusible, write):
     )
     model, _ = checked(fusible, original, "-p", rules, "--no-std")
     assert operators(model) == ["mine", "MatMulInteger", "MatMulInteger"]
+
+
+def test_integer_products_that_share_a_zero_point_stay_integer_products(fusible):
+    original = parse(
+        """g (float[T,4] x, uint8[4,3] m, uint8[4,3] n) => (float[T,3] y, float[T,3] z) {
+          q, scale, zero = DynamicQuantizeLinear(x)
+          a = MatMulInteger(q, m, zero)  wide_a = Cast<to = 1>(a)  y = Mul(wide_a, scale)
+          b = MatMulInteger(q, n, zero)  wide_b = Cast<to = 1>(b)  z = Mul(wide_b, scale)
+        }"""
+    )
+    model, _ = checked(fusible, original)
+    assert operators(model).count("MatMulInteger") == 2
