@@ -283,6 +283,7 @@ class Translator {
   void emit(const kernel::Assign& assign) { locals_[assign.result.index] = compute(assign); }
   void emit(const kernel::Update& update) { ir_.CreateStore(value(update.value), locals_[update.variable.index]); }
   void emit(const kernel::Barrier& /*barrier*/) { throw std::logic_error("a block on a CPU has one thread"); }
+  void emit(const kernel::Await& /*await*/) {}
   void emit(const kernel::If& branch) {
     when(value(branch.condition), [&] { emit(branch.body); });
   }

@@ -20,6 +20,11 @@ constexpr std::string_view macros = R"(#define DEVICE static __device__ __forcei
 
 constexpr std::string_view dependent_launch = R"(#define RESTRICT  // it would let reads move ahead of await_inputs
 
+// The L2 cache sees every write, so it may be filled before the last kernel ends.
+DEVICE void prefetch(const void* address, bool guard) {
+  if (guard) asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
 // The kernel is launched to start before the last one ends, so it must touch no memory before this.
 DEVICE void await_inputs() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -28,6 +33,7 @@ DEVICE void await_inputs() {
 
 constexpr std::string_view ordinary_launch = R"(#define RESTRICT __restrict__
 
+DEVICE void prefetch(const void*, bool) {}
 DEVICE void await_inputs() {})";
 
 constexpr std::string_view clusters = R"(
@@ -39,15 +45,33 @@ template <int Threads> DEVICE u32 cluster_thread() {
   return rank * Threads + threadIdx.x;
 }
 DEVICE u32 cluster_index() { u32 index; asm("mov.u32 %0, %%clusterid.x;" : "=r"(index)); return index; }
-// No block may be written to before it has started.
-DEVICE void await_cluster() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
 DEVICE void cluster_barrier() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
-template <int Blocks, class T> DEVICE void cluster_write(T& element, T value) {
-  UNROLL for (int rank = 0; rank < Blocks; ++rank) {
-    T* copy;
-    asm("mapa.u64 %0, %1, %2;" : "=l"(copy) : "l"(&element), "r"(rank));
-    *copy = value;
+DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+
+// A signal counts the bytes that arrive in an array. Unlike the barrier, it needs no fence over the whole GPU.
+DEVICE void open_signal(u64& signal) {
+  if (threadIdx.x == 0) asm volatile("mbarrier.init.shared.b64 [%0], 1;" : : "r"(shared_address(&signal)) : "memory");
+}
+DEVICE void await_cluster() {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+template <int Blocks, class T> DEVICE void cluster_write(T& element, T value, u64& signal) {
+  struct Words { u32 at[sizeof(T) / 4]; } words = __builtin_bit_cast(Words, value);
+  UNROLL for (int rank = 0; rank < Blocks; ++rank) UNROLL for (int i = 0; i < sizeof(T) / 4; ++i) {
+    asm volatile("{.reg .b32 to, signal; mapa.shared::cluster.u32 to, %0, %3; mapa.shared::cluster.u32 signal, %2, %3;"
+                 " st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], %1, [signal];}"
+                 : : "r"(shared_address(&element) + 4 * i), "r"(words.at[i]), "r"(shared_address(&signal)), "r"(rank)
+                 : "memory");
   }
+}
+DEVICE void await_filled(u64& signal, u32& phase, u32 bytes) {
+  const u32 address = shared_address(&signal);
+  if (threadIdx.x == 0) asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" : : "r"(address), "r"(bytes) : "memory");
+  for (u32 done = 0; !done;) {
+    asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
+                 : "=r"(done) : "r"(address), "r"(phase) : "memory");
+  }
+  phase ^= 1;
 }
 )";
 

@@ -59,6 +59,7 @@ template <class Piece> DEVICE Piece* aligned(const void* address) {
 
 DEVICE u32 thread_index() { return simulator->thread_index(); }
 DEVICE u32 block_index() { return simulator->block_index(); }
+DEVICE void prefetch(const void*, bool) {}
 DEVICE void await_inputs() {}
 DEVICE void barrier() { simulator->barrier(); }
 DEVICE u32 shuffle_word(u32 word, u32 mask) { return simulator->shuffle(word, mask); }
@@ -68,7 +69,9 @@ template <int Threads> DEVICE u32 cluster_thread() { return thread_index(); }
 DEVICE u32 cluster_index() { return block_index(); }
 DEVICE void await_cluster() {}
 DEVICE void cluster_barrier() { barrier(); }
-template <int Blocks, class T> DEVICE void cluster_write(T& element, T value) { element = value; }
+template <int Blocks, class T> DEVICE void cluster_write(T& element, T value, u64&) { element = value; }
+DEVICE void open_signal(u64&) {}
+DEVICE void await_filled(u64&, u32&, u32) { barrier(); }
 
 DEVICE f32 maximum(f32 a, f32 b) { return a > b || a != a || (a == b && __builtin_signbit(b)) ? a : b; }
 DEVICE f32 minimum(f32 a, f32 b) { return -maximum(-a, -b); }

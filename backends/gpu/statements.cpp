@@ -83,6 +83,8 @@ class Uses {
       } else if (const auto* write = std::get_if<kernel::Write>(&held)) {
         note(write->value);
         note(write->address);
+      } else if (const auto* await = std::get_if<kernel::Await>(&held)) {
+        for (const Address& address : await->upcoming) note(address);
       } else if (const auto* loop = std::get_if<kernel::Loop>(&held)) {
         note(loop->count);
         count(loop->body);
@@ -106,7 +108,6 @@ class Writer {
     write_signature(entry);
     write_declarations();
     if (is_clustered()) line("await_cluster();");
-    line("await_inputs();");
     write_body(kernel_.body);
     return std::move(text_) + "}\n";
   }
@@ -168,6 +169,7 @@ class Writer {
     for (std::size_t index = 0; index < kernel_.shared.size(); ++index) {
       const kernel::SharedArray& array = kernel_.shared[index];
       line(fmt::format("alignas(16) SHARED {} shared{}[{}];", type_name(array.dtype), index, array.count));
+      if (is_clustered()) line(fmt::format("SHARED u64 signal{0}; u32 phase{0} = 0; open_signal(signal{0});", index));
     }
     for (Var var{0}; var.index < kernel_.variables.size(); ++var.index) {
       if (kernel_[var].kind == Variable::Kind::lane && uses_.is_used(var)) define(var, lanes(var) == 1 ? "0" : "i");
@@ -304,7 +306,7 @@ class Writer {
   }
 
   void write_statement(const kernel::Read& read) {
-    const auto& [result, address] = read;
+    const auto& [result, address, prefetches] = read;
     if (is_whole_vector(address, result)) {
       line(fmt::format("{}; load{};", declaration(result), vector_access(address, result)));
     } else if (address.guard) {
@@ -318,8 +320,8 @@ class Writer {
     const auto& [value, address] = write;
     const std::string guard = address.guard ? fmt::format("if ({}) ", lane(address.guard).text) : "";
     if (address.is_shared && is_clustered()) {
-      for_lanes(lanes(value), fmt::format("{}cluster_write<{}>({}, {});", guard, kernel_.cluster,
-                                          element(address, value), lane(value).text));
+      for_lanes(lanes(value), fmt::format("{}cluster_write<{}>({}, {}, signal{});", guard, kernel_.cluster,
+                                          element(address, value), lane(value).text, address.array));
     } else if (is_whole_vector(address, value)) {
       line(fmt::format("store{};", vector_access(address, value)));
     } else {
@@ -327,8 +329,20 @@ class Writer {
     }
   }
 
-  void write_statement(const kernel::Barrier& /*barrier*/) {
-    line(is_clustered() ? "cluster_barrier();" : "barrier();");
+  void write_statement(const kernel::Barrier& barrier) {
+    if (is_clustered() && barrier.filled) {
+      line(fmt::format("await_filled(signal{0}, phase{0}, sizeof shared{0});", *barrier.filled));
+    } else {
+      line(is_clustered() ? "cluster_barrier();" : "barrier();");
+    }
+  }
+
+  void write_statement(const kernel::Await& await) {
+    for (const Address& address : await.upcoming) {
+      line(fmt::format("prefetch({} + {}, {});", array_name(address), lane(address.offset).text,
+                       lane(address.guard).text));
+    }
+    line("await_inputs();");
   }
 
   void write_statement(const kernel::Loop& loop) {

@@ -21,6 +21,7 @@ constexpr std::string_view macros = R"(#pragma clang fp contract(off)
 #define RESTRICT __restrict__
 #define UNROLL _Pragma("unroll")
 
+DEVICE void prefetch(const void*, bool) {}
 DEVICE void await_inputs() {})";
 
 constexpr std::string_view barrier = R"(DEVICE void barrier() {

@@ -35,16 +35,17 @@ bool Accesses::is_in_pairs(std::size_t buffer, const Index& offset, Code guard) 
   return offset.constant.is_constant() && std::ranges::all_of(offset.terms, is_even, &Term::scale);
 }
 
-Code Accesses::read(std::size_t buffer, const Index& offset, Code guard) {
+Code Accesses::read(std::size_t buffer, const Index& offset, Code guard, Code prefetches) {
   const Parameter from = parameter(buffer, false);
   if (is_in_pairs(buffer, offset, guard)) {
     const std::int64_t odd = offset.constant.offset() & 1;
     const Address pairs = address(from, offset + Size(-odd), guard, 2 * lanes_, true);
-    return emitter_->read({from.dtype, 2 * lanes_}, pairs).slice(static_cast<int>(odd), lanes_, 2);
+    return emitter_->read({from.dtype, 2 * lanes_}, pairs, prefetches).slice(static_cast<int>(odd), lanes_, 2);
   }
   const std::optional<Size> stride = coordinates_->lane_stride(offset);
   const int lanes = stride == 0 && (!guard || guard.lanes() == 1) ? 1 : lanes_;
-  return emitter_->read({from.dtype, lanes}, address(from, offset, guard, lanes, lanes == 1 || stride == 1));
+  return emitter_->read({from.dtype, lanes}, address(from, offset, guard, lanes, lanes == 1 || stride == 1),
+                        prefetches);
 }
 
 void Accesses::write(std::size_t buffer, const Index& offset, Code guard, Code value) {

@@ -15,7 +15,7 @@ class Accesses {
            int lanes)
       : buffers_(buffers), emitter_(&emitter), coordinates_(&coordinates), assumptions_(&assumptions), lanes_(lanes) {}
 
-  Code read(std::size_t buffer, const Index& offset, Code guard);
+  Code read(std::size_t buffer, const Index& offset, Code guard, Code prefetches);
   void write(std::size_t buffer, const Index& offset, Code guard, Code value);
   /// Writes `even` at the offset, whose lanes are 2 apart, and `odd` between them. The guard is a scalar.
   void write_pairs(std::size_t buffer, const Index& offset, Code guard, Code even, Code odd);

@@ -80,7 +80,7 @@ Code across_waves(Code value, const Join& join, Code identity, const std::vector
                    .alignment = std::min(lanes * bit_width(value.dtype()) / 8, 16)};
   };
   emitter.write(value, slot(member, writes));
-  emitter.barrier();
+  emitter.barrier(array);
   std::vector<Code> values;
   const int readers = partners > most_read_by_one && joined_in_wave == wave ? wave : 1;
   for (int first = 0; first < partners; first += readers) {

@@ -149,6 +149,14 @@ Code Coordinates::leads(AxisSet axes) {
   return first;
 }
 
+Code Coordinates::leads_grid(AxisSet axes) {
+  Code first = both(emitter_->integer(DType::boolean, 1), leads(axes));
+  for (const std::size_t axis : schedule_->order) {
+    if (!contains(axes, axis)) first = both(first, equal(block_starts_[axis], 0));
+  }
+  return first;
+}
+
 bool Coordinates::is_wide(ExprId atom) const {
   return schedule_->wide && contains((*exprs_)[atom].axes, *schedule_->wide);
 }

@@ -52,6 +52,8 @@ class Coordinates {
   [[nodiscard]] Code inside(AxisSet axes) const;
   /// That this thread is the first of those that differ only off the axes, or none if it is the only one.
   Code leads(AxisSet axes);
+  /// Likewise among the threads of all blocks, and never none.
+  Code leads_grid(AxisSet axes);
   /// The thread's own index on the axis: u32.
   Code thread_on(std::size_t axis);
 

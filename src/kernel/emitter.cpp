@@ -192,14 +192,14 @@ std::size_t Emitter::shared_array(DType dtype, int count) {
   return kernel_.shared.size() - 1;
 }
 
-Code Emitter::read(Type type, const Address& address) {
+Code Emitter::read(Type type, const Address& address, Code prefetches) {
   if (address.is_shared) {
     const Code result = local(type, depth());
     append(Read{result.var, address});
     return result;
   }
   return once(type, {read_key, static_cast<std::int64_t>(address.array)}, {address.offset, address.guard},
-              [&](Var result) { return Statement{Read{result, address}}; });
+              [&](Var result) { return Statement{Read{result, address, prefetches.var}}; });
 }
 
 Code Emitter::copy(Code value) {

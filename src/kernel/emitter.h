@@ -95,9 +95,9 @@ class Emitter {
   /// The `Address::array` of a buffer, or of a new shared array.
   std::size_t parameter(const Parameter& wanted);
   std::size_t shared_array(DType dtype, int count);
-  Code read(Type type, const Address& address);
+  Code read(Type type, const Address& address, Code prefetches = {});
   void write(Code value, const Address& address) { append(Write{value.var, address}); }
-  void barrier() { append(Barrier{}); }
+  void barrier(std::optional<std::size_t> filled = {}) { append(Barrier{filled}); }
 
   /// A copy made at this very place: a variable to `update`, or what such a one holds now.
   Code copy(Code value);

@@ -19,8 +19,8 @@ namespace fusible::kernel {
 namespace {
 
 constexpr int most_dimensions = 16;
-// What a thread needs besides its values: addresses, and the compiler's temporaries.
-constexpr int spare_registers = 16;
+// What a thread needs besides its values. It is little, because the runtime falls back on loops if the compiler spills.
+constexpr int spare_registers = 4;
 constexpr int most_registers = 128;
 // A matrix with more elements than this is no longer in the nearest caches when the next row needs it.
 constexpr double most_matrix_elements = 1 << 16;
@@ -65,7 +65,9 @@ class Generator {
     program_.buffers = std::move(plan.buffers);
     for (Buffer& buffer : program_.buffers) buffer.alignment = element_bytes(buffer.type.dtype);
     for (const auto& [parts, is_copy] : plan.launches) {
-      program_.kernels.emplace_back(assemble(schedule_together(parts))).is_copy = is_copy;
+      Kernel& kernel = program_.kernels.emplace_back(assemble(schedule_together(parts)));
+      kernel.is_copy = is_copy;
+      if (!machine_->is_cpu()) hide_latency(kernel);
     }
     state_buffer_types();
     return std::move(program_);
@@ -96,9 +98,7 @@ class Generator {
     Scheduled first = schedule(part, options_.strategy);
     if (options_.strategy != Strategy::best || machine_->is_cpu()) return first;
     const Kernel trial = assemble({&first, 1});
-    const int budget = std::min(machine_->block_registers / trial.threads, most_registers);
-    const bool fits =
-        live_registers(trial) + spare_registers <= budget && trial.shared_bytes() <= machine_->shared_bytes;
+    const bool fits = resident_blocks(trial) > 0 && trial.shared_bytes() <= machine_->shared_bytes;
     return fits ? first : schedule(part, Strategy::looped);
   }
 
@@ -145,17 +145,21 @@ class Generator {
     kernel.blocks = blocks * kernel.cluster;
     kernel.threads = threads / kernel.cluster;
     remove_unused(kernel);
-    if (!machine_->is_cpu()) {
-      issue_reads_first(kernel);
-      kernel.resident_blocks = resident_blocks(kernel);
-    }
     return kernel;
   }
 
-  // While one block waits at a barrier, another should be reading.
+  // While one block waits at a barrier, another should be reading. It is 0 if a thread's values do not fit.
   [[nodiscard]] int resident_blocks(const Kernel& kernel) const {
-    const int needed = (live_registers(kernel) + spare_registers) * kernel.threads;
-    return std::clamp(machine_->block_registers / needed, 1, 2);
+    const int needed = live_registers(kernel) + spare_registers;
+    return needed > most_registers ? 0 : std::min(machine_->block_registers / (needed * kernel.threads), 2);
+  }
+
+  void hide_latency(Kernel& kernel) const {
+    Kernel eager = kernel;
+    issue_reads_first(eager);
+    if (resident_blocks(eager) >= std::max(resident_blocks(kernel), 1)) kernel = std::move(eager);
+    kernel.resident_blocks = std::max(resident_blocks(kernel), 1);
+    await_inputs(kernel);
   }
 
   const Graph* region_;

@@ -115,6 +115,10 @@ class Printer {
   void print(const Read& s) { line(fmt::format("{} = read {}", declared(s.result), place(s.address))); }
   void print(const Write& s) { line(fmt::format("write {} to {}", name(s.value), place(s.address))); }
   void print(const Barrier& /*barrier*/) { line("barrier"); }
+  void print(const Await& s) {
+    for (const Address& address : s.upcoming) line("prefetch " + place(address));
+    line("await");
+  }
   void print(const Loop& s) {
     line(fmt::format("for {} below {}", declared(s.counter), name(s.count)));
     print(s.body);

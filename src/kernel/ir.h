@@ -104,6 +104,7 @@ struct Address {
 struct Read {
   Var result;
   Address address;
+  Var prefetches;  // on a GPU, a boolean: whether this thread asks for the elements ahead. Many requests would queue
 };
 
 struct Write {
@@ -112,7 +113,16 @@ struct Write {
 };
 
 /// Every thread of the block arrives, and then sees what the others wrote to shared arrays.
-struct Barrier {};
+struct Barrier {
+  /// The shared array of which each element was written once since the last barrier. It is enough to wait for those.
+  std::optional<std::size_t> filled;
+};
+
+/// Waits until what earlier launches wrote can be read. On a GPU, each thread passes one before it touches a buffer.
+struct Await {
+  std::vector<Address>
+      upcoming;  // of reads, with scalar offsets and guards: they may be fetched into a cache meanwhile
+};
 
 struct Statement;
 using Body = std::vector<Statement>;
@@ -130,7 +140,7 @@ struct If {
 };
 
 struct Statement {
-  std::variant<Assign, Pick, Update, Read, Write, Barrier, Loop, If> held;
+  std::variant<Assign, Pick, Update, Read, Write, Barrier, Await, Loop, If> held;
 };
 
 struct Parameter {

@@ -20,6 +20,11 @@ namespace {
 // A sum that one lane adds more terms to than this loses too much in f32.
 constexpr double most_f32_terms = 256;
 
+// Only the first threads of a grid start before the last kernel ends, and a later prefetch just gets in a read's way.
+// Measured, fewer gain from one where blocks wait at barriers.
+constexpr int prefetching_threads = 1 << 18;
+constexpr int prefetching_threads_with_barriers = 1 << 16;
+
 struct Notes {
   int uses = 0;
   int reductions = 0;        // the longest chain of them that it waits for
@@ -66,6 +71,13 @@ class Lowering {
         coordinates_(part.exprs, schedule, *emitter_, assumptions, options.block, threads_,
                      [this](ExprId atom) { return value(atom); }),
         accesses_(buffers_, *emitter_, coordinates_, assumptions, schedule.lanes()) {
+    if (!emitter_->machine().is_cpu()) {
+      int row_threads = 1;
+      for (const std::size_t axis : members(part.columns())) row_threads *= schedule.splits[axis].threads;
+      const bool has_barriers = row_threads > emitter_->machine().wave_size;
+      starts_early_ =
+          emitter_->block() < (has_barriers ? prefetching_threads_with_barriers : prefetching_threads) / threads_;
+    }
     if (options.numerics == Numerics::exact) return;
     const AxisSet widest = part.stores[0].axes;
     approximations_.emplace(std::ranges::all_of(part.stores, [&](const Store& store) {
@@ -191,7 +203,9 @@ class Lowering {
   Code load(const Expr& own) {
     Code guard = coordinates_.inside(own.axes);
     if (!own.operands.empty()) guard = both(guard, value(own.operands[0]));
-    return widened(accesses_.read(own.number, coordinates_.settle(own.index), guard), own.dtype);
+    const Code prefetches =
+        starts_early_ ? both(both(starts_early_, coordinates_.leads_grid(own.axes)), guard) : Code{};
+    return widened(accesses_.read(own.number, coordinates_.settle(own.index), guard, prefetches), own.dtype);
   }
 
   Code apply_primitive(ExprId id) {
@@ -260,9 +274,8 @@ class Lowering {
 
   Code identity(const Expr& own) {
     const double extreme = own.primitive == Primitive::max ? -INFINITY : INFINITY;
-    const double start = own.primitive == Primitive::add ? 0
-                         : is_float(own.dtype)           ? extreme
-                                                         : round_to(extreme, own.dtype);
+    const double bound = own.dtype == DType::boolean ? extreme > 0 : round_to(extreme, own.dtype);
+    const double start = own.primitive == Primitive::add ? 0 : is_float(own.dtype) ? extreme : bound;
     const DType dtype = total_type(own);
     return (is_float(dtype) ? emitter_->real(dtype, 0) : emitter_->integer(dtype, 0)).like(start);
   }
@@ -307,6 +320,7 @@ class Lowering {
   std::vector<Notes> notes_;  // on each expression
   Coordinates coordinates_;
   Accesses accesses_;
+  Code starts_early_;  // none on a CPU
   std::optional<Elementary> approximations_;
   std::map<std::pair<ExprId, std::vector<std::int64_t>>, Code> values_;
   std::map<std::pair<Var, DType>, Code> stored_forms_;  // of the values that were widened from them

@@ -1,6 +1,7 @@
 #include "kernel/passes.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <ranges>
 #include <utility>
@@ -20,9 +21,15 @@ Flow flow_of(const Statement& statement) {
   Flow flow;
   if (const auto* assign = std::get_if<Assign>(&held)) flow = {assign->result, assign->operands};
   if (const auto* pick = std::get_if<Pick>(&held)) flow = {pick->result, pick->sources};
-  if (const auto* read = std::get_if<Read>(&held)) flow = {read->result, {read->address.offset, read->address.guard}};
+  if (const auto* read = std::get_if<Read>(&held)) {
+    flow = {read->result, {read->address.offset, read->address.guard, read->prefetches}};
+  }
   if (const auto* write = std::get_if<Write>(&held)) {
     flow.operands = {write->value, write->address.offset, write->address.guard};
+  }
+  if (const auto* await = std::get_if<Await>(&held)) {
+    for (const Address& address : await->upcoming)
+      flow.operands.insert(flow.operands.end(), {address.offset, address.guard});
   }
   if (const auto* update = std::get_if<Update>(&held)) flow.operands = {update->variable, update->value};
   if (const auto* loop = std::get_if<Loop>(&held)) flow.operands = {loop->count};
@@ -80,6 +87,25 @@ void issue_reads_first(Body& body, std::size_t variables) {
   });
 }
 
+void await_inputs(const Kernel& kernel, Body& body) {
+  std::vector<bool> waits(kernel.variables.size());
+  const auto is_ready = [&](Var var) { return !var || (!waits[var.index] && kernel.type(var).lanes == 1); };
+  Body before;
+  Body after;
+  Await await;
+  for (Statement& statement : body) {
+    const Flow flow = flow_of(statement);
+    const bool is_early = flow.result && !is_pinned(statement) && std::ranges::all_of(flow.operands, is_ready);
+    const auto* read = std::get_if<Read>(&statement.held);
+    if (is_early && read != nullptr) await.upcoming.emplace_back(read->address).guard = read->prefetches;
+    if (flow.result) waits[flow.result.index] = !is_early || read != nullptr;
+    (flow.result && !waits[flow.result.index] ? before : after).push_back(std::move(statement));
+  }
+  before.push_back({std::move(await)});
+  std::ranges::move(after, std::back_inserter(before));
+  body = std::move(before);
+}
+
 class Liveness {
  public:
   explicit Liveness(const Kernel& kernel) : kernel_(&kernel) {}
@@ -123,6 +149,17 @@ void remove_unused(Kernel& kernel) {
 }
 
 void issue_reads_first(Kernel& kernel) { issue_reads_first(kernel.body, kernel.variables.size()); }
+
+void await_inputs(Kernel& kernel) {
+  bool has_parts = false;
+  for (Statement& statement : kernel.body) {
+    if (auto* part = std::get_if<If>(&statement.held)) {
+      await_inputs(kernel, part->body);
+      has_parts = true;
+    }
+  }
+  if (!has_parts) await_inputs(kernel, kernel.body);
+}
 
 int live_registers(const Kernel& kernel) { return Liveness(kernel).peak(kernel.body); }
 

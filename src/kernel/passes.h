@@ -11,6 +11,9 @@ void remove_unused(Kernel& kernel);
 /// Moves each body's reads of buffers, and what their addresses need, to its start, so that all are in flight at once.
 void issue_reads_first(Kernel& kernel);
 
+/// Puts an `Await` in each part, as late as it can: after the addresses of the first reads are worked out.
+void await_inputs(Kernel& kernel);
+
 /// The 32-bit registers that a thread's values fill at the worst point.
 int live_registers(const Kernel& kernel);
 

@@ -45,10 +45,11 @@ double relative_error(const Tensor& got, const Tensor& wanted) {
 using Regions = OnEachMachine;
 
 TEST_P(Regions, ErrAtMostTwiceAsMuchAsTheUnfusedGraph) {
+  static std::map<std::string, std::pair<Tensors, Tensors>> evaluated;  // once for all machines
   for (const std::string& name : region_names()) {
     const Sample sample = load_region(name);
-    const Tensors reference = sample.evaluated_in_f64();
-    const Tensors unfused = sample.evaluated();
+    if (!evaluated.contains(name)) evaluated[name] = {sample.evaluated_in_f64(), sample.evaluated()};
+    const auto& [reference, unfused] = evaluated[name];
     const Tensors fused = run(sample);
     for (std::size_t k = 0; k < fused.size(); ++k) {
       EXPECT_LE(relative_error(fused[k], reference[k]),
@@ -70,6 +71,11 @@ TEST_P(Regions, TakeNoMoreLaunchesOrPartsThanTheyNeed) {
     EXPECT_EQ(std::ssize(program.kernels), sample.sizes.at("launches")) << name;
     EXPECT_EQ(parts, sample.sizes.at("parts")) << name;
   }
+}
+
+TEST_P(Regions, GiveAWideRowTheSameBitsInLoops) {
+  const Sample sample = load_region("wide_groups");
+  EXPECT_TRUE(have_same_bits(run(sample, {.strategy = Strategy::looped}), run(sample)));
 }
 
 // The region with `t` fixed, and rows of NaN but for the last, which is the one row of `alone`.
