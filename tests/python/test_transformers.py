@@ -72,3 +72,20 @@ def test_bf16_on_a_gpu_is_as_accurate_as_eager(name, dynamic):
         assert (got.float() - want).norm() <= 2 * (eager.float() - want).norm()
 
     check_model(name, model, with_backend, dynamic, assert_right)
+
+
+def test_decoding_with_a_static_cache():
+    model = build("llama")
+    model.set_attn_implementation("eager")
+    caches = [transformers.StaticCache(model.config, max_cache_len=8) for _ in range(2)]
+
+    def step(ids, cache):
+        return model(ids, past_key_values=cache).last_hidden_state
+
+    prompt, compiled = torch.randint(64, (1, 3)), without_inductor()(step)
+    for cache in caches:
+        step(prompt, cache)
+    for ids in torch.randint(64, (2, 1, 1)):
+        assert_close(compiled(ids, caches[0]), step(ids, caches[1]), ids)
+    assert_close(caches[0].layers[0].keys, caches[1].layers[0].keys, None)
+    assert {op: uses(fusible.torch.last_report())[op] for op in ("rope", "softmax")} == {"rope": 2, "softmax": 1}
