@@ -121,6 +121,16 @@ def test_column_major_scales_are_written_by_the_kernel():
     assert not any("clone" in name or "copy" in name for name in targets(module))
 
 
+def test_a_result_is_not_copied_for_the_form_of_its_symbolic_strides():
+    def function(x):
+        groups = x.unflatten(-1, (-1, 64))
+        scale = groups.abs().amax(-1, keepdim=True).clamp(min=1e-10) / 448
+        return (groups / scale).clamp(-448, 448).to(torch.float8_e4m3fn).flatten(-2)
+
+    module, _ = check(function, rand(6, 256), tracing={"dynamic": True})
+    assert not any("copy" in name for name in targets(module))
+
+
 def test_a_value_that_is_read_in_two_layouts_has_both():
     x = rand(8, 4).t()
     module, _ = check(lambda x: (y := F.silu(x), y.contiguous().view(-1), y.contiguous()), x)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._sympy.functions import Max
 
 from fusible._core import DType, Size, all_targets
 
@@ -80,7 +81,15 @@ def dense_strides(shape: Sequence[Any], order: Sequence[int] | None = None) -> l
 
 def has_strides(tensor: torch.Tensor, strides: Sequence[Any]) -> bool:
     axes = zip(tensor.shape, tensor.stride(), strides, strict=True)
-    return all(statically_known_true(size == 1) or statically_known_true(a == b) for size, a, b in axes)
+    return all(statically_known_true(size == 1) or _same_stride(a, b) for size, a, b in axes)
+
+
+def _same_stride(a: Any, b: Any) -> bool:
+    """Some of PyTorch's strides have `max(1, size)` for `size`, which differs only for a tensor with no elements."""
+    if not (isinstance(a, torch.SymInt) and isinstance(b, torch.SymInt)):
+        return statically_known_true(a == b)
+    first, second = (it.node.expr.replace(Max, lambda *parts: Max(*(p for p in parts if p != 1))) for it in (a, b))
+    return first == second or statically_known_true(a == b)
 
 
 def _example(size: int | torch.SymInt) -> int:
