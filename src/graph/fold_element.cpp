@@ -5,11 +5,25 @@
 #include "graph/fold.h"
 #include "graph/primitives.h"
 #include "graph/scalar.h"
+#include "graph/size_algebra.h"
 
 namespace fusible {
 namespace {
 
 constexpr std::size_t most_operands = 3;
+/// Each fold can double a size, and all that follows is slow on a large one. Those of real models have a handful.
+constexpr std::size_t most_atoms = 64;
+
+std::size_t atom_count(const Size& size) {
+  std::size_t count = 0;
+  for (const SizeTerm& term : size.terms()) {
+    for (const SizeAtom& atom : term.factors) {
+      ++count;
+      for (const Size& operand : atom.operands) count += atom_count(operand);
+    }
+  }
+  return count;
+}
 
 /// Symbolic sizes are taken never to wrap in these types.
 bool holds_sizes(DType dtype) { return dtype == DType::i64 || dtype == DType::i32; }
@@ -27,10 +41,20 @@ Size is_unequal(const Size& a, const Size& b, const SizeFacts& facts) {
   return truth == Truth::yes ? 0 : 1;
 }
 
+/// With each `a % b` as `a - b * (a // b)`.
+Size without_remainders(const Size& size) {
+  return SizeAlgebra::map_atoms(size, [](const SizeAtom& atom) {
+    if (atom.kind != SizeAtom::Kind::mod) return SizeAlgebra::of(atom);
+    return atom.operands[0] - atom.operands[1] * floor_div(atom.operands[0], atom.operands[1]);
+  });
+}
+
 /// Division that truncates, by a divisor that is not negative.
 std::optional<Size> divide(const Size& a, const Size& b, const SizeFacts& facts) {
   if (facts.less_equal(0, b) != Truth::yes) return std::nullopt;
   if (std::optional<Size> quotient = exact_div(a, b)) return quotient;
+  // Exporters spell a floor division as `(a - a % b) / b`.
+  if (std::optional<Size> quotient = exact_div(without_remainders(a), b)) return quotient;
   return floor_div(max(a, 0), b) - floor_div(max(-a, 0), b);
 }
 
@@ -63,6 +87,14 @@ std::optional<Size> apply_to_sizes(Primitive primitive, const Size& a, const Siz
   // clang-format on
 }
 
+Size choose(const Size& condition, const Size& a, const Size& b, const SizeFacts& facts) {
+  const Size a_is_less = facts.simplify(is_less(a, b, facts));
+  const Size b_is_less = facts.simplify(is_less(b, a, facts));
+  if (condition == a_is_less || condition == 1 - b_is_less) return min(a, b);
+  if (condition == b_is_less || condition == 1 - a_is_less) return max(a, b);
+  return b + condition * (a - b);
+}
+
 std::optional<Size> apply_to_truths(Primitive primitive, const Size& a, const Size& b) {
   if (primitive == Primitive::logical_and) return min(a, b);
   if (primitive == Primitive::logical_or) return max(a, b);
@@ -74,7 +106,7 @@ std::optional<Size> fold_symbolic(Primitive primitive, std::span<const Datum> op
                                   const SizeFacts& facts) {
   const Size a = element_size(operands.front());
   const Size b = element_size(operands.back());
-  if (primitive == Primitive::select) return b + a * (element_size(operands[1]) - b);
+  if (primitive == Primitive::select) return choose(a, element_size(operands[1]), b, facts);
   if (primitive == Primitive::cast) {
     if (to == DType::boolean) return is_unequal(a, 0, facts);
     return holds_sizes(to) || (is_float(to) && bit_width(to) > 8) ? std::optional(a) : std::nullopt;
@@ -121,7 +153,8 @@ std::optional<Datum> fold_element(const Graph& graph, const Node& node, std::spa
   if (is_float(from)) return std::nullopt;
   try {
     const std::optional<Size> size = fold_symbolic(node.primitive, operands, from, result, graph.facts);
-    return size ? std::optional(as_element(graph.facts.simplify(*size), result)) : std::nullopt;
+    if (!size || atom_count(*size) > most_atoms) return std::nullopt;
+    return as_element(graph.facts.simplify(*size), result);
   } catch (const Error&) {
     return std::nullopt;  // an overflow or a division by zero, which the node gives a meaning
   }

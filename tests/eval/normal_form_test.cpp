@@ -122,6 +122,29 @@ TEST(NormalForm, KeepsTheValuesOfRandomGraphs) {
   EXPECT_GT(changed, 4000);
 }
 
+TEST(NormalForm, FloorDivisionsAndChoicesOfSizesStaySmall) {
+  const Size t = Size::symbol("t");
+  Graph graph;
+  Builder builder(graph);
+  const ValueId length = builder.scalar(t, DType::i64);
+  const ValueId two = builder.scalar(2, DType::i64);
+  const ValueId half = builder.add(P::div, {builder.add(P::sub, {length, builder.add(P::rem, {length, two})}), two});
+  const ValueId is_short = builder.add(P::less, {half, two});
+  EXPECT_EQ(*splat_value(graph, half), floor_div(t, 2));
+  EXPECT_EQ(*splat_value(graph, builder.add(P::select, {is_short, half, two})), min(floor_div(t, 2), 2));
+  EXPECT_EQ(*splat_value(graph, builder.add(P::select, {is_short, two, half})), max(floor_div(t, 2), 2));
+}
+
+TEST(NormalForm, ASizeThatKeepsDoublingIsLeftToItsNodes) {
+  Graph graph;
+  Builder builder(graph);
+  ValueId size = builder.scalar(Size::symbol("t") - 1000000, DType::i64);
+  for (int i = 0; i < 12; ++i) size = builder.add(P::div, {size, builder.scalar(3, DType::i64)});
+  graph.add_output("size", size);
+  EXPECT_EQ(splat_value(graph, size), nullptr);
+  EXPECT_EQ(evaluate(graph, {}, {.sizes = {{"t", 5}}})[0].integer_at(0), -1);
+}
+
 /// The indices that Python's `range(length)[start:stop:step]` holds.
 std::vector<double> python_slice(int length, int start, int stop, int step) {
   const auto clamp = [&](int bound) {
