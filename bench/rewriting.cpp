@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
+#include "fusible/explain.h"
 #include "fusible/graph_builder.h"
 #include "fusible/onnx.h"
 #include "fusible/rewrite.h"
@@ -32,6 +33,16 @@ void standard_pipeline(benchmark::State& state) {
   time_rewrite(state, context.rules(), [&] { return graph; });
 }
 BENCHMARK(standard_pipeline)->UseManualTime()->Unit(benchmark::kMillisecond);
+
+/// With all rules. The second run adds a rule that misses at every norm, so that a fix is sought and checked too.
+void why_on_deep_model(benchmark::State& state) {
+  Context context;
+  const RuleSet rules = context.load_text(
+      state.range() == 0 ? "" : "rule cubed { match y = x * rsqrt(mean(pow(x, 3), axis=-1) + eps) * w fuse }");
+  const Graph graph = load_onnx(context, FUSIBLE_DEEP_MODEL).graph;
+  for (auto _ : state) state.counters["explanations"] = static_cast<double>(why(graph, rules).explanations.size());
+}
+BENCHMARK(why_on_deep_model)->Arg(0)->Arg(1)->Unit(benchmark::kMillisecond);
 
 /// One chain of residual blocks, each a norm and a gated MLP, as deep as it takes.
 Graph deep_graph(const RuleSet& rules, std::size_t nodes) {

@@ -59,13 +59,15 @@ def main() -> None:
     def compare(what: str, figure: float, peer: str, against: float) -> None:
         print(f"{what:<32} {figure:9.2f} ms   {peer:<32} {against:9.2f} ms   {figure / against:6.2f}x")
 
-    times = {name: row["real_time"] for name, row in ours("standard_pipeline|number_of_rules").items()}
+    times = {name: row["real_time"] for name, row in ours("standard_pipeline|number_of_rules|why").items()}
     compare("standard pipeline", times["standard_pipeline"], "onnxscript, one rule", onnxscript_one_rule())
     with tempfile.TemporaryDirectory() as folder:
         command = [ROOT / "build" / "bin" / "fusible", "rewrite", MODEL, "-o", Path(folder) / "fused.onnx"]
         whole = median_ms(lambda _: subprocess.run(command, capture_output=True, check=True))
     session = median_ms(lambda _: onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"]))
     compare("fusible rewrite, whole command", whole, "ONNX Runtime, load and optimise", session)
+    compare("why", times["why_on_deep_model/0"], "standard pipeline", times["standard_pipeline"])
+    compare("why, with a miss and its fix", times["why_on_deep_model/1"], "standard pipeline", times["standard_pipeline"])
     compare("1,000 rules", times["number_of_rules/1000"], "10 rules", times["number_of_rules/10"])
     small, large = (ours(f"graph_of_nodes/{nodes}/", 3)[f"graph_of_nodes/{nodes}"] for nodes in (100_000, 1_000_000))
     compare("1,000,000 nodes", large["real_time"], "100,000 nodes", small["real_time"])

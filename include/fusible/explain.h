@@ -3,12 +3,13 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "fusible/diagnostic.h"
 #include "fusible/rewrite.h"
 
-// Why a rule did not fire.
+// Why a rule did not fire, and which rules a graph lacks.
 namespace fusible {
 
 struct WhyOptions {
@@ -16,6 +17,7 @@ struct WhyOptions {
   std::string rule;       // empty for all
   std::string at;         // only near misses that hold the node or value of this name
   std::size_t limit = 5;  // of explanations; 0 for all
+  bool find_fixes = true;  // each edit that is tried costs a run of the pipeline
 };
 
 /// One edit of the rule files, with which the pipeline was run again and the place was fused or rewritten.
@@ -85,5 +87,39 @@ WhyResult why(const Graph& graph, const RuleSet& rules, const WhyOptions& option
 
 std::string to_text(const WhyResult& result, bool colour = false);
 std::string to_json(const WhyResult& result);
+/// For Graphviz: the graph before, with each region as a cluster and the near misses coloured.
+std::string to_dot(const WhyResult& result);
+/// One page that needs no network: the graph before and after, beside the explanations and the lines of any trace.
+std::string to_html(const WhyResult& result, std::string_view title, std::string_view trace = {});
+
+struct ExtractOptions {
+  std::vector<std::string> from;  // names of values or nodes, which become inputs; if none, all that `to` needs is taken
+  std::vector<std::string> to;
+  std::string name = "extracted";
+};
+
+/// The nodes on the ways between some values, as a rule file: a `fuse` rule and a test that it passes.
+/// Throws `Error` if a name is unknown, or if there is no way.
+std::string extract(const Graph& graph, const RuleSet& rules, const ExtractOptions& options);
+
+/// A chain of nodes that the pipeline leaves unfused, with all those like it.
+struct Suggestion {
+  std::string rule;
+  std::string text;                 // of the rule and its test
+  std::vector<std::string> places;  // the user's name for the last node of each
+  double bytes_saved = 0;           // of memory traffic in one run, at all places
+};
+
+struct Suggestions {
+  std::vector<Suggestion> chains;  // the greatest saving first. Each rule was run, and fired
+  SizeValues assumed;              // the sizes that the graph leaves free, as they were taken
+};
+
+/// A `limit` of 0 gives all.
+Suggestions suggest(const Graph& graph, const RuleSet& rules, const RewriteOptions& options = {}, std::size_t limit = 5);
+
+/// As a rule file.
+std::string to_text(const Suggestions& suggestions);
+std::string to_json(const Suggestions& suggestions);
 
 }  // namespace fusible

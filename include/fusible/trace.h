@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -31,21 +32,28 @@ class Trace : public Observer {
 
   using Writer = std::function<void(std::string_view line)>;
 
-  Trace(Filter filter, Writer write);
+  /// In `json`, each line is an object.
+  enum class Style : std::uint8_t { text, json };
+
+  Trace(Filter filter, Writer write, Style style = Style::text);
 
   void on_event(const Graph& graph, const Event& event) override;
+  /// The narrower the filter, the further from fitting an attempt may be and still be made and told.
+  [[nodiscard]] Interest interest(const Graph& graph, std::string_view rule, NodeId node) const override;
 
   [[nodiscard]] const std::map<std::string, RuleCounts, std::less<>>& counts() const { return counts_; }
+  /// The counts, in the trace's style.
   [[nodiscard]] std::string table() const;
 
- protected:
-  /// The line for an event that passed the filter.
-  [[nodiscard]] virtual std::string format(const Graph& graph, const Event& event) const;
-
  private:
+  [[nodiscard]] bool lets_through(const Graph& graph, const Event& event) const;
+  void count(const Event& event);
+
   Filter filter_;
   Writer write_;
+  Style style_;
   std::map<std::string, RuleCounts, std::less<>> counts_;
+  std::set<std::string> told_;  // of this attempt: regrouping a product comes to the same dead end many times
   double attempt_began_ = 0;
 };
 

@@ -1,1 +1,13 @@
+# The viewer's three files become one string.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS viewer.html viewer.css viewer.js)
+file(READ viewer.html page)
+file(READ viewer.css style)
+file(READ viewer.js script)
+string(CONFIGURE "${page}" page @ONLY)
+file(CONFIGURE OUTPUT viewer_page.h @ONLY CONTENT [[
+#include <string_view>
+inline constexpr std::string_view viewer_page = R"page(@page@)page";
+]])
+
 fusible_folder(explain IN rewrite USES nlohmann_json::nlohmann_json)
+target_include_directories(folder_explain PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

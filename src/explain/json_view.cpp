@@ -1,3 +1,4 @@
+#include <cmath>
 #include <map>
 
 #include <nlohmann/json.hpp>
@@ -60,6 +61,14 @@ std::string to_json(const WhyResult& result) {
   Json json{{"format", 1}, {"explanations", Json::array()}, {"omitted", result.omitted}, {"fired", fired}};
   for (const Explanation& explanation : result.explanations)
     json["explanations"].push_back(json_of(result.after, explanation));
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+std::string to_json(const Suggestions& suggestions) {
+  Json json{{"format", 1}, {"assumed", suggestions.assumed}, {"suggestions", Json::array()}};
+  for (const Suggestion& chain : suggestions.chains) {
+    json["suggestions"].push_back({{"rule", chain.rule}, {"bytes_saved", std::llround(chain.bytes_saved)}, {"places", chain.places}, {"text", chain.text}});
+  }
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 

@@ -14,6 +14,8 @@
 #include "lang/node_printer.h"
 #include "match/signature.h"
 #include "rewrite/change.h"
+#include "rewrite/pipeline.h"
+#include "rewrite/reload.h"
 #include "support/names.h"
 #include "support/text.h"
 
@@ -34,25 +36,24 @@ struct Phrase {
 
 class RuleWriter {
  public:
-  RuleWriter(const Program& program, const Graph& graph)
-      : program_(program), graph_(graph), phrases_(graph.value_slots()) {
+  RuleWriter(const Program& program, const Graph& graph, const RuleHeading& heading) : program_(program), graph_(graph), heading_(heading), phrases_(graph.value_slots()) {
     for (const auto& [name, option] : program.options) names_.insert(name);
   }
 
-  std::string write(const RuleHeading& heading) && {
+  std::string write() && {
     for (const GraphInput& input : graph_.inputs()) phrases_[input.value.index] = {new_name(input.value)};
     for (const NodeId node : graph_.nodes()) write_node(graph_[node]);
     const std::string match =
         lines_.size() == 1 ? lines_[0] : fmt::format("{{\n    {}\n  }}", fmt::join(lines_, "\n    "));
-    return fmt::format("{}rule {}{} {{\n  match {}\n  fuse\n}}", declarations_, name_text(heading.name),
-                       heading.priority != 0 ? fmt::format(" priority {}", heading.priority) : "", match);
+    return fmt::format("{}rule {}{} {{\n  match {}\n  fuse\n}}", declarations_, name_text(heading_.name),
+                       heading_.priority != 0 ? fmt::format(" priority {}", heading_.priority) : "", match);
   }
 
  private:
   /// The user's name if it is a plain word, else its last word.
   std::string new_name(ValueId value) {
     constexpr std::size_t longest = 24;
-    const std::string& given = graph_[value].name;
+    const std::string given = heading_.keeps_names ? graph_[value].name : "";
     const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
     std::string stem(std::find_if_not(given.rbegin(), given.rend(), is_word).base(), given.end());
     if (stem.empty() || stem.size() > longest || name_text(stem) != stem) stem = graph_[value].producer ? "y" : "x";
@@ -163,6 +164,7 @@ class RuleWriter {
 
   const Program& program_;
   const Graph& graph_;
+  const RuleHeading& heading_;
   std::vector<Phrase> phrases_;  // by value
   std::set<std::string> names_;
   std::vector<std::string> lines_;
@@ -208,14 +210,22 @@ Graph subgraph_of(const Graph& graph, std::span<const NodeId> nodes) {
 }
 
 std::string write_rule(const Program& program, const Graph& graph, const RuleHeading& heading) {
-  return RuleWriter(program, graph).write(heading);
+  return RuleWriter(program, graph, heading).write();
 }
 
-std::string write_test(const Graph& graph, const std::string& rule, const std::string& title) {
+std::string write_tested_rule(const RuleSet& rules, const Graph& graph, const RuleHeading& heading, const std::string& title) {
+  std::string text = write_rule(rules.program(), graph, heading);
+  const RuleSet extended = with_edit(rules, {}, text);
+  RewriteOptions options;
+  for (Report report; (report = run_pipeline(graph, extended, options).report).count(heading.name) != 1;) {
+    if (report.matches.empty() || report.matches[0].rule == heading.name) throw Error("these nodes cannot be fused as one region");
+    options.disabled.push_back(report.matches[0].rule);
+  }
+  text += fmt::format("\n\ntest {} {{\n  ", quote(title));
   const std::string file = to_text(graph);
-  std::string text = fmt::format("test {} {{\n  ", quote(title));
   for (const char c : std::string_view(file).substr(file.find("graph"))) text += c == '\n' ? "\n  " : std::string(1, c);
-  return text + fmt::format("expect {}: 1\n}}", name_text(rule));
+  for (const std::string& rule : options.disabled) text += fmt::format("disable {}\n  ", name_text(rule));
+  return text + fmt::format("expect {}: 1\n}}\n", name_text(heading.name));
 }
 
 std::string unused_rule_name(const Program& program, const std::string& name) {

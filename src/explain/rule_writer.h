@@ -15,14 +15,16 @@ Graph subgraph_of(const Graph& graph, std::span<const NodeId> nodes);
 struct RuleHeading {
   std::string name;
   int priority = 0;
+  bool keeps_names = true;  // of the graph's values
 };
 
 /// A `fuse` rule that matches the whole graph, with no line end after it. Declarations of any foreign operators that
 /// the program lacks come first.
 std::string write_rule(const Program& program, const Graph& graph, const RuleHeading& heading);
 
-/// A test that the rule matches the graph once.
-std::string write_test(const Graph& graph, const std::string& rule, const std::string& title);
+/// The rule, then a test that it matches the graph once. The test disables any rule that would take the nodes first.
+/// Throws `Error` if it does not pass.
+std::string write_tested_rule(const RuleSet& rules, const Graph& graph, const RuleHeading& heading, const std::string& title);
 
 /// The name, with a number after it if a rule has it already.
 std::string unused_rule_name(const Program& program, const std::string& name);

@@ -102,7 +102,7 @@ WhyResult why(const Graph& graph, const RuleSet& rules, const WhyOptions& option
   }
   for (const Group& group : groups) {
     Explanation& explanation = result.explanations.emplace_back(explanation_of(rules.program(), group));
-    if (!explanation.is_faint)
+    if (options.find_fixes && !explanation.is_faint)
       explanation.fix = find_fix(graph, rules, options.rewrite, history.result.report, *group.front());
   }
   result.after = std::move(history.result.graph);

@@ -101,7 +101,7 @@ class Matcher {
     const Term& term = pattern_[id];
     return term.needs_nothing || context_.signatures.empty() ||
            context_.signatures[value.index].covers(term.needs, slack) ||
-           (reports_failures() && admits_differing(term.needs, value, slack));
+           (reports_failures() && admits_differing(id, value, slack));
   }
   void report(Event::Kind kind, const Span& span, std::string detail, std::vector<NodeId> nodes = {}) const;
 
@@ -114,7 +114,7 @@ class Matcher {
   [[nodiscard]] bool can_forgive() const { return forgiven_.size() < context_.forgive; }
   [[nodiscard]] bool reports_failures() const { return context_.observer != nullptr || context_.forgive > 0; }
   [[nodiscard]] bool may_differ(ValueId value) const;
-  [[nodiscard]] bool admits_differing(const Signature& needs, ValueId value, std::size_t slack) const;
+  [[nodiscard]] bool admits_differing(TermId id, ValueId value, std::size_t slack) const;
   [[nodiscard]] int closeness() const;
   [[nodiscard]] TermId outermost(TermId id) const;
 

@@ -39,7 +39,7 @@ bool is_same_fault(const Pattern& pattern, const Mismatch& a, const Mismatch& b)
 /// The match ends here, unless this is a search for near misses that can still forgive.
 void Matcher::fail(Mismatch mismatch, Next next) {
   if (context_.observer != nullptr) {
-    report(Event::Kind::backtrack, span_of(pattern_, mismatch),
+    report(mismatch.kind == Kind::guard ? Event::Kind::guard : Event::Kind::backtrack, span_of(pattern_, mismatch),
            describe(context_.program, pattern_, graph_, mismatch).message);
   }
   if (std::ranges::any_of(forgiven_, [&](const Mismatch& other) { return is_same_fault(pattern_, mismatch, other); })) {
@@ -116,14 +116,19 @@ bool Matcher::may_differ(ValueId value) const {
 }
 
 /// Whether to look at a value although its signature falls short.
-bool Matcher::admits_differing(const Signature& needs, ValueId value, std::size_t slack) const {
-  if (context_.observer != nullptr || context_.forgive > forgiven_.size() + (context_.thorough ? 0 : 1)) return true;
+bool Matcher::admits_differing(TermId id, ValueId value, std::size_t slack) const {
+  if (context_.forgive > forgiven_.size() + (context_.thorough ? 0 : 1)) return true;
   const auto may_lie_upstream = [&](const Mismatch& mismatch) {
     const NodeId fault = mismatch.value ? graph_[mismatch.value].producer : NodeId{};
     return fault && graph_[value].producer && graph_.position(fault) <= graph_.position(graph_[value].producer);
   };
-  return (can_forgive() || std::ranges::any_of(forgiven_, may_lie_upstream)) &&
-         context_.signatures[value.index].nearly_covers(needs, slack);
+  if (context_.observer == nullptr && !can_forgive() && std::ranges::none_of(forgiven_, may_lie_upstream)) return false;
+  if (context_.signatures[value.index].nearly_covers(pattern_[id].needs, slack)) return true;
+  if (context_.observer != nullptr) {
+    report(Event::Kind::backtrack, *pattern_[pattern_.innermost(id)].span,
+           describe(graph_, value) + " is computed from other operators than this");
+  }
+  return false;
 }
 
 /// Two points for each node that fitted and one for each agreement, less what the mismatches leave in doubt.

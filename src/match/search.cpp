@@ -79,7 +79,9 @@ std::vector<Candidate> find_candidates(MatchContext context, const RuleIndex& in
     for (const RuleId rule : rules) {
       const Pattern& pattern = index[rule];
       const Interest interest = context.observer->interest(graph, pattern.rule->name, id);
-      if (interest != Interest::always && std::ranges::count(picked, &pattern) == 0) continue;
+      const bool is_close = interest == Interest::if_close && (pattern.tops & bit(node.primitive)) != 0 &&
+                            signatures[node.outputs[0].index].nearly_covers(pattern.needs);
+      if (interest != Interest::always && !is_close && std::ranges::count(picked, &pattern) == 0) continue;
       (interest == Interest::none ? matcher_for(quiet, unobserved, pattern) : matcher_for(observed, context, pattern))
           .match_at(id, candidates);
     }

@@ -150,6 +150,7 @@ class Rewrite final : public Command {
  private:
   /// Leaves the result in place of the job's graph.
   Report apply_pipeline(Job& job) const {
+    blaming(model_.model, [&] { filter_.check(job.model.graph, job.rules); });
     RewriteOptions options = job.options;
     Trace trace(filter_, [](std::string_view line) { fmt::print(stderr, "{}\n", line); });
     if (trace_ || !filter_.rule.empty() || !filter_.at.empty()) options.observer = &trace;

@@ -1,6 +1,6 @@
 #include "cli/console.h"
 #include "cli/model_flags.h"
-#include "fusible/explain.h"
+#include "cli/pattern_debug/view_flags.h"
 
 namespace fusible::cli {
 namespace {
@@ -19,16 +19,18 @@ class Why final : public Command {
     flags.add({"--rule", &options_.rule, "NAME", "Explain only this rule, however far it is from fitting"});
     flags.add({"--at", &options_.at, "NODE", "Explain only the misses that hold this node or value"});
     flags.add({"--limit", &limit_, "N", "Show at most N explanations; 0 for all (default 5)"});
-    flags.add({"--json", &json_, "", "Print JSON"});
+    views_.declare(flags);
     model_.declare(flags);
   }
 
   Status run() override {
     options_.limit = static_cast<std::size_t>(parse_count("--limit", limit_));
+    views_.check();
     const Job job = model_.load();
     options_.rewrite = job.options;
     const WhyResult result = blaming(model_.model, [&] { return why(job.model.graph, job.rules, options_); });
-    say(json_ ? to_json(result) : to_text(result, wants_colour()));
+    views_.write_page(result, model_.model);
+    say(views_.json ? to_json(result) : views_.dot ? to_dot(result) : to_text(result, wants_colour()));
     return Status::done;
   }
 
@@ -36,7 +38,7 @@ class Why final : public Command {
   ModelFlags model_;
   WhyOptions options_;
   std::string limit_ = std::to_string(WhyOptions().limit);
-  bool json_ = false;
+  ViewFlags views_;
 };
 
 const Registered<Why> why_command;

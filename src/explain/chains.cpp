@@ -1,0 +1,87 @@
+#include "explain/chains.h"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/primitives.h"
+#include "rewrite/change.h"
+
+namespace fusible {
+namespace {
+
+constexpr std::size_t longest_chain = 32;
+constexpr std::int64_t typical_size = 128;
+
+bool is_fusible(const Node& node) {
+  const Family family = info(node.primitive).family;
+  return family == Family::pointwise || family == Family::reduction || family == Family::view;
+}
+
+/// A view that a host runs without moving any data.
+bool is_alias(const Node& node) { return is_view(node) && node.primitive != Primitive::cast; }
+
+double bytes_of(const Graph& graph, ValueId value, SizeValues& sizes) {
+  const Size bytes = graph.facts.simplify(graph.type(value).bytes());
+  for (const std::string& symbol : bytes.symbols()) {
+    const SizeRange range = graph.facts.range(Size::symbol(symbol));
+    sizes.try_emplace(symbol, std::clamp(typical_size, range.least.value_or(0), range.most.value_or(INT64_MAX)));
+  }
+  return static_cast<double>(bytes.evaluate(sizes));
+}
+
+/// Fusing saves each read but the first of an input, each read of an inner value, and the write of an inner value that
+/// nothing else reads.
+double traffic_saved(const Graph& graph, const std::vector<NodeId>& nodes, SizeValues& sizes) {
+  const auto is_member = [&](NodeId node) { return contains(nodes, node); };
+  std::set<ValueId> at_hand;
+  double saved = 0;
+  for (const NodeId id : nodes) {
+    const Node& node = graph[id];
+    const ValueId result = node.outputs[0];
+    if (is_alias(node)) {
+      if (at_hand.contains(node.inputs[0])) at_hand.insert(result);
+      continue;
+    }
+    for (const ValueId input : std::set(node.inputs.begin(), node.inputs.end())) {
+      const bool is_free = graph.producer(input) != nullptr && is_generated(*graph.producer(input));
+      const bool is_table = node.primitive == Primitive::gather && input == node.inputs[0];
+      if (!is_free && !is_table && !at_hand.insert(input).second) saved += bytes_of(graph, input, sizes);
+    }
+    at_hand.insert(result);
+    if (graph[result].output_count == 0 && std::ranges::all_of(graph[result].users, is_member)) saved += bytes_of(graph, result, sizes);
+  }
+  return saved;
+}
+
+}  // namespace
+
+std::vector<UnfusedChain> unfused_chains(const Graph& graph, SizeValues& sizes) {
+  constexpr std::size_t none = SIZE_MAX;
+  const auto position = [&](NodeId node) { return graph.position(node); };
+  std::vector<UnfusedChain> chains;  // each with its root first, for now
+  std::vector<std::size_t> chain_of(graph.node_slots(), none);
+  const std::vector<NodeId> order = graph.nodes();
+  for (auto id = order.rbegin(); id != order.rend(); ++id) {
+    if (!is_fusible(graph[*id])) continue;
+    const std::vector<NodeId>& users = graph[graph[*id].outputs[0]].users;
+    std::size_t chain = users.empty() ? none : chain_of[std::ranges::min(users, {}, position).index];
+    // It joins its first reader, unless another needs it before that chain ends: that could close a cycle.
+    const auto can_wait = [&](NodeId user) { return chain_of[user.index] == chain || position(user) > position(chains[chain].nodes[0]); };
+    if (chain == none || chains[chain].nodes.size() == longest_chain || !std::ranges::all_of(users, can_wait)) {
+      if (is_alias(graph[*id])) continue;
+      chain = chains.size();
+      chains.emplace_back();
+    }
+    chains[chain].nodes.push_back(*id);
+    chain_of[id->index] = chain;
+  }
+  for (UnfusedChain& chain : chains) {
+    std::ranges::reverse(chain.nodes);
+    chain.bytes_saved = traffic_saved(graph, chain.nodes, sizes);
+  }
+  std::erase_if(chains, [](const UnfusedChain& chain) { return chain.bytes_saved == 0; });
+  std::ranges::reverse(chains);
+  return chains;
+}
+
+}  // namespace fusible

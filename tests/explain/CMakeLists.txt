@@ -1,0 +1,1 @@
+fusible_test(explain fusible_rewrite)
