@@ -58,6 +58,7 @@ double traffic_saved(const Graph& graph, const std::vector<NodeId>& nodes, SizeV
 std::vector<UnfusedChain> unfused_chains(const Graph& graph, SizeValues& sizes) {
   constexpr std::size_t none = SIZE_MAX;
   const auto position = [&](NodeId node) { return graph.position(node); };
+  const auto count = [&](NodeId node) { return graph.type(graph[node].outputs[0]).count(); };
   std::vector<UnfusedChain> chains;  // each with its root first, for now
   std::vector<std::size_t> chain_of(graph.node_slots(), none);
   const std::vector<NodeId> order = graph.nodes();
@@ -66,7 +67,11 @@ std::vector<UnfusedChain> unfused_chains(const Graph& graph, SizeValues& sizes) 
     const std::vector<NodeId>& users = graph[graph[*id].outputs[0]].users;
     std::size_t chain = users.empty() ? none : chain_of[std::ranges::min(users, {}, position).index];
     // It joins its first reader, unless another needs it before that chain ends: that could close a cycle.
-    const auto can_wait = [&](NodeId user) { return chain_of[user.index] == chain || position(user) > position(chains[chain].nodes[0]); };
+    // A shared value of another size, such as a mask, is better computed once by itself.
+    const auto can_wait = [&](NodeId user) {
+      const NodeId root = chains[chain].nodes[0];
+      return chain_of[user.index] == chain || (position(user) > position(root) && count(*id) == count(root));
+    };
     if (chain == none || chains[chain].nodes.size() == longest_chain || !std::ranges::all_of(users, can_wait)) {
       if (is_alias(graph[*id])) continue;
       chain = chains.size();

@@ -88,7 +88,12 @@ class Selector {
   [[nodiscard]] bool is_news(const Finding& finding) const {
     const RuleId rule = finding.match.pattern->id;
     if (finding.match.nodes.empty()) return finding.cause == "switched_off" || !best_.contains(rule);
-    if (!is_wanted(finding.rule(), options_)) return unfused(finding) > 0 || finding.cause == "declined";
+    if (!is_wanted(finding.rule(), options_)) {
+      // Of a faint likeness that leaves a part of the rule out, or that only lost, nothing is left to tell.
+      const Mismatch* mismatch = finding.mismatch();
+      const bool is_slight = mismatch == nullptr || mismatch->kind == Mismatch::Kind::missing_node || mismatch->kind == Mismatch::Kind::other_value;
+      return finding.cause == "declined" || (unfused(finding) > 0 && !(finding.is_faint && is_slight));
+    }
     // Beside a far better likeness, this one is chance.
     const int best = best_.at(rule);
     return finding.mismatch() == nullptr || !options_.at.empty() ||

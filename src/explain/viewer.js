@@ -31,7 +31,7 @@ function hueOf(rule) {
   return hues.get(rule);
 }
 
-// Each box sits just above its first reader, and the deepest branch keeps that reader's column.
+// Each box sits just above its first reader. The deepest of a row is on the left, and the others are near their readers.
 function layOut(boxes) {
   const depths = [];
   for (const box of boxes) depths.push(1 + Math.max(0, ...box.operands.map((operand) => depths[operand])));
@@ -46,7 +46,7 @@ function layOut(boxes) {
   const taken = new Set();
   const order = [...spots.keys()].sort((a, b) => spots[b].row - spots[a].row || depths[b] - depths[a] || a - b);
   for (const spot of order.map((index) => spots[index])) {
-    const wanted = spot.reader?.column ?? 0;
+    const wanted = taken.has(`${spot.row} 0`) ? (spot.reader?.column ?? 0) : 0;
     const isFree = (column) => column >= 0 && !taken.has(`${spot.row} ${column}`);
     let step = 0;
     while (!isFree(wanted + step)) step = step > 0 ? -step : 1 - step;

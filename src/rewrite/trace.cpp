@@ -105,8 +105,9 @@ Trace::Trace(Filter filter, Writer write, Style style)
 
 Interest Trace::interest(const Graph& graph, std::string_view rule, NodeId node) const {
   if (!filter_.rule.empty() && rule != filter_.rule) return Interest::none;
-  if (!filter_.at.empty()) return is_named(graph, node, filter_.at) ? Interest::always : Interest::none;
-  return filter_.rule.empty() ? Interest::if_tried : Interest::if_close;
+  if (!filter_.at.empty() && !is_named(graph, node, filter_.at)) return Interest::none;
+  if (filter_.rule.empty() && filter_.at.empty()) return Interest::if_tried;
+  return filter_.rule.empty() || filter_.at.empty() ? Interest::if_close : Interest::always;
 }
 
 bool Trace::lets_through(const Graph& graph, const Event& event) const {

@@ -11,10 +11,10 @@
 
 #include "fusible/explain.h"
 #include "fusible/graph_text.h"
-#include "lang/errors.h"
 #include "lang/test_case.h"
 #include "plant.h"
 #include "rewrite/pipeline.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {

@@ -22,7 +22,7 @@ class TraceCommand final : public Command {
 
   void declare(Flags& flags) override {
     flags.add({"--rule", &filter_.rule, "NAME", "Trace only this rule, wherever it is close to fitting"});
-    flags.add({"--at", &filter_.at, "NODE", "Trace only the attempts at this node, of every rule"});
+    flags.add({"--at", &filter_.at, "NODE", "Trace only the attempts at this node"});
     views_.declare(flags);
     model_.declare(flags);
   }
