@@ -67,7 +67,9 @@ def main() -> None:
     session = median_ms(lambda _: onnxruntime.InferenceSession(MODEL, providers=["CPUExecutionProvider"]))
     compare("fusible rewrite, whole command", whole, "ONNX Runtime, load and optimise", session)
     compare("why", times["why_on_deep_model/0"], "standard pipeline", times["standard_pipeline"])
-    compare("why, with a miss and its fix", times["why_on_deep_model/1"], "standard pipeline", times["standard_pipeline"])
+    compare(
+        "why, with a miss and its fix", times["why_on_deep_model/1"], "standard pipeline", times["standard_pipeline"]
+    )
     compare("1,000 rules", times["number_of_rules/1000"], "10 rules", times["number_of_rules/10"])
     small, large = (ours(f"graph_of_nodes/{nodes}/", 3)[f"graph_of_nodes/{nodes}"] for nodes in (100_000, 1_000_000))
     compare("1,000,000 nodes", large["real_time"], "100,000 nodes", small["real_time"])

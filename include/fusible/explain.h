@@ -14,9 +14,9 @@ namespace fusible {
 
 struct WhyOptions {
   RewriteOptions rewrite;
-  std::string rule;       // empty for all
-  std::string at;         // only near misses that hold the node or value of this name
-  std::size_t limit = 5;  // of explanations; 0 for all
+  std::string rule;        // empty for all
+  std::string at;          // only near misses that hold the node or value of this name
+  std::size_t limit = 5;   // of explanations; 0 for all
   bool find_fixes = true;  // each edit that is tried costs a run of the pipeline
 };
 
@@ -93,7 +93,8 @@ std::string to_dot(const WhyResult& result);
 std::string to_html(const WhyResult& result, std::string_view title, std::string_view trace = {});
 
 struct ExtractOptions {
-  std::vector<std::string> from;  // names of values or nodes, which become inputs; if none, all that `to` needs is taken
+  std::vector<std::string>
+      from;  // names of values or nodes, which become inputs; if none, all that `to` needs is taken
   std::vector<std::string> to;
   std::string name = "extracted";
 };
@@ -116,7 +117,8 @@ struct Suggestions {
 };
 
 /// A `limit` of 0 gives all.
-Suggestions suggest(const Graph& graph, const RuleSet& rules, const RewriteOptions& options = {}, std::size_t limit = 5);
+Suggestions suggest(const Graph& graph, const RuleSet& rules, const RewriteOptions& options = {},
+                    std::size_t limit = 5);
 
 /// As a rule file.
 std::string to_text(const Suggestions& suggestions);

@@ -48,7 +48,8 @@ double traffic_saved(const Graph& graph, const std::vector<NodeId>& nodes, SizeV
       if (!is_free && !is_table && !at_hand.insert(input).second) saved += bytes_of(graph, input, sizes);
     }
     at_hand.insert(result);
-    if (graph[result].output_count == 0 && std::ranges::all_of(graph[result].users, is_member)) saved += bytes_of(graph, result, sizes);
+    if (graph[result].output_count == 0 && std::ranges::all_of(graph[result].users, is_member))
+      saved += bytes_of(graph, result, sizes);
   }
   return saved;
 }

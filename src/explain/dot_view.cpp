@@ -39,8 +39,9 @@ std::string to_dot(const WhyResult& result) {
   std::string dot = "digraph fusible {\n  node [shape=box, style=\"rounded,filled\", fontname=\"sans-serif\"];\n";
   for (std::size_t i = 0; i < before.boxes.size(); ++i) {
     const Picture::Box& box = before.boxes[i];
-    dot += fmt::format("  n{} [label=\"{}\\n{}{}\", tooltip=\"{}\", fillcolor={}];\n", i, dot_escaped(box.op), dot_escaped(box.name),
-                       remarks[i], dot_escaped(box.text), remarks[i].empty() ? colours[i] : "salmon");
+    dot += fmt::format("  n{} [label=\"{}\\n{}{}\", tooltip=\"{}\", fillcolor={}];\n", i, dot_escaped(box.op),
+                       dot_escaped(box.name), remarks[i], dot_escaped(box.text),
+                       remarks[i].empty() ? colours[i] : "salmon");
     for (const std::size_t operand : box.operands) dot += fmt::format("  n{} -> n{};\n", operand, i);
   }
   std::map<std::size_t, std::string> members;
@@ -48,8 +49,9 @@ std::string to_dot(const WhyResult& result) {
     if (after.boxes[successor].is_region) members[successor] += fmt::format(" n{};", box);
   }
   for (const auto& [region, nodes] : members) {
-    dot += fmt::format("  subgraph cluster_{} {{ label=\"{}\"; fontname=\"sans-serif\"; style=filled; color=lightblue;{} }}\n", region,
-                       dot_escaped(after.boxes[region].op), nodes);
+    dot += fmt::format(
+        "  subgraph cluster_{} {{ label=\"{}\"; fontname=\"sans-serif\"; style=filled; color=lightblue;{} }}\n", region,
+        dot_escaped(after.boxes[region].op), nodes);
   }
   return dot + "}\n";
 }

@@ -25,12 +25,14 @@ std::vector<ValueId> values_named(const Graph& graph, const std::string& name) {
 /// The nodes that `to` needs and that come after some value of `from`, in order.
 std::vector<NodeId> nodes_between(const Graph& graph, const ExtractOptions& options) {
   std::set<ValueId> from;
-  for (const std::string& name : options.from) std::ranges::copy(values_named(graph, name), std::inserter(from, from.end()));
+  for (const std::string& name : options.from)
+    std::ranges::copy(values_named(graph, name), std::inserter(from, from.end()));
   std::vector<NodeId> nodes = graph.nodes();
   std::set<ValueId> downstream = from;
   std::erase_if(nodes, [&](NodeId id) {
     const Node& node = graph[id];
-    const bool follows = std::ranges::any_of(node.inputs, [&](ValueId input) { return from.empty() || downstream.contains(input); });
+    const bool follows =
+        std::ranges::any_of(node.inputs, [&](ValueId input) { return from.empty() || downstream.contains(input); });
     if (!follows || node.outputs.empty() || from.contains(node.outputs[0])) return true;
     downstream.insert(node.outputs.begin(), node.outputs.end());
     return false;
@@ -40,8 +42,9 @@ std::vector<NodeId> nodes_between(const Graph& graph, const ExtractOptions& opti
   for (const std::string& name : options.to) {
     const NodeId last = graph[values_named(graph, name).at(0)].producer;
     if (!contains(nodes, last)) {
-      throw Error(printable(fmt::format("no node computes '{}' from {}", name,
-                                        from.empty() ? "other values" : fmt::format("'{}'", fmt::join(options.from, "' or '")))));
+      throw Error(printable(
+          fmt::format("no node computes '{}' from {}", name,
+                      from.empty() ? "other values" : fmt::format("'{}'", fmt::join(options.from, "' or '")))));
     }
     needed.insert(last);
   }

@@ -31,7 +31,7 @@ class Gatherer {
 
   std::vector<Finding> gather() && {
     for (const History::Outcome& outcome : history_.outcomes) {
-      matched_[outcome.rule.index].insert(outcome.root);
+      if (outcome.kind != Event::Kind::refused) matched_[outcome.rule.index].insert(outcome.root);
       if (outcome.kind != Event::Kind::applied && is_asked(outcome.rule)) note_obstacle(outcome);
     }
     for (std::size_t stage = 0; stage < history_.stages.size(); ++stage) look_at_stage(stage);
@@ -50,7 +50,8 @@ class Gatherer {
 
   Finding& add(Candidate match, const History::Stage& stage, std::string cause, std::string message) {
     const Span span = match.rule().span;
-    if (match.forgiven.empty()) match.closeness = 2 * static_cast<int>(match.nodes.size());
+    // Two points for each node, and about one for the constants and names that agree.
+    if (match.forgiven.empty()) match.closeness = 3 * static_cast<int>(match.nodes.size());
     return findings_.emplace_back(Finding{.match = std::move(match),
                                           .pass = stage.pass != nullptr ? stage.pass->name : "",
                                           .graph = stage.pass != nullptr ? stage.searched() : nullptr,
@@ -155,7 +156,7 @@ class Gatherer {
   const Program& program_;
   const WhyOptions& options_;
   const Attributes values_;
-  std::vector<std::set<NodeId>> matched_;  // by rule: the roots at which it fitted
+  std::vector<std::set<NodeId>> matched_;  // by rule: the roots at which it fitted and was not refused
   std::vector<Finding> findings_;
 };
 

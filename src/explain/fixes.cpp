@@ -70,6 +70,12 @@ class FixFinder {
   /// A standard rule is not edited, but replaced by the user's copy.
   [[nodiscard]] std::optional<Fix> in_place(const Fix& edit) const {
     const Rule& rule = finding_.rule();
+    // One spelling of several cannot change its meaning alone.
+    const auto is_shared_meaning = [&](const Definition& op) {
+      return op.kind == Definition::Kind::op && op.spellings.size() > 1 &&
+             std::ranges::any_of(op.spellings, [&](const Spelling& each) { return encloses(each.span, edit.span); });
+    };
+    if (std::ranges::any_of(program_.definitions, is_shared_meaning)) return std::nullopt;
     if (!edit.span.file->path.starts_with(builtin_prefix)) return checked(edit, rule.name);
     if (!encloses(rule.extent, edit.span) || rule.action != Action::fuse) return std::nullopt;
     return checked({.summary = edit.summary + ", in a copy of the rule", .text = edited(rule.extent, edit)}, rule.name);

@@ -13,7 +13,12 @@ using PageData = nlohmann::ordered_json;
 PageData page_boxes(const Picture& picture) {
   PageData boxes = PageData::array();
   for (const Picture::Box& box : picture.boxes) {
-    boxes.push_back({{"op", box.op}, {"name", box.name}, {"text", box.text}, {"origin", box.origin}, {"operands", box.operands}, {"region", box.is_region}});
+    boxes.push_back({{"op", box.op},
+                     {"name", box.name},
+                     {"text", box.text},
+                     {"origin", box.origin},
+                     {"operands", box.operands},
+                     {"region", box.is_region}});
   }
   return boxes;
 }
@@ -43,10 +48,13 @@ PageData page_miss(const Explanation& explanation, const Picture& before) {
                 {"faint", explanation.is_faint},
                 {"sources", PageData::array({page_source(explanation.span, explanation.rule_text, "")})},
                 {"places", PageData::array()}};
-  for (const Diagnostic& call : explanation.through) miss["sources"].push_back(page_source(call.span, explanation.rule_text, call.message));
-  for (const Diagnostic& other : explanation.further) miss["sources"].push_back(page_source(other.span, {}, "also, " + other.message));
+  for (const Diagnostic& call : explanation.through)
+    miss["sources"].push_back(page_source(call.span, explanation.rule_text, call.message));
+  for (const Diagnostic& other : explanation.further)
+    miss["sources"].push_back(page_source(other.span, {}, "also, " + other.message));
   for (const Place& place : explanation.places) {
-    miss["places"].push_back({{"name", place.name}, {"boxes", boxes_of(before, place.nodes)}, {"faults", boxes_of(before, {place.node})}});
+    miss["places"].push_back(
+        {{"name", place.name}, {"boxes", boxes_of(before, place.nodes)}, {"faults", boxes_of(before, {place.node})}});
   }
   if (const std::optional<Fix>& fix = explanation.fix) {
     miss["fix"] = {{"summary", fix->summary}, {"matches", fix->matches}, {"text", fix->text}};
@@ -60,7 +68,8 @@ PageData page_firings(const WhyResult& result, const Picture& before) {
   for (const Firing& firing : result.firings) {
     PageData& rule = rules[firing.rule];
     const Span start{firing.rule_text.file, firing.rule_text.begin, firing.rule_text.begin};
-    if (rule.is_null()) rule = {{"rule", firing.rule}, {"sources", PageData::array({page_source(start, firing.rule_text, "")})}};
+    if (rule.is_null())
+      rule = {{"rule", firing.rule}, {"sources", PageData::array({page_source(start, firing.rule_text, "")})}};
     rule["places"].push_back({{"name", display_name(result.after, result.after[firing.nodes.back()])},
                               {"boxes", boxes_of(before, firing.nodes)},
                               {"faults", PageData::array()}});

@@ -67,7 +67,10 @@ std::string to_json(const WhyResult& result) {
 std::string to_json(const Suggestions& suggestions) {
   Json json{{"format", 1}, {"assumed", suggestions.assumed}, {"suggestions", Json::array()}};
   for (const Suggestion& chain : suggestions.chains) {
-    json["suggestions"].push_back({{"rule", chain.rule}, {"bytes_saved", std::llround(chain.bytes_saved)}, {"places", chain.places}, {"text", chain.text}});
+    json["suggestions"].push_back({{"rule", chain.rule},
+                                   {"bytes_saved", std::llround(chain.bytes_saved)},
+                                   {"places", chain.places},
+                                   {"text", chain.text}});
   }
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
 }

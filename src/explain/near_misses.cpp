@@ -1,7 +1,8 @@
 #include "explain/near_misses.h"
 
 #include <algorithm>
-#include <climits>
+#include <map>
+#include <tuple>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -23,29 +24,40 @@ bool is_whole(const Candidate& miss) {
   });
 }
 
+/// Whether the node is one that the rule may end in, or akin to one.
+bool may_be_root(const Pattern& pattern, const Node& node) {
+  if ((pattern.tops & bit(node.primitive)) != 0 || node.primitive == Primitive::opaque) return true;
+  return (bit(node.primitive) & skippable) == 0 && std::ranges::any_of(all_primitives(), [&](const PrimitiveInfo& row) {
+           return (pattern.tops & ~skippable & bit(row.primitive)) != 0 && row.family == info(node.primitive).family;
+         });
+}
+
 }  // namespace
 
 bool is_work(const Node& node) { return !node.inputs.empty() && !is_view(node) && !runs_once(node.primitive); }
 
 NearMissSearch::NearMissSearch(const MatchContext& context, const History& history)
-    : context_(context), roots_(context.graph.nodes()), depth_of_unfused_(context.graph.node_slots(), INT_MAX / 2) {
+    : context_(context), roots_(context.graph.nodes()) {
   const Graph& graph = context.graph;
   signatures_ = signatures_of(graph, roots_);
   std::erase_if(roots_, [&](NodeId node) {
     return graph[node].inputs.empty() || graph[node].outputs.empty() || graph[node].region;
   });
+  std::map<std::tuple<std::size_t, RuleId, std::size_t>, std::size_t> known;
   for (const NodeId node : roots_) {
-    int& depth = depth_of_unfused_[node.index];
-    for (const ValueId input : graph[node].inputs) {
-      if (!input || !graph[input].producer) continue;
-      depth = std::min(depth, depth_of_unfused_[graph[input].producer.index] + (is_view(graph[node]) ? 0 : 1));
-    }
-    if ((is_work(graph[node]) || graph[node].primitive == Primitive::opaque) && !history.is_gone(node)) depth = 0;
+    const History::Outcome* taker = history.taker(node);
+    if (taker != nullptr && taker->root != node && taker->nodes.back() != node) continue;
+    const std::tuple key(signature_of(node).hash(), taker != nullptr ? taker->rule : RuleId{},
+                         taker != nullptr ? taker->nodes.size() : 0);
+    const auto [entry, is_new] = known.try_emplace(key, alike_.size());
+    if (is_new) alike_.emplace_back();
+    alike_[entry->second].push_back(node);
   }
 }
 
 std::vector<Candidate> NearMissSearch::search(const Pattern& pattern, std::span<const NodeId> roots,
                                               std::size_t mismatches, int least_closeness, bool thorough) const {
+  if (roots.empty()) return {};
   MatchContext context = context_;
   context.signatures = signatures_;
   context.forgive = mismatches;
@@ -57,20 +69,37 @@ std::vector<Candidate> NearMissSearch::search(const Pattern& pattern, std::span<
   for (const NodeId root : roots) {
     found.clear();
     matcher.match_at(root, found);
-    const bool fits = std::ranges::any_of(found, [](const Candidate& match) { return match.forgiven.empty(); });
-    if (!found.empty() && !fits) misses.push_back(std::move(found.back()));
+    // Where the rule fits as well, a near miss tells something only if it would take more.
+    std::size_t fitted = 0;
+    for (const Candidate& match : found) fitted = std::max(fitted, match.forgiven.empty() ? match.nodes.size() : 0);
+    std::erase_if(found, [&](const Candidate& match) { return match.nodes.size() <= fitted; });
+    if (!found.empty()) misses.push_back(std::move(found.back()));
   }
   return misses;
 }
 
+/// The layers of a model are alike, so a group of roots is searched only if its first or its last has a near miss.
 std::vector<Candidate> NearMissSearch::briefly(const Pattern& pattern, const std::set<NodeId>& matched) const {
-  const int reach = pattern[pattern.top().roots.front()].height;
-  std::vector<NodeId> roots;
-  for (const NodeId node : roots_) {
-    if (depth_of_unfused_[node.index] > reach || !signature_of(node).nearly_covers(pattern.needs)) continue;
-    if (!matched.contains(node)) roots.push_back(node);
+  std::vector<NodeId> samples;
+  std::map<NodeId, std::vector<NodeId>> others;
+  for (std::vector<NodeId> group : alike_) {
+    if (!may_be_root(pattern, context_.graph[group[0]]) || !signature_of(group[0]).nearly_covers(pattern.needs))
+      continue;
+    std::erase_if(group, [&](NodeId node) { return matched.contains(node); });
+    for (std::size_t i = 0; i < group.size(); ++i) {
+      if (i != 0 && i + 1 != group.size()) continue;
+      samples.push_back(group[i]);
+      others[group[i]] = group;
+    }
   }
-  return search(pattern, roots, 1, least_brief_closeness, false);
+  std::vector<Candidate> misses = search(pattern, samples, 1, least_brief_closeness, false);
+  std::set<NodeId> rest;
+  for (const Candidate& miss : misses) rest.insert(others[miss.roots[0]].begin(), others[miss.roots[0]].end());
+  for (const NodeId sample : samples) rest.erase(sample);
+  std::ranges::move(search(pattern, std::vector(rest.begin(), rest.end()), 1, least_brief_closeness, false),
+                    std::back_inserter(misses));
+  std::ranges::sort(misses, {}, [&](const Candidate& miss) { return context_.graph.position(miss.roots[0]); });
+  return misses;
 }
 
 std::vector<Candidate> NearMissSearch::thoroughly(const Pattern& pattern, const std::set<NodeId>& matched) const {
@@ -93,8 +122,7 @@ std::vector<Candidate> NearMissSearch::search_further(const Pattern& pattern, st
   std::set<std::size_t> seen;
   std::vector<NodeId> roots;
   std::ranges::copy_if(roots_, std::back_inserter(roots), [&](NodeId node) {
-    return (bit(context_.graph[node].primitive) & skippable & ~pattern.tops) == 0 &&
-           seen.insert(signature_of(node).hash()).second;
+    return may_be_root(pattern, context_.graph[node]) && seen.insert(signature_of(node).hash()).second;
   });
   const std::vector<Candidate> samples = search(pattern, roots, mismatches, least_closeness, false);
   if (samples.empty()) return {};

@@ -15,7 +15,7 @@ class NearMissSearch {
  public:
   NearMissSearch(const MatchContext& context, const History& history);
 
-  /// Those with one small mismatch that hold a node which nothing fused.
+  /// Those with one small mismatch that do not end inside an applied match.
   [[nodiscard]] std::vector<Candidate> briefly(const Pattern& pattern, const std::set<NodeId>& matched) const;
   /// However faint, and with more mismatches than one if that accounts for much more of the rule.
   [[nodiscard]] std::vector<Candidate> thoroughly(const Pattern& pattern, const std::set<NodeId>& matched) const;
@@ -35,7 +35,8 @@ class NearMissSearch {
   MatchContext context_;
   std::vector<Signature> signatures_;
   std::vector<NodeId> roots_;
-  std::vector<int> depth_of_unfused_;  // by node: how far upstream the nearest work is that nothing fused
+  /// The roots that are not inside an applied match, grouped by what is upstream and by what became of them.
+  std::vector<std::vector<NodeId>> alike_;
 };
 
 /// Whether fusing the node would save anything: it is no view, and no operator that must run as it is.

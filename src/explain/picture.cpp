@@ -12,9 +12,10 @@ Picture::Picture(const Graph& graph) {
   std::map<ValueId, std::size_t> makers;
   for (const GraphInput& input : graph.inputs()) {
     makers[input.value] = boxes.size();
-    boxes.push_back({.op = "input",
-                     .name = graph[input.value].name,
-                     .text = fmt::format("{}: {}", value_text(graph, input.value), to_string(graph.type(input.value)))});
+    boxes.push_back(
+        {.op = "input",
+         .name = graph[input.value].name,
+         .text = fmt::format("{}: {}", value_text(graph, input.value), to_string(graph.type(input.value)))});
   }
   for (const NodeId id : graph.nodes()) {
     const Node& node = graph[id];
@@ -26,7 +27,8 @@ Picture::Picture(const Graph& graph) {
             .is_region = node.region != nullptr};
     if (node.region) {
       box.op = node.region->rule;
-      for (const Node& member : node.region->nodes) box.text += is_generated(member) ? "" : "\n  " + node_text(graph, member);
+      for (const Node& member : node.region->nodes)
+        box.text += is_generated(member) ? "" : "\n  " + node_text(graph, member);
     }
     for (const ValueId input : node.inputs) {
       const auto maker = makers.find(input);

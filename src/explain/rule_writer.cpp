@@ -36,7 +36,8 @@ struct Phrase {
 
 class RuleWriter {
  public:
-  RuleWriter(const Program& program, const Graph& graph, const RuleHeading& heading) : program_(program), graph_(graph), heading_(heading), phrases_(graph.value_slots()) {
+  RuleWriter(const Program& program, const Graph& graph, const RuleHeading& heading)
+      : program_(program), graph_(graph), heading_(heading), phrases_(graph.value_slots()) {
     for (const auto& [name, option] : program.options) names_.insert(name);
   }
 
@@ -213,12 +214,14 @@ std::string write_rule(const Program& program, const Graph& graph, const RuleHea
   return RuleWriter(program, graph, heading).write();
 }
 
-std::string write_tested_rule(const RuleSet& rules, const Graph& graph, const RuleHeading& heading, const std::string& title) {
+std::string write_tested_rule(const RuleSet& rules, const Graph& graph, const RuleHeading& heading,
+                              const std::string& title) {
   std::string text = write_rule(rules.program(), graph, heading);
   const RuleSet extended = with_edit(rules, {}, text);
   RewriteOptions options;
   for (Report report; (report = run_pipeline(graph, extended, options).report).count(heading.name) != 1;) {
-    if (report.matches.empty() || report.matches[0].rule == heading.name) throw Error("these nodes cannot be fused as one region");
+    if (report.matches.empty() || report.matches[0].rule == heading.name)
+      throw Error("these nodes cannot be fused as one region");
     options.disabled.push_back(report.matches[0].rule);
   }
   text += fmt::format("\n\ntest {} {{\n  ", quote(title));

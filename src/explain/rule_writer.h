@@ -24,7 +24,8 @@ std::string write_rule(const Program& program, const Graph& graph, const RuleHea
 
 /// The rule, then a test that it matches the graph once. The test disables any rule that would take the nodes first.
 /// Throws `Error` if it does not pass.
-std::string write_tested_rule(const RuleSet& rules, const Graph& graph, const RuleHeading& heading, const std::string& title);
+std::string write_tested_rule(const RuleSet& rules, const Graph& graph, const RuleHeading& heading,
+                              const std::string& title);
 
 /// The name, with a number after it if a rule has it already.
 std::string unused_rule_name(const Program& program, const std::string& name);

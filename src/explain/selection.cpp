@@ -15,8 +15,46 @@ namespace {
 
 /// Below this a likeness may be chance: about three nodes, one of them amiss.
 constexpr int convincing_closeness = 5;
+/// From here on it is worth telling even if other rules fused all the nodes, in several regions.
+constexpr int striking_closeness = 12;
 /// A likeness that makes up one part in this many of the whole graph is no chance.
 constexpr std::size_t convincing_share = 4;
+
+/// Whether a node outside reads one of these, which are in order, and is needed by another.
+bool closes_cycle(const Graph& graph, const std::vector<NodeId>& nodes) {
+  std::vector<NodeId> pending = nodes;
+  std::set<NodeId> seen(nodes.begin(), nodes.end());
+  for (std::size_t next = 0; next < pending.size(); ++next) {
+    for (const ValueId input : graph[pending[next]].inputs) {
+      const NodeId producer = input ? graph[input].producer : NodeId{};
+      if (next >= nodes.size() && contains(nodes, producer)) return true;
+      if (producer && graph.position(producer) > graph.position(nodes[0]) && seen.insert(producer).second)
+        pending.push_back(producer);
+    }
+  }
+  return false;
+}
+
+/// A loose spelling may fit and close a cycle just because a fuller one missed. That miss is then the news. Any other
+/// miss at a refused root is not.
+void settle_refusals(std::vector<Finding>& findings) {
+  std::map<std::pair<RuleId, NodeId>, bool> is_explained;
+  const auto place_of = [](const Finding& finding) {
+    return std::pair(finding.match.pattern->id, finding.match.roots[0]);
+  };
+  for (const Finding& finding : findings) {
+    if (finding.cause == "refused" && closes_cycle(*finding.graph, finding.match.nodes))
+      is_explained[place_of(finding)] = false;
+  }
+  for (const Finding& finding : findings) {
+    if (finding.mismatch() == nullptr || !is_explained.contains(place_of(finding))) continue;
+    if (!closes_cycle(*finding.graph, finding.extent())) is_explained[place_of(finding)] = true;
+  }
+  std::erase_if(findings, [&](const Finding& finding) {
+    const auto entry = finding.match.roots.empty() ? is_explained.end() : is_explained.find(place_of(finding));
+    return entry != is_explained.end() && entry->second == (finding.mismatch() == nullptr);
+  });
+}
 
 class Selector {
  public:
@@ -36,14 +74,15 @@ class Selector {
 
   std::vector<Finding> select(std::vector<Finding> findings) && {
     std::erase_if(findings, [&](const Finding& finding) { return !is_at_asked_node(finding) || fired_there(finding); });
+    settle_refusals(findings);
     for (Finding& finding : findings) {
       if (!finding.match.nodes.empty()) raise_best(finding.match.pattern->id, finding.match.closeness);
       finding.is_faint = is_faint(finding);
     }
     std::erase_if(findings, [&](const Finding& finding) { return !is_news(finding); });
     std::ranges::stable_sort(findings, {}, [&](const Finding& finding) {
-      return std::tuple(finding.rule().is_standard, finding.is_faint, finding.mismatch() != nullptr,
-                        -finding.match.closeness);
+      const bool comes_first = finding.mismatch() == nullptr && is_wanted(finding.rule(), options_);
+      return std::tuple(finding.rule().is_standard, finding.is_faint, !comes_first, -finding.match.closeness);
     });
     std::erase_if(findings, [&](const Finding& finding) { return !claim(finding); });
     return findings;
@@ -69,19 +108,29 @@ class Selector {
            (is_fired(finding.match.roots[0]) || 2 * std::ranges::count_if(nodes, is_fired) > std::ssize(nodes));
   }
 
-  /// How many nodes are left over that the rule would have taken.
-  [[nodiscard]] std::size_t unfused(const Finding& finding) const {
-    return static_cast<std::size_t>(std::ranges::count_if(finding.extent(), [&](NodeId id) {
+  /// How many nodes the rule would have taken that are left over or, if the likeness is striking, are not in the one
+  /// region that holds most of it.
+  [[nodiscard]] std::size_t gain(const Finding& finding) const {
+    std::size_t unfused = 0;
+    std::size_t steps = 0;
+    std::size_t largest = 0;
+    std::map<const History::Outcome*, std::size_t> taken;
+    for (const NodeId id : finding.extent()) {
       const Node& node = (*finding.graph)[id];
-      return !history_.is_gone(id) && (is_work(node) || node.primitive == Primitive::opaque);
-    }));
+      if (is_view(node)) continue;
+      ++steps;
+      if (!history_.is_gone(id) && (is_work(node) || node.primitive == Primitive::opaque)) ++unfused;
+      if (history_.taker(id) != nullptr) largest = std::max(largest, ++taken[history_.taker(id)]);
+    }
+    const bool is_striking = finding.mismatch() != nullptr && finding.match.closeness >= striking_closeness;
+    return is_striking && (taken.size() > 1 || unfused > 0) ? std::max(unfused, steps - largest) : unfused;
   }
 
   [[nodiscard]] bool is_faint(const Finding& finding) const {
     if (is_wanted(finding.rule(), options_) || !options_.at.empty()) return false;
     if (finding.cause == "declined" || finding.cause == "refused") return false;
-    if (finding.mismatch() == nullptr) return finding.cause == "lost" && unfused(finding) < 2;
-    const bool is_weak = finding.match.closeness < convincing_closeness || unfused(finding) < 2;
+    if (finding.mismatch() == nullptr) return finding.cause == "lost" && gain(finding) < 2;
+    const bool is_weak = finding.match.closeness < convincing_closeness || gain(finding) < 2;
     return is_weak && finding.extent().size() * convincing_share < work_;
   }
 
@@ -91,8 +140,9 @@ class Selector {
     if (!is_wanted(finding.rule(), options_)) {
       // Of a faint likeness that leaves a part of the rule out, or that only lost, nothing is left to tell.
       const Mismatch* mismatch = finding.mismatch();
-      const bool is_slight = mismatch == nullptr || mismatch->kind == Mismatch::Kind::missing_node || mismatch->kind == Mismatch::Kind::other_value;
-      return finding.cause == "declined" || (unfused(finding) > 0 && !(finding.is_faint && is_slight));
+      const bool is_slight = mismatch == nullptr || mismatch->kind == Mismatch::Kind::missing_node ||
+                             mismatch->kind == Mismatch::Kind::other_value;
+      return finding.cause == "declined" || (gain(finding) > 0 && !(finding.is_faint && is_slight));
     }
     // Beside a far better likeness, this one is chance.
     const int best = best_.at(rule);
@@ -108,6 +158,10 @@ class Selector {
     const auto shared = std::ranges::count_if(nodes, [&](NodeId node) { return explained_.contains({owner, node}); });
     if (shared > 0 && (2 * shared >= std::ssize(nodes) || explained_.contains({owner, finding.culprit()})))
       return false;
+    // Nor is a standard rule of interest where the user's own has been explained.
+    const auto is_users = [&](NodeId node) { return explained_for_user_.contains(node); };
+    if (!owner && !nodes.empty() && std::ranges::all_of(nodes, is_users)) return false;
+    if (owner) explained_for_user_.insert(nodes.begin(), nodes.end());
     for (const NodeId node : nodes) explained_.emplace(owner, node);
     return true;
   }
@@ -118,6 +172,7 @@ class Selector {
   std::map<RuleId, int> best_;  // the greatest closeness of each rule, matches included
   std::set<std::pair<RuleId, NodeId>> fired_;
   std::set<std::pair<RuleId, NodeId>> explained_;
+  std::set<NodeId> explained_for_user_;
 };
 
 }  // namespace

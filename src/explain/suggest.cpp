@@ -26,11 +26,13 @@ struct AlikeChains {
 };
 
 /// Chains are alike if they make the same rule. The greatest saving comes first.
-std::vector<AlikeChains> group_chains(const Program& program, const Graph& graph, const std::vector<UnfusedChain>& chains) {
+std::vector<AlikeChains> group_chains(const Program& program, const Graph& graph,
+                                      const std::vector<UnfusedChain>& chains) {
   std::vector<AlikeChains> groups;
   std::map<std::string, std::size_t> known;
   for (const UnfusedChain& chain : chains) {
-    const auto [entry, is_new] = known.try_emplace(write_rule(program, subgraph_of(graph, chain.nodes), {.keeps_names = false}), groups.size());
+    const auto [entry, is_new] =
+        known.try_emplace(write_rule(program, subgraph_of(graph, chain.nodes), {.keeps_names = false}), groups.size());
     if (is_new) groups.emplace_back();
     groups[entry->second].chains.push_back(&chain);
     groups[entry->second].bytes_saved += chain.bytes_saved;
@@ -72,9 +74,10 @@ Suggestions suggest(const Graph& graph, const RuleSet& rules, const RewriteOptio
     const UnfusedChain& first = *group.chains.front();
     Suggestion suggestion{.rule = unused_rule_name(so_far.program(), chain_name(left, first))};
     try {
-      suggestion.text = write_tested_rule(so_far, subgraph_of(left, first.nodes),
-                                          {.name = suggestion.rule, .priority = suggested_priority, .keeps_names = false},
-                                          "the chain that ends at " + display_name(left, left[first.nodes.back()]));
+      suggestion.text =
+          write_tested_rule(so_far, subgraph_of(left, first.nodes),
+                            {.name = suggestion.rule, .priority = suggested_priority, .keeps_names = false},
+                            "the chain that ends at " + display_name(left, left[first.nodes.back()]));
     } catch (const Error&) {
       continue;  // it cannot be one region
     }
@@ -83,7 +86,9 @@ Suggestions suggest(const Graph& graph, const RuleSet& rules, const RewriteOptio
     const Report report = run_pipeline(graph, extended, options).report;
     for (const UnfusedChain* chain : group.chains) {
       const std::string root = display_name(left, left[chain->nodes.back()]);
-      const auto is_here = [&](const Report::Applied& match) { return match.rule == suggestion.rule && contains(match.nodes, root); };
+      const auto is_here = [&](const Report::Applied& match) {
+        return match.rule == suggestion.rule && contains(match.nodes, root);
+      };
       if (std::ranges::none_of(report.matches, is_here)) continue;
       suggestion.places.push_back(root);
       suggestion.bytes_saved += chain->bytes_saved;
@@ -101,7 +106,8 @@ std::string to_text(const Suggestions& suggestions) {
   std::vector<std::string> parts;
   std::vector<std::string> sizes;
   for (const auto& [name, size] : suggestions.assumed) sizes.push_back(fmt::format("{}={}", printable(name), size));
-  if (!sizes.empty()) parts.push_back(fmt::format("# The savings are for {}. --dim sets other sizes.\n", fmt::join(sizes, ", ")));
+  if (!sizes.empty())
+    parts.push_back(fmt::format("# The savings are for {}. --dim sets other sizes.\n", fmt::join(sizes, ", ")));
   for (const Suggestion& chain : suggestions.chains) {
     parts.push_back(fmt::format("# Saves {} of memory traffic in {}, {}at '{}'.\n{}", bytes_text(chain.bytes_saved),
                                 counted(chain.places.size(), "place"), chain.places.size() > 1 ? "for example " : "",

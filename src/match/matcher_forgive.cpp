@@ -28,6 +28,8 @@ int doubt_of(Mismatch::Kind kind) {
 /// A pattern may come to one node twice and find the same fault again, and one other axis shows at each reduction.
 bool is_same_fault(const Pattern& pattern, const Mismatch& a, const Mismatch& b) {
   using enum Mismatch::Kind;
+  // Either value of a name may be the one that is met first.
+  if (a.kind == repeated_name && b.kind == repeated_name && a.expected == b.found && a.found == b.expected) return true;
   if (a.kind != b.kind || !a.value || a.attribute != b.attribute || a.expected != b.expected) return false;
   if (a.kind == axis || a.kind == attribute) return a.found == b.found;
   return a.value == b.value && pattern[a.term].primitive == pattern[b.term].primitive &&
@@ -91,12 +93,13 @@ void Matcher::forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> 
     if (std::ranges::count(node->inputs, ValueId{}) != 0) return;
     const NodeId producer = graph_[at].producer;
     const bool is_kin =
-        node->primitive == Primitive::opaque || info(node->primitive).family == info(term.primitive).family;
+        (bit(term.primitive) & skippable) == 0 &&
+        (node->primitive == Primitive::opaque || info(node->primitive).family == info(term.primitive).family);
     if (is_kin && node->primitive != term.primitive && node->inputs.size() == term.operands.size()) {
       fail({.kind = Kind::other_operator, .term = id, .value = at},
            [&] { cover({&producer, 1}, [&] { at_node(at); }); });
     }
-    if (producer == roots_.back()) return;
+    if (producer == roots_.back() || (node->primitive == Primitive::matmul && !context_.thorough)) return;
     for (const ValueId operand : node->inputs) {
       fail({.kind = Kind::extra_node, .term = id, .value = at}, [&] { find_node(id, operand, at_node); });
     }
@@ -106,7 +109,7 @@ void Matcher::forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> 
 /// If the first use of a name is the odd one out, a later use has to bind it.
 void Matcher::forgive_first_use(TermId id, ValueId value, Next next) {
   const Term& term = pattern_[id];
-  if (term.height == 0 || context_.signatures[value.index].covers(term.needs)) return;
+  if (term.name.empty() || (!context_.thorough && context_.signatures[value.index].covers(term.needs))) return;
   fail({.kind = Kind::repeated_name, .term = id, .value = skipped(value), .found = skipped(value)}, next);
 }
 
@@ -118,6 +121,13 @@ bool Matcher::may_differ(ValueId value) const {
 /// Whether to look at a value although its signature falls short.
 bool Matcher::admits_differing(TermId id, ValueId value, std::size_t slack) const {
   if (context_.forgive > forgiven_.size() + (context_.thorough ? 0 : 1)) return true;
+  // What a bound name stands for need not be upstream of a second use, if that use is the mismatch.
+  const auto is_bound_name = [&](TermId part) {
+    return pattern_[part].kind == Term::Kind::name && bindings_[part.index].value;
+  };
+  if (can_forgive() &&
+      (pattern_[id].kind == Term::Kind::name || std::ranges::any_of(pattern_[id].operands, is_bound_name)))
+    return true;
   const auto may_lie_upstream = [&](const Mismatch& mismatch) {
     const NodeId fault = mismatch.value ? graph_[mismatch.value].producer : NodeId{};
     return fault && graph_[value].producer && graph_.position(fault) <= graph_.position(graph_[value].producer);
@@ -137,7 +147,7 @@ int Matcher::closeness() const {
   std::erase_if(nodes, [&](NodeId node) { return graph_[node].inputs.empty() || skips(graph_[node].outputs[0]); });
   std::ranges::sort(nodes);
   int points = 2 * static_cast<int>(std::ranges::unique(nodes).begin() - nodes.begin()) + agreements_;
-  for (const Mismatch& mismatch : forgiven_) points -= doubt_of(mismatch.kind);
+  for (const Mismatch& mismatch : forgiven_) points -= step_between(graph_, mismatch) ? 0 : doubt_of(mismatch.kind);
   return points;
 }
 

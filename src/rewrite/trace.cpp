@@ -140,12 +140,14 @@ void Trace::on_event(const Graph& graph, const Event& event) {
 std::string Trace::table() const {
   std::size_t width = 4;
   for (const auto& [rule, counts] : counts_) width = std::max(width, rule.size());
-  std::string text = fmt::format("{:<{}} {:>8} {:>8} {:>8} {:>10}", "rule", width, "tries", "hits", "applied", "time (ms)");
+  std::string text =
+      fmt::format("{:<{}} {:>8} {:>8} {:>8} {:>10}", "rule", width, "tries", "hits", "applied", "time (ms)");
   auto json = nlohmann::ordered_json::object();
   for (const auto& [rule, counts] : counts_) {
-    text += fmt::format("\n{:<{}} {:>8} {:>8} {:>8} {:>10.3f}", printable(rule), width, counts.tries, counts.hits, counts.applied,
-                        counts.seconds * 1e3);
-    json[rule] = {{"tries", counts.tries}, {"hits", counts.hits}, {"applied", counts.applied}, {"seconds", counts.seconds}};
+    text += fmt::format("\n{:<{}} {:>8} {:>8} {:>8} {:>10.3f}", printable(rule), width, counts.tries, counts.hits,
+                        counts.applied, counts.seconds * 1e3);
+    json[rule] = {
+        {"tries", counts.tries}, {"hits", counts.hits}, {"applied", counts.applied}, {"seconds", counts.seconds}};
   }
   return style_ == Style::json ? on_one_line(json) : text;
 }

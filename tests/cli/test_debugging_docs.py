@@ -26,7 +26,9 @@ def test_the_commands_print_what_the_page_says(page, root, fusible, tmp_path):
             (tmp_path / re.match(r"# (\S+)", text)[1]).write_text(text)
             continue
         for command, expected in (step.split("\n", 1) for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]):
-            done = subprocess.run(command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120)
+            done = subprocess.run(
+                command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120
+            )
             assert done.returncode == 0, f"{command}\n{done.stderr}"
             assert fits(expected, done.stdout), f"{command} printed\n{done.stdout}"
             commands += 1

@@ -157,7 +157,9 @@ def test_an_extracted_rule_passes_its_test_and_fits_the_model(pattern_debug, fus
 
 
 def test_extract_declares_an_unknown_operator(pattern_debug, fusible, write):
-    model = write("m.fuse", 'graph (x: f32[t, 8]) { a: f32[t, 8] = my::op(exp(x), mode="fast") @opaque y = a * x return y }')
+    model = write(
+        "m.fuse", 'graph (x: f32[t, 8]) { a: f32[t, 8] = my::op(exp(x), mode="fast") @opaque y = a * x return y }'
+    )
     fusible("test", write("mine.fuse", pattern_debug("extract", model, "--to", "y").stdout))
 
 

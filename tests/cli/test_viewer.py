@@ -25,8 +25,8 @@ const inView = (selector) => {
 
 def in_browser(page, script):
     """Opens the page, runs the script after the page's own, and gives what that leaves in `seen`."""
-    driver = f"<script>{{ const seen = {{}}; {HELPERS} {script}; document.body.textContent = JSON.stringify(seen) }}</script>"
-    page.write_text(page.read_text() + driver)
+    driver = f"const seen = {{}}; {HELPERS} {script}; document.body.textContent = JSON.stringify(seen)"
+    page.write_text(page.read_text() + f"<script>{{ {driver} }}</script>")
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--window-size=1400,800", "--dump-dom"]
     flags += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     command = [BROWSER, *flags, f"--user-data-dir={page.parent / 'profile'}", page.as_uri()]

@@ -39,7 +39,7 @@ void change(Node& node, const Plant& plant, Builder& builder) {
   } else if (plant.cause == "type") {
     node.attributes = {{"to", DType::i32}};
   } else if (plant.cause == "constant") {
-    operand = builder.scalar(1.5 * splat_value(graph, operand)->number() + 1.25, type.dtype);
+    operand = builder.scalar(std::stod(planted_number), type.dtype);
   } else if (plant.cause == "extra_node") {
     builder.begin_source({.name = planted_node});
     operand = builder.add(Primitive::sin, {operand});
@@ -56,12 +56,14 @@ void change(Node& node, const Plant& plant, Builder& builder) {
 std::vector<Plant> plants_in(const Graph& graph, const std::vector<NodeId>& nodes) {
   std::map<ValueId, int> reads;
   for (const NodeId id : nodes) {
-    for (const ValueId input : graph[id].inputs) reads[source_of(graph, input)] += is_looked_through(&graph[id]) ? 0 : 1;
+    for (const ValueId input : graph[id].inputs)
+      reads[source_of(graph, input)] += is_looked_through(&graph[id]) ? 0 : 1;
   }
   std::vector<Plant> plants;
   for (const NodeId id : nodes) {
     const Node& node = graph[id];
-    if (node.primitive == Primitive::cast && bit_width(graph.type(node.outputs[0]).dtype) <= 8) plants.push_back({"type", id});
+    if (node.primitive == Primitive::cast && bit_width(graph.type(node.outputs[0]).dtype) <= 8)
+      plants.push_back({"type", id});
     if (is_looked_through(&node) || node.primitive == Primitive::opaque) continue;
     if (other_operator(node)) plants.push_back({"operator", id});
     if (node.attributes.find("axis") != nullptr) plants.push_back({"axis", id});
@@ -76,7 +78,8 @@ std::vector<Plant> plants_in(const Graph& graph, const std::vector<NodeId>& node
       plants.push_back({"extra_node", id, i});
       if (reads[source] > 1) {
         plants.push_back({"repeated_name", id, i});
-      } else if (!graph[source].producer && node.inputs.size() == 2 && type.rank() < graph.type(node.inputs[1 - i]).rank()) {
+      } else if (!graph[source].producer && node.inputs.size() == 2 &&
+                 type.rank() < graph.type(node.inputs[1 - i]).rank()) {
         plants.push_back({"shape", id, i});
       }
     }
@@ -89,7 +92,8 @@ std::optional<Graph> with_plant(const Graph& graph, const Plant& plant) {
   planted.facts = graph.facts;
   Builder builder(planted);
   std::map<ValueId, ValueId> copies{{ValueId{}, ValueId{}}};
-  for (const GraphInput& input : graph.inputs()) copies[input.value] = planted.add_input(graph[input.value].name, graph.type(input.value));
+  for (const GraphInput& input : graph.inputs())
+    copies[input.value] = planted.add_input(graph[input.value].name, graph.type(input.value));
   try {
     for (const NodeId id : graph.nodes()) {
       Node node = graph[id];
@@ -98,10 +102,11 @@ std::optional<Graph> with_plant(const Graph& graph, const Plant& plant) {
       std::vector<TensorType> types;
       for (const ValueId output : node.outputs) types.push_back(graph.type(output));
       builder.begin_source({.name = id == plant.node && plant.cause != "extra_node" ? planted_node : ""});
-      const std::vector<ValueId> results =
-          node.primitive == Primitive::opaque   ? builder.add_opaque(node.op, node.inputs, node.attributes, types)
-          : node.primitive == Primitive::weight ? std::vector{builder.weight(types[0], node.weight)}
-                                                : std::vector{builder.add(node.primitive, node.inputs, node.attributes)};
+      const std::vector<ValueId> results = node.primitive == Primitive::opaque
+                                               ? builder.add_opaque(node.op, node.inputs, node.attributes, types)
+                                           : node.primitive == Primitive::weight
+                                               ? std::vector{builder.weight(types[0], node.weight)}
+                                               : std::vector{builder.add(node.primitive, node.inputs, node.attributes)};
       builder.end_source(results);
       for (std::size_t i = 0; i < results.size(); ++i) copies[node.outputs[i]] = results[i];
     }

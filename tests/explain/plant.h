@@ -18,6 +18,8 @@ struct Plant {
 /// What the changed or inserted node is called, and any new input.
 inline const std::string planted_node = "planted";
 inline const std::string planted_input = "stranger";
+/// Exact in every type.
+inline const std::string planted_number = "1.375";
 
 /// Each kind of difference at each of the nodes, and at each operand where that matters.
 std::vector<Plant> plants_in(const Graph& graph, const std::vector<NodeId>& nodes);

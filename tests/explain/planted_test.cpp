@@ -49,13 +49,15 @@ std::vector<Sample> samples_for(const RuleSet& standard) {
   return samples;
 }
 
-/// Of two values for one name, it cannot be told which is the odd one, so the message has both.
+/// A new input, number or type must be in the message: of two values for one name, it cannot be told which is the odd
+/// one. Any other difference must be at the right node and of the right kind.
 bool names(const WhyResult& result, const Plant& plant) {
   if (result.explanations.empty() || result.explanations[0].places.empty()) return false;
   const Explanation& first = result.explanations[0];
-  const bool is_here = plant.cause == "repeated_name" ? first.message.find(planted_input) != std::string::npos
-                                                      : first.places[0].name == planted_node;
-  return is_here && (first.cause == plant.cause || (plant.cause == "type" && first.message.find("i32") != std::string::npos));
+  const auto mentions = [&](const std::string& text) { return first.message.find(text) != std::string::npos; };
+  if (plant.cause == "repeated_name") return mentions(planted_input);
+  if (plant.cause == "constant") return mentions(planted_number);
+  return first.places[0].name == planted_node && (plant.cause == "type" ? mentions("i32") : first.cause == plant.cause);
 }
 
 class Score {
@@ -68,8 +70,8 @@ class Score {
     }
     if (named) return;
     const Explanation first = result.explanations.empty() ? Explanation{} : result.explanations[0];
-    misses_ += fmt::format("{}: {} at operand {} of `{}` gave {} at '{}': {}\n", sample.firing.rule, plant.cause, plant.operand,
-                           node_text(sample.graph, sample.graph[plant.node]), first.rule,
+    misses_ += fmt::format("{}: {} at operand {} of `{}` gave {} at '{}': {}\n", sample.firing.rule, plant.cause,
+                           plant.operand, node_text(sample.graph, sample.graph[plant.node]), first.rule,
                            first.places.empty() ? "" : first.places[0].name, first.message);
   }
 
@@ -80,6 +82,7 @@ class Score {
     for (const char* kind : {"operator", "constant", "axis", "type", "shape", "repeated_name", "extra_node"}) {
       EXPECT_GT(counts_[kind].named, 0) << kind;
     }
+    testing::Test::RecordProperty(title, misses_);
     EXPECT_GE(counts_["all"].named, 0.95 * counts_["all"].planted) << misses_;
   }
 
@@ -99,20 +102,21 @@ TEST(Planted, TheFirstExplanationNamesTheDifference) {
   for (const Sample& sample : samples_for(rules)) {
     for (const Plant& plant : plants_in(sample.graph, sample.firing.nodes)) {
       const std::optional<Graph> graph = with_plant(sample.graph, plant);
-      if (!graph) continue;
+      // Rules leave much free, so many a difference is no miss.
+      if (!graph || run_pipeline(*graph, rules, sample.options).report.count(sample.firing.rule) != 0) continue;
       WhyOptions options{.rewrite = sample.options, .limit = 1, .find_fixes = false};
       const WhyResult of_all = why(*graph, rules, options);
-      // Rules leave much free, so many a difference is no miss.
-      if (of_all.report.count(sample.firing.rule) != 0) continue;
       // Nor is there anything to tell unasked if other rules took every node.
-      const auto is_left = [&](NodeId node) { return !of_all.after[node].inputs.empty() && !of_all.after[node].region; };
+      const auto is_left = [&](NodeId node) {
+        return !of_all.after[node].inputs.empty() && !of_all.after[node].region;
+      };
       if (std::ranges::any_of(of_all.after.nodes(), is_left)) unasked.note(sample, plant, of_all);
       options.rule = sample.firing.rule;
       asked.note(sample, plant, why(*graph, rules, options));
     }
   }
-  asked.check("with the rule's name");
-  unasked.check("without it");
+  asked.check("with_rule");
+  unasked.check("without_rule");
 }
 
 }  // namespace

@@ -72,29 +72,61 @@ void expect_explained(const Case& test) {
 std::string fusing(const std::string& match) { return "rule r { match y = " + match + " fuse }"; }
 
 TEST(Why, NamesAnOperator) {
-  expect_explained({{fusing("x * tanh(x) * up"), gate}, "operator", "s", "tanh(x)", "expected tanh, found sigmoid", "x * sigmoid(x) * up"});
-  expect_explained({{fusing("silu(x) + up"), gate}, "operator", "y", "silu(x) + up", "expected add, found mul", "silu(x) * up"});
+  expect_explained({{fusing("x * tanh(x) * up"), gate},
+                    "operator",
+                    "s",
+                    "tanh(x)",
+                    "expected tanh, found sigmoid",
+                    "x * sigmoid(x) * up"});
+  expect_explained(
+      {{fusing("silu(x) + up"), gate}, "operator", "y", "silu(x) + up", "expected add, found mul", "silu(x) * up"});
 }
 
 TEST(Why, NamesAConstant) {
-  expect_explained({{fusing("x / sqrt(mean(pow(x, 2), axis=-1) + 1e-5) * w"), "graph (x: f32[t, 8], w: f32[8]) { v = mean(pow(x, 2), axis=-1) + 1e-6 return x / sqrt(v) * w }"},
-                    "constant", "v", "1e-5", "expected the constant 1e-05, found 1e-06", "+ const c)"});
-  expect_explained({{fusing("silu(x) * const up"), gate}, "not_constant", "y", "const up", "expected a constant, found the input 'up'", "silu(x) * up"});
+  expect_explained({{fusing("x / sqrt(mean(pow(x, 2), axis=-1) + 1e-5) * w"),
+                     "graph (x: f32[t, 8], w: f32[8]) { v = mean(pow(x, 2), axis=-1) + 1e-6 return x / sqrt(v) * w }"},
+                    "constant",
+                    "v",
+                    "1e-5",
+                    "expected the constant 1e-05, found 1e-06",
+                    "+ const c)"});
+  expect_explained({{fusing("silu(x) * const up"), gate},
+                    "not_constant",
+                    "y",
+                    "const up",
+                    "expected a constant, found the input 'up'",
+                    "silu(x) * up"});
 }
 
 TEST(Why, NamesAnAxisEvenWhereItShowsTwice) {
-  expect_explained({{fusing("sqrt(mean(square(x), axis=-2) + eps)"), norm}, "axis", "ms", "-2", "expected axis=-2, found axis=-1", "axis=-1"});
+  expect_explained({{fusing("sqrt(mean(square(x), axis=-2) + eps)"), norm},
+                    "axis",
+                    "ms",
+                    "-2",
+                    "expected axis=-2, found axis=-1",
+                    "axis=-1"});
   const Question softmax{fusing("softmax(x)"), "graph (x: f32[8, 8]) { return softmax(x, axis=0) }"};
   EXPECT_THAT(softmax.mended(), HasSubstr("softmax(x, axis=-2)"));
 }
 
 TEST(Why, NamesATypeAndAShape) {
-  expect_explained({{fusing("silu(x) * up: f16"), gate}, "type", "y", "up: f16", "expected the type of 'up' to be f16, found f32[t, 64]", "up: f32"});
-  expect_explained({{fusing("silu(x) * up: [n]"), gate}, "shape", "y", "up: [n]", "expected the shape of 'up' to be [n], found f32[t, 64]", "* up fuse"});
+  expect_explained({{fusing("silu(x) * up: f16"), gate},
+                    "type",
+                    "y",
+                    "up: f16",
+                    "expected the type of 'up' to be f16, found f32[t, 64]",
+                    "up: f32"});
+  expect_explained({{fusing("silu(x) * up: [n]"), gate},
+                    "shape",
+                    "y",
+                    "up: [n]",
+                    "expected the shape of 'up' to be [n], found f32[t, 64]",
+                    "* up fuse"});
 }
 
 TEST(Why, NamesANameWithTwoValues) {
-  const Explanation answer = Question{fusing("silu(x) * exp(x)"), "graph (a: f32[8], b: f32[8]) { return silu(a) * exp(b) }"}.answer();
+  const Explanation answer =
+      Question{fusing("silu(x) * exp(x)"), "graph (a: f32[8], b: f32[8]) { return silu(a) * exp(b) }"}.answer();
   EXPECT_EQ(answer.cause, "repeated_name");
   EXPECT_EQ(answer.message, "'x' is bound to two values: 'a' and 'b'");
   EXPECT_EQ(answer.fix.value().text, "x2");
@@ -102,17 +134,32 @@ TEST(Why, NamesANameWithTwoValues) {
 
 TEST(Why, NamesAnExtraAndAMissingStep) {
   expect_explained({{fusing("silu(x) * up"), "graph (x: f32[8], up: f32[8]) { n = abs(silu(x)) return n * up }"},
-                    "extra_node", "n", "silu(x)", "expected silu, found an extra abs in between", "abs?(silu(x)) * up"});
-  expect_explained({{fusing("abs(silu(x)) * up"), gate}, "missing_node", "y", "abs(silu(x))", "expected abs, but the graph has no such step", "abs?(silu(x))"});
+                    "extra_node",
+                    "n",
+                    "silu(x)",
+                    "expected silu, found an extra abs in between",
+                    "abs?(silu(x)) * up"});
+  expect_explained({{fusing("abs(silu(x)) * up"), gate},
+                    "missing_node",
+                    "y",
+                    "abs(silu(x))",
+                    "expected abs, but the graph has no such step",
+                    "abs?(silu(x))"});
 }
 
 TEST(Why, TellsARewriteRuleToLookThroughCasts) {
-  expect_explained({{"rule r { match y = log(exp(x)) rewrite y -> x }", "graph (x: f16[8]) { c = cast(exp(x), f32) return cast(log(c), f16) }"},
-                    "extra_node", "c", "exp(x)", "expected exp, found an extra cast in between", "through cast"});
+  expect_explained({{"rule r { match y = log(exp(x)) rewrite y -> x }",
+                     "graph (x: f16[8]) { c = cast(exp(x), f32) return cast(log(c), f16) }"},
+                    "extra_node",
+                    "c",
+                    "exp(x)",
+                    "expected exp, found an extra cast in between",
+                    "through cast"});
 }
 
 TEST(Why, NeverLetsARewriteRuleDropAStep) {
-  const Question question{"rule r { match y = log(exp(x)) rewrite y -> x }", "graph (x: f32[8]) { return log(abs(exp(x))) }"};
+  const Question question{"rule r { match y = log(exp(x)) rewrite y -> x }",
+                          "graph (x: f32[8]) { return log(abs(exp(x))) }"};
   EXPECT_EQ(question.answer().cause, "extra_node");
   EXPECT_FALSE(question.answer().fix);
 }
@@ -121,12 +168,16 @@ TEST(Why, OffersASpellingOnlyIfItMeansTheSame) {
   const std::string rules = "op size(x) = sqrt(x * x)\n" + fusing("exp(size(x))");
   const Question same{rules, "graph (x: f32[8]) { return exp(sqrt(abs(x * x))) }"};
   EXPECT_THAT(same.mended(), HasSubstr("op size(x) |= sqrt(abs?(x * x))"));
-  const Question other{fusing("rms_norm(x, w, eps)"), "graph (x: f32[t, 8], w: f32[8]) { return x / sqrt(mean(pow(x, 4), axis=-1) + 1e-6) * w }"};
+  const Question other{fusing("rms_norm(x, w, eps)"),
+                       "graph (x: f32[t, 8], w: f32[8]) { return x / sqrt(mean(pow(x, 4), axis=-1) + 1e-6) * w }"};
   EXPECT_THAT(other.mended(), testing::AllOf(HasSubstr("rule r_variant"), testing::Not(HasSubstr("|="))));
 }
 
 TEST(Why, ShowsTheWayThroughOps) {
-  const Explanation answer = Question{fusing("rms_norm(x, w, eps)"), "graph (x: f32[t, 8], w: f32[8]) { return x / sqrt(mean(pow(x, 4), axis=-1) + 1e-6) * w }"}.answer();
+  const Explanation answer =
+      Question{fusing("rms_norm(x, w, eps)"),
+               "graph (x: f32[t, 8], w: f32[8]) { return x / sqrt(mean(pow(x, 4), axis=-1) + 1e-6) * w }"}
+          .answer();
   std::vector<std::string> calls;
   for (const Diagnostic& call : answer.through) calls.emplace_back(call.span.text());
   EXPECT_THAT(calls, testing::ElementsAre("square(x)", "rms_unit(x, eps)", "rms_norm(x, w, eps)"));
@@ -139,51 +190,82 @@ TEST(Why, TellsSeveralDifferences) {
 }
 
 TEST(Why, TellsAFalseGuardFromAnUnknownOne) {
-  expect_explained({{fusing("silu(x: [t, h]) * up where h > 64"), gate}, "guard", "y", "h > 64", "the guard is false: 64 > 64"});
-  expect_explained({{fusing("silu(x: [t, h]) * up where t % 8 == 0"), gate}, "guard", "y", "t % 8 == 0",
+  expect_explained(
+      {{fusing("silu(x: [t, h]) * up where h > 64"), gate}, "guard", "y", "h > 64", "the guard is false: 64 > 64"});
+  expect_explained({{fusing("silu(x: [t, h]) * up where t % 8 == 0"), gate},
+                    "guard",
+                    "y",
+                    "t % 8 == 0",
                     "the guard is unknown: t % 8 == 0; --assume 't % 8 == 0' would settle it"});
 }
 
 TEST(Why, NamesTheRuleThatWon) {
   const std::string both = fusing("silu(x)") + "\nrule big { match y = silu(x) * up fuse }\n";
-  expect_explained({{both, gate}, "lost", "act", "r", "it fits, but it lost to rule 'big', which also covers 'act'", "rule r priority 1 {"});
-  expect_explained({{both + "pipeline default { pass early { big } pass fusion { r } }", gate}, "lost", "act", "r",
+  expect_explained({{both, gate},
+                    "lost",
+                    "act",
+                    "r",
+                    "it fits, but it lost to rule 'big', which also covers 'act'",
+                    "rule r priority 1 {"});
+  expect_explained({{both + "pipeline default { pass early { big } pass fusion { r } }", gate},
+                    "lost",
+                    "act",
+                    "r",
                     "it fits, but it lost to rule 'big', which took 'act' in the earlier pass 'early'"});
 }
 
 TEST(Why, TellsOfARefusal) {
   const Explanation answer = Question{"rule r { match { e = exp(x) y = e * z } fuse }",
-                                      "graph (x: f32[8, 8]) { e = exp(x) m = matmul(e, x) return e * m }"}.answer();
+                                      "graph (x: f32[8, 8]) { e = exp(x) m = matmul(e, x) return e * m }"}
+                                 .answer();
   EXPECT_EQ(answer.cause, "refused");
   EXPECT_THAT(answer.message, HasSubstr("would close a cycle: 'm'"));
 }
 
 TEST(Why, GivesTheBackEndsReason) {
   const RewriteOptions options{.check_region = [](const Graph&, const Node&) { return "too small"; }};
-  expect_explained({{fusing("silu(x) * up"), gate, options}, "declined", "y", "r", "it fits, but the back end declined it: too small"});
+  expect_explained({{fusing("silu(x) * up"), gate, options},
+                    "declined",
+                    "y",
+                    "r",
+                    "it fits, but the back end declined it: too small"});
 }
 
 TEST(Why, TellsWhatIsSwitchedOff) {
   const std::string rule = fusing("silu(x) * up");
   expect_explained({{rule, gate, {.disabled = {"r"}}}, "switched_off", "y", "r", "it is switched off by --disable r"});
-  expect_explained({{rule + "\noption ranks = 1\npipeline default { pass late when ranks > 1 { r } }", gate}, "switched_off", "y", "ranks > 1",
+  expect_explained({{rule + "\noption ranks = 1\npipeline default { pass late when ranks > 1 { r } }", gate},
+                    "switched_off",
+                    "y",
+                    "ranks > 1",
                     "pass 'late' is switched off: 1 > 1 is false"});
 }
 
 TEST(Why, NamesAForeignOperator) {
-  const std::string declared = "extern op my::a(x: T[..], k: int) -> T[..]\nextern op my::b(x: T[..], k: int) -> T[..]\n";
+  const std::string declared =
+      "extern op my::a(x: T[..], k: int) -> T[..]\nextern op my::b(x: T[..], k: int) -> T[..]\n";
   const std::string graph = "graph (x: f32[8]) { m = my::a(exp(x), k=2) return m }";
-  expect_explained({{declared + fusing("my::b(exp(x), k=2)"), graph}, "operator", "m", "my::b(exp(x), k=2)", "expected my::b, found my::a"});
-  expect_explained({{declared + fusing("my::a(exp(x), k=3)"), graph}, "attribute", "m", "3", "expected k=3, found k=2", "k=2"});
+  expect_explained({{declared + fusing("my::b(exp(x), k=2)"), graph},
+                    "operator",
+                    "m",
+                    "my::b(exp(x), k=2)",
+                    "expected my::b, found my::a"});
+  expect_explained(
+      {{declared + fusing("my::a(exp(x), k=3)"), graph}, "attribute", "m", "3", "expected k=3, found k=2", "k=2"});
 }
 
 TEST(Why, SaysWhatTheGraphLacks) {
-  expect_explained({{fusing("cumsum(floor(x), axis=-1)"), gate}, "operator", "", "r", "nothing in the graph resembles it: there is no cumsum and no floor"});
+  expect_explained({{fusing("cumsum(floor(x), axis=-1)"), gate},
+                    "operator",
+                    "",
+                    "r",
+                    "nothing in the graph resembles it: there is no cumsum and no floor"});
 }
 
 TEST(Why, GroupsPlacesThatDifferAlike) {
-  const Question question{fusing("exp(tanh(x) * 2)"),
-                          "graph (a: f32[8], b: f32[8], c: f32[8]) { return exp(tanh(a) * 3), exp(tanh(b) * 5), exp(tanh(c) * 3) }"};
+  const Question question{
+      fusing("exp(tanh(x) * 2)"),
+      "graph (a: f32[8], b: f32[8], c: f32[8]) { return exp(tanh(a) * 3), exp(tanh(b) * 5), exp(tanh(c) * 3) }"};
   const RuleSet rules = question.loaded();
   const WhyResult result = why(parse_graph(rules, question.graph).graph, rules);
   ASSERT_EQ(result.explanations.size(), 2U);

@@ -23,7 +23,8 @@ class Suggest final : public Command {
   Status run() override {
     const auto limit = static_cast<std::size_t>(parse_count("--limit", limit_));
     const Job job = model_.load();
-    const Suggestions found = blaming(model_.model, [&] { return suggest(job.model.graph, job.rules, job.options, limit); });
+    const Suggestions found =
+        blaming(model_.model, [&] { return suggest(job.model.graph, job.rules, job.options, limit); });
     say(json_ ? to_json(found) : to_text(found));
     return Status::done;
   }

@@ -34,7 +34,8 @@ class TraceCommand final : public Command {
     if (!views_.dot) views_.json ? stream_json(job) : stream_text(job);
     if (!views_.dot && views_.html.empty()) return Status::done;
 
-    const WhyResult result = why(job.model.graph, job.rules, {.rewrite = job.options, .rule = filter_.rule, .at = filter_.at});
+    const WhyResult result =
+        why(job.model.graph, job.rules, {.rewrite = job.options, .rule = filter_.rule, .at = filter_.at});
     views_.write_page(result, model_.model, views_.html.empty() ? "" : page_text(job));
     if (views_.dot) say(to_dot(result));
     return Status::done;
@@ -69,7 +70,8 @@ class TraceCommand final : public Command {
     const std::string table = traced(job, [&](std::string_view line) {
       if (++count <= most_lines) lines += fmt::format("{}\n", line);
     });
-    if (count > most_lines) lines += fmt::format("... and {} more lines: narrow it with --rule or --at\n", count - most_lines);
+    if (count > most_lines)
+      lines += fmt::format("... and {} more lines: narrow it with --rule or --at\n", count - most_lines);
     return table + "\n\n" + lines;
   }
 
