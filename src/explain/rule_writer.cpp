@@ -51,13 +51,17 @@ class RuleWriter {
   }
 
  private:
-  /// The user's name if it is a plain word, else its last word.
+  /// The user's name if it is a plain word, else its last word, else a letter.
   std::string new_name(ValueId value) {
     constexpr std::size_t longest = 24;
     const std::string given = heading_.keeps_names ? graph_[value].name : "";
     const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
     std::string stem(std::find_if_not(given.rbegin(), given.rend(), is_word).base(), given.end());
-    if (stem.empty() || stem.size() > longest || name_text(stem) != stem) stem = graph_[value].producer ? "y" : "x";
+    if (stem.empty() || stem.size() > longest || name_text(stem) != stem) {
+      for (const char letter : std::string_view(graph_[value].producer ? "yzuvwpqrst" : "xabcdefghijklmn")) {
+        if (stem = letter; !names_.contains(stem)) break;
+      }
+    }
     std::string name = stem;
     for (int number = 2; !names_.insert(name).second; ++number) name = fmt::format("{}_{}", stem, number);
     return name;

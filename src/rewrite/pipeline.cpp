@@ -25,8 +25,10 @@ std::optional<Event> why_off(const Session& session, const Pass& pass, const Rew
   const Verdict verdict = decide(*pass.when, scope, true);
   if (verdict.truth == Truth::yes) return std::nullopt;
   event.span = verdict.span;
-  event.detail = fmt::format("pass '{}' is switched off: {} is {}", pass.name, verdict.detail,
+  event.detail = fmt::format("pass '{}' is switched off: {} is {}", pass.name, verdict.span.text(),
                              verdict.truth == Truth::no ? "false" : "unknown");
+  if (verdict.detail != verdict.span.text() && verdict.detail != "false")
+    event.detail += fmt::format(" ({})", verdict.detail);
   if (!verdict.remedy.empty()) event.detail += fmt::format("; {} would settle it", verdict.remedy);
   return event;
 }

@@ -88,10 +88,10 @@ def test_colour_is_for_terminals(pattern_debug, variables, coloured):
 def test_names_stay_text(pattern_debug, write):
     model = write("odd.fuse", ODD_GRAPH)
     assert explanations(pattern_debug, model)[0]["places"][0]["node"] == ODD_NAME
-    for arguments in (["why"], ["why", "--dot"], ["trace", "--rule", "rms_norm"], ["suggest"]):
+    for arguments in (["why"], ["why", "--dot"], ["trace", "--rule", "rms_norm", "--at", ODD_NAME], ["suggest"]):
         shown = pattern_debug(*arguments, model).stdout
         assert "\x1b" not in shown
-        assert "</script>" in shown or arguments == ["suggest"]
+        assert "</script>" in shown
 
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
@@ -179,5 +179,5 @@ def test_suggested_rules_pass_their_tests_and_fire(pattern_debug, fusible, write
     found = json.loads(pattern_debug("suggest", LLAMA, "--no-std", "--json").stdout)["suggestions"]
     rules = write("more.fuse", pattern_debug("suggest", LLAMA, "--no-std").stdout)
     assert len(found) == 5
-    fusible("test", rules)
+    assert fusible("test", rules, "--no-std").stderr == ""
     fusible("rewrite", LLAMA, "--no-std", "-p", rules, "--expect", f"{found[0]['rule']}={len(found[0]['places'])}")

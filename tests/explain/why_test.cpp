@@ -238,7 +238,7 @@ TEST(Why, TellsWhatIsSwitchedOff) {
                     "switched_off",
                     "y",
                     "ranks > 1",
-                    "pass 'late' is switched off: 1 > 1 is false"});
+                    "pass 'late' is switched off: ranks > 1 is false (1 > 1)"});
 }
 
 TEST(Why, NamesAForeignOperator) {

@@ -36,7 +36,8 @@ TEST(Pipeline, APassIsSwitchedByOptionsTargetAndName) {
     EXPECT_TRUE(outcome.result.report.matches.empty());
     return outcome.setbacks;
   };
-  EXPECT_THAT(why_off({.options = {{"level", 0}}}), ElementsAre("pass 'cleanup' is switched off: 0 > 0 is false"));
+  EXPECT_THAT(why_off({.options = {{"level", 0}}}),
+              ElementsAre("pass 'cleanup' is switched off: level > 0 is false (0 > 0)"));
   EXPECT_THAT(why_off({.target = "gfx942"}), ElementsAre(HasSubstr("pass 'cleanup' is switched off")));
   EXPECT_THAT(why_off({.disabled = {"cleanup"}}), ElementsAre("pass 'cleanup' is switched off by --disable cleanup"));
   EXPECT_THAT(why_off({.disabled = {"unwrap"}}), ElementsAre());
