@@ -52,9 +52,15 @@ void Matcher::match_among(TermId root, const Readers& readers, Next next) {
     return found_->size() > before;
   };
   for (const std::vector<NodeId>& group : readers) {
-    const auto is_enough = [&](NodeId reader) { return fits(reader) && fuses_ && std::ssize(group) > crowd; };
+    // Nearly any reader is a near miss, so that search takes a few on each side, whether or not they fit.
+    std::ptrdiff_t tried = 0;
+    const auto is_enough = [&](NodeId reader) {
+      const bool fitted = fits(reader);
+      return std::ssize(group) > crowd && (context_.forgive > 0 ? ++tried == crowd / 2 : fitted && fuses_);
+    };
     const auto later = std::ranges::upper_bound(group, position(roots_.front()), {}, position);
     for (auto reader = later; reader != group.end() && !is_enough(*reader);) ++reader;
+    tried = 0;
     for (auto reader = later; reader != group.begin() && !is_enough(*(reader - 1));) --reader;
   }
 }
