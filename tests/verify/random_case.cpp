@@ -46,7 +46,7 @@ class GraphGrower {
       }
     }
     for (const ValueId value : values_) {
-      if (graph_[value].use_count() == 0 || random_.chance(0.1))
+      if (value == values_.back() || graph_[value].use_count() == 0 || random_.chance(0.1))
         graph_.add_output(fmt::format("y{}", graph_.outputs().size()), value);
     }
     graph_.remove_unused();
