@@ -5,7 +5,7 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const successors = new Map(data.successors);
 const BOX = { width: 122, height: 32, column: 136, row: 46, margin: 44 };
-const FAR_ROWS = 48; // a longer edge is drawn as a stub
+const FAR_ROWS = { sameColumn: 48, otherColumn: 12 }; // a longer edge is drawn as a stub
 
 function html(tag, className, ...children) {
   const element = document.createElement(tag);
@@ -61,7 +61,8 @@ function layOut(boxes) {
 function edge(from, to) {
   const rows = to.row - from.row;
   const top = from.y + BOX.height;
-  if (rows > FAR_ROWS) return svg("path", { class: "edge far", d: `M${to.x + 30},${to.y}l26,-13` });
+  const isFar = rows > (from.column === to.column ? FAR_ROWS.sameColumn : FAR_ROWS.otherColumn);
+  if (isFar) return svg("path", { class: "edge far", d: `M${to.x + 30},${to.y}l26,-13` });
   if (rows === 1) return svg("path", { class: "edge", d: `M${from.x},${top}L${to.x},${to.y}` });
   // Round the left of the boxes in between.
   const [x1, y1, x2, y2] = [from.x - BOX.width / 2, top - 8, to.x - BOX.width / 2, to.y + 8];
