@@ -28,7 +28,7 @@ inline constexpr std::array chips{
          .fp8 = DType::f8e4m3,
          .bf8 = DType::f8e5m2,
          .least_hiprtc = 7},
-    Chip{.name = "gfx1100", .wave_size = 32, .block_registers = 96 * 1024},
+    Chip{.name = "gfx1100", .wave_size = 32, .block_registers = 192 * 1024},  // a block may span two compute units
 };
 
 /// Null if it is no target.
