@@ -109,7 +109,8 @@ std::vector<Candidate> NearMissSearch::thoroughly(const Pattern& pattern, const 
   for (std::size_t mismatches = 2; mismatches <= most_mismatches && matched.empty(); ++mismatches) {
     const auto best = std::ranges::max_element(misses, {}, &Candidate::closeness);
     if (best != misses.end() && is_whole(*best)) break;
-    std::ranges::move(search_further(pattern, mismatches, best == misses.end() ? 2 : best->closeness + 2),
+    std::ranges::move(search_further(pattern, mismatches, best == misses.end() ? 2 : best->closeness + 2,
+                                     misses.empty() && pattern.top().roots.size() == 1),
                       std::back_inserter(misses));
   }
   return misses;
@@ -118,13 +119,13 @@ std::vector<Candidate> NearMissSearch::thoroughly(const Pattern& pattern, const 
 /// Each further mismatch multiplies the work, so this looks at one root of each signature, and then only at those
 /// that are like the best.
 std::vector<Candidate> NearMissSearch::search_further(const Pattern& pattern, std::size_t mismatches,
-                                                      int least_closeness) const {
+                                                      int least_closeness, bool thorough) const {
   std::set<std::size_t> seen;
   std::vector<NodeId> roots;
   std::ranges::copy_if(roots_, std::back_inserter(roots), [&](NodeId node) {
-    return may_be_root(pattern, context_.graph[node]) && seen.insert(signature_of(node).hash()).second;
+    return (thorough || may_be_root(pattern, context_.graph[node])) && seen.insert(signature_of(node).hash()).second;
   });
-  const std::vector<Candidate> samples = search(pattern, roots, mismatches, least_closeness, false);
+  const std::vector<Candidate> samples = search(pattern, roots, mismatches, least_closeness, thorough);
   if (samples.empty()) return {};
   const int best = std::ranges::max(samples, {}, &Candidate::closeness).closeness;
   roots.clear();
@@ -133,7 +134,7 @@ std::vector<Candidate> NearMissSearch::search_further(const Pattern& pattern, st
       return sample.closeness == best && signature_of(sample.roots[0]) == signature_of(node);
     });
   });
-  return search(pattern, roots, mismatches, best, false);
+  return search(pattern, roots, mismatches, best, thorough);
 }
 
 std::string NearMissSearch::what_is_lacking(const Pattern& pattern) const {

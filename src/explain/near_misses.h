@@ -27,7 +27,7 @@ class NearMissSearch {
   [[nodiscard]] std::vector<Candidate> search(const Pattern& pattern, std::span<const NodeId> roots,
                                               std::size_t mismatches, int least_closeness, bool thorough) const;
   [[nodiscard]] std::vector<Candidate> search_further(const Pattern& pattern, std::size_t mismatches,
-                                                      int least_closeness) const;
+                                                      int least_closeness, bool thorough) const;
   [[nodiscard]] const Signature& signature_of(NodeId node) const {
     return signatures_[context_.graph[node].outputs[0].index];
   }

@@ -56,6 +56,13 @@ void settle_refusals(std::vector<Finding>& findings) {
   });
 }
 
+/// It leaves a part of the rule out, or has no mismatch to show. If it is faint too, nothing is left to tell.
+bool is_slight(const Finding& finding) {
+  const Mismatch* mismatch = finding.mismatch();
+  return mismatch == nullptr || mismatch->kind == Mismatch::Kind::missing_node ||
+         mismatch->kind == Mismatch::Kind::other_value;
+}
+
 class Selector {
  public:
   Selector(const History& history, const WhyOptions& options) : history_(history), options_(options) {
@@ -119,7 +126,9 @@ class Selector {
       const Node& node = (*finding.graph)[id];
       if (is_view(node)) continue;
       ++steps;
-      if (!history_.is_gone(id) && (is_work(node) || node.primitive == Primitive::opaque)) ++unfused;
+      // A node that a region took in only by growing is as good as left over.
+      const bool is_left = !history_.is_gone(id) || history_.taker(id) == nullptr;
+      if (is_left && (is_work(node) || node.primitive == Primitive::opaque)) ++unfused;
       if (history_.taker(id) != nullptr) largest = std::max(largest, ++taken[history_.taker(id)]);
     }
     const bool is_striking = finding.mismatch() != nullptr && finding.match.closeness >= striking_closeness;
@@ -130,7 +139,11 @@ class Selector {
     if (is_wanted(finding.rule(), options_) || !options_.at.empty()) return false;
     if (finding.cause == "declined" || finding.cause == "refused") return false;
     if (finding.mismatch() == nullptr) return finding.cause == "lost" && gain(finding) < 2;
-    const bool is_weak = finding.match.closeness < convincing_closeness || gain(finding) < 2;
+    // Where a rule fires in the other layers, the odd one out is no chance.
+    const auto elsewhere = fired_.lower_bound({finding.match.pattern->id, NodeId{0}});
+    const bool fires_elsewhere = elsewhere != fired_.end() && elsewhere->first == finding.match.pattern->id;
+    const bool is_weak = (finding.match.closeness < convincing_closeness && (!fires_elsewhere || is_slight(finding))) ||
+                         gain(finding) < 2;
     return is_weak && finding.extent().size() * convincing_share < work_;
   }
 
@@ -138,11 +151,7 @@ class Selector {
     const RuleId rule = finding.match.pattern->id;
     if (finding.match.nodes.empty()) return finding.cause == "switched_off" || !best_.contains(rule);
     if (!is_wanted(finding.rule(), options_)) {
-      // Of a faint likeness that leaves a part of the rule out, or that only lost, nothing is left to tell.
-      const Mismatch* mismatch = finding.mismatch();
-      const bool is_slight = mismatch == nullptr || mismatch->kind == Mismatch::Kind::missing_node ||
-                             mismatch->kind == Mismatch::Kind::other_value;
-      return finding.cause == "declined" || (gain(finding) > 0 && !(finding.is_faint && is_slight));
+      return finding.cause == "declined" || (gain(finding) > 0 && !(finding.is_faint && is_slight(finding)));
     }
     // Beside a far better likeness, this one is chance.
     const int best = best_.at(rule);

@@ -25,7 +25,11 @@ void Matcher::match_remaining_roots(Next next) {
       const ValueId anchor = anchor_of(root);
       if (!anchor) continue;  // another root may bind what this one reads
       match_among(root, readers_near(anchor, root), [&] { match_remaining_roots(next); });
-      if (reports_failures()) fail({.kind = Kind::missing_root, .term = root}, next);
+      if (context_.thorough && !can_forgive()) {
+        next();  // a further root is likely to differ as the first did
+      } else if (reports_failures()) {
+        fail({.kind = Kind::missing_root, .term = root}, next);
+      }
       return;
     }
   }

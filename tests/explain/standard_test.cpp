@@ -1,0 +1,39 @@
+// What `why` says of the standard rules in a graph of many layers.
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include "fusible/explain.h"
+#include "fusible/graph_text.h"
+
+namespace fusible {
+namespace {
+
+/// Gated MLPs, of which the fifth has `odd` in the place of its sigmoid.
+WhyResult why_of_layers(const std::string& odd, const std::string& rule = "") {
+  std::string text = "graph (x0: f32[t, 8], w: f32[8], a: f32[8, 8], b: f32[8, 8]) {";
+  for (int i = 0; i < 8; ++i) {
+    text += fmt::format(
+        "n{0} = rms_norm(x{0}, w, 1e-6) g{0} = matmul(n{0}, a) s{0} = {2}(g{0}) "
+        "x{1} = matmul(g{0} * s{0} * matmul(n{0}, b), a) ",
+        i, i + 1, i == 4 ? odd : "sigmoid");
+  }
+  const RuleSet rules = Context().rules();
+  return why(parse_graph(rules, text + "return x8 }").graph, rules, {.rule = rule, .find_fixes = false});
+}
+
+TEST(WhyOfStandardRules, IsQuietIfAllIsFused) { EXPECT_TRUE(why_of_layers("sigmoid").explanations.empty()); }
+
+TEST(WhyOfStandardRules, FindsTheOddLayerAlthoughAMatmulGrewOverIt) {
+  const Explanation first = why_of_layers("tanh").explanations.at(0);
+  EXPECT_EQ(first.message, "expected sigmoid, found tanh");
+  EXPECT_EQ(first.places.at(0).name, "s4");
+  EXPECT_FALSE(first.is_faint);
+}
+
+TEST(WhyOfStandardRules, FindsThePlaceOfARuleWhoseLastStepsAreMissing) {
+  EXPECT_FALSE(why_of_layers("sigmoid", "norm_quant").explanations.at(0).places.empty());
+}
+
+}  // namespace
+}  // namespace fusible
