@@ -15,13 +15,14 @@
 namespace fusible {
 namespace {
 
-/// Making the graph and freeing the result are not timed.
-void time_rewrite(benchmark::State& state, const RuleSet& rules, const std::function<Graph()>& make_graph) {
+/// Making the graph and freeing the result are not timed. As in `fusible rewrite`, no edits are listed.
+void time_rewrite(benchmark::State& state, const RuleSet& rules, const std::function<Graph()>& make_graph,
+                  const RewriteOptions& options = {.list_edits = false}) {
   for (auto _ : state) {
     Graph graph = make_graph();
     state.counters["nodes"] = static_cast<double>(graph.nodes().size());
     const Stopwatch watch;
-    const RewriteResult result = rewrite(std::move(graph), rules);
+    const RewriteResult result = rewrite(std::move(graph), rules, options);
     state.SetIterationTime(watch.seconds());
     state.counters["matches"] = static_cast<double>(result.report.matches.size());
   }
@@ -62,14 +63,20 @@ Graph deep_graph(const RuleSet& rules, std::size_t nodes) {
   return builder.finish();
 }
 
+/// The arguments are the number of nodes, and whether to list the edits.
 void graph_of_nodes(benchmark::State& state) {
   const RuleSet rules = Context().rules();
-  time_rewrite(state, rules, [&] { return deep_graph(rules, static_cast<std::size_t>(state.range())); });
+  time_rewrite(state, rules, [&] { return deep_graph(rules, static_cast<std::size_t>(state.range(0))); },
+               {.list_edits = state.range(1) != 0});
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   state.counters["peak_mib"] = static_cast<double>(usage.ru_maxrss) / 1024;
 }
-BENCHMARK(graph_of_nodes)->Arg(100'000)->Arg(1'000'000)->Iterations(1)->UseManualTime()->Unit(benchmark::kMillisecond);
+BENCHMARK(graph_of_nodes)
+    ->ArgsProduct({{100'000, 1'000'000}, {0, 1}})
+    ->Iterations(1)
+    ->UseManualTime()
+    ->Unit(benchmark::kMillisecond);
 
 /// Two rules that apply, then others made of the model's own operators, which begin to fit at many nodes.
 std::string rules_text(int count) {

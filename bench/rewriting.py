@@ -71,9 +71,11 @@ def main() -> None:
         "why, with a miss and its fix", times["why_on_deep_model/1"], "standard pipeline", times["standard_pipeline"]
     )
     compare("1,000 rules", times["number_of_rules/1000"], "10 rules", times["number_of_rules/10"])
-    small, large = (ours(f"graph_of_nodes/{nodes}/", 3)[f"graph_of_nodes/{nodes}"] for nodes in (100_000, 1_000_000))
-    compare("1,000,000 nodes", large["real_time"], "100,000 nodes", small["real_time"])
-    print(f"peak memory at 1,000,000 nodes   {large['peak_mib']:9.0f} MiB")
+    for edits, label in enumerate(["1,000,000 nodes", "1,000,000 nodes, listing edits"]):
+        names = [f"graph_of_nodes/{nodes}/{edits}" for nodes in (100_000, 1_000_000)]
+        small, large = (ours(name, repeats=3)[name] for name in names)
+        compare(label, large["real_time"], "100,000 nodes", small["real_time"])
+        print(f"{'  peak memory':<32} {large['peak_mib']:9.0f} MiB")
 
 
 if __name__ == "__main__":

@@ -15,9 +15,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# Designated initialisers leave members out on purpose. Contraction would make results depend on the compiler.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition -ffp-contract=off
-                    $<$<BOOL:${FUSIBLE_WERROR}>:-Werror>)
+# Designated initialisers leave members out on purpose, and GCC takes a moved variant for an uninitialised one.
+# Contraction would make results depend on the compiler.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
+                    -fno-semantic-interposition -ffp-contract=off $<$<BOOL:${FUSIBLE_WERROR}>:-Werror>)
 add_link_options(LINKER:--gc-sections,--as-needed,--exclude-libs,ALL)
 include(CheckLinkerFlag)
 check_linker_flag(CXX -fuse-ld=lld FUSIBLE_HAS_LLD)

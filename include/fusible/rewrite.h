@@ -27,6 +27,7 @@ struct RewriteOptions {
   std::string target = "cpu";         // what guards see as `target.arch`
   RegionCheck check_region;
   Observer* observer = nullptr;
+  bool list_edits = true;  // a host that takes the rewritten graph needs none
 };
 
 struct Match {
@@ -74,7 +75,7 @@ struct Edit {
   Action action = Action::fuse;
   std::vector<AddedOp> added;
   std::vector<Replacement> replaced;
-  std::vector<std::uint64_t> removed;  // tags of the host's operators that nothing reads any more
+  std::vector<std::uint64_t> removed;    // tags of the host's operators that nothing reads any more
   std::vector<std::uint64_t> withdrawn;  // likewise, ids of operators that earlier edits added
 };
 

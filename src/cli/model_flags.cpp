@@ -111,6 +111,7 @@ Job ModelFlags::load() const {
   job.seconds.load = watch.seconds() - job.seconds.rules;
 
   RewriteOptions& options = job.options;
+  options.list_edits = false;
   for (const auto& [name, value] : given) options.options.set(name, value);
   options.disabled.insert(options.disabled.end(), disabled.begin(), disabled.end());
   if (!pipeline.empty()) options.pipeline = pipeline;

@@ -14,11 +14,11 @@ std::size_t hash_of(const Expr& expr) {
   return hash_combine(hash, expr.index.constant.hash());
 }
 
-double typical(const SizeAtom& atom) {
+double typical_atom(const SizeAtom& atom) {
   constexpr double symbol = 2048;
   if (atom.kind == SizeAtom::Kind::symbol) return symbol;
-  const double a = kernel::typical(atom.operands[0]);
-  const double b = kernel::typical(atom.operands[1]);
+  const double a = typical(atom.operands[0]);
+  const double b = typical(atom.operands[1]);
   switch (atom.kind) {
     case SizeAtom::Kind::floor_div:
       return a / std::max(b, 1.0);
@@ -42,7 +42,7 @@ double typical(const Size& size) {
   auto sum = static_cast<double>(size.offset());
   for (const SizeTerm& term : size.terms()) {
     auto product = static_cast<double>(term.coefficient);
-    for (const SizeAtom& factor : term.factors) product *= typical(factor);
+    for (const SizeAtom& factor : term.factors) product *= typical_atom(factor);
     sum += product;
   }
   return sum;

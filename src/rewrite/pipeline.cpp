@@ -64,8 +64,10 @@ RewriteResult run_pipeline(Graph graph, const RuleSet& rules, const RewriteOptio
   check_disabled(rules.program(), options);
   const Attributes values = option_values(rules.program(), options);
   Report report{.fingerprint = fingerprint(rules, options)};
-  EditLog edits(graph);
-  const Session session{graph, rules, values, options.check_region, options.observer, &report, &edits};
+  std::optional<EditLog> edits;
+  if (options.list_edits) edits.emplace(graph);
+  const Session session{
+      graph, rules, values, options.check_region, options.observer, &report, edits ? &*edits : nullptr};
   for (const Pass& pass : chosen_passes(rules.program(), options)) {
     if (pass.rules.empty()) continue;  // such as a standard one, without the standard rules
     if (const std::optional<Event> off = why_off(session, pass, options)) {
@@ -78,7 +80,7 @@ RewriteResult run_pipeline(Graph graph, const RuleSet& rules, const RewriteOptio
   }
   graph.remove_unused();
   report.seconds.rewrite = watch.seconds();
-  std::vector<Edit> taken = std::move(edits).take();
+  std::vector<Edit> taken = edits ? std::move(*edits).take() : std::vector<Edit>();
   return {std::move(graph), std::move(taken), std::move(report)};
 }
 
