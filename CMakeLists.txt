@@ -4,7 +4,7 @@ project(fusible VERSION 0.1.0 LANGUAGES C CXX)
 option(FUSIBLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FUSIBLE_BUILD_PYTHON "Build the Python package" OFF)
 option(FUSIBLE_WERROR "Treat warnings as errors" OFF)
-option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which makes a first build four times as quick" ${PROJECT_IS_TOP_LEVEL})
+option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which makes a first build quicker" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -20,9 +20,7 @@ find_package(Threads REQUIRED)
 foreach(folder IN ITEMS
     src/support src/graph src/eval src/syntax src/lang src/match src/rewrite src/explain src/onnx src/kernel
     backends/gpu backends/cuda backends/rocm backends/cpu src/runtime src/verify src/lsp src/cli python bench)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 include(cmake/install.cmake)

@@ -2,11 +2,9 @@
 
 include(CMakePackageConfigHelpers)
 
-foreach(target IN ITEMS fusible_rewrite fusible_onnx fusible_kernels)
-  if(TARGET ${target})
-    install(TARGETS ${target} EXPORT fusible LIBRARY DESTINATION lib)
-  endif()
-endforeach()
+install(TARGETS fusible_rewrite fusible_onnx fusible_kernels EXPORT fusible LIBRARY DESTINATION lib)
+install(IMPORTED_RUNTIME_ARTIFACTS fusible_private_onnx fusible_private_protobuf LIBRARY DESTINATION lib)
+install(TARGETS fusible pattern-debug RUNTIME DESTINATION bin)
 install(DIRECTORY include/fusible DESTINATION include)
 install(DIRECTORY patterns DESTINATION share/fusible)
 
