@@ -5,6 +5,9 @@ include(CMakePackageConfigHelpers)
 install(TARGETS fusible_rewrite fusible_onnx fusible_kernels EXPORT fusible LIBRARY DESTINATION lib)
 install(IMPORTED_RUNTIME_ARTIFACTS fusible_private_onnx fusible_private_protobuf LIBRARY DESTINATION lib)
 install(TARGETS fusible pattern-debug RUNTIME DESTINATION bin)
+# Else CMake leaves room for the install's search path, and the loader takes that empty entry for the current folder.
+set_target_properties(fusible_rewrite fusible_onnx fusible_kernels fusible pattern-debug
+                      PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 install(DIRECTORY include/fusible DESTINATION include)
 install(DIRECTORY patterns DESTINATION share/fusible)
 
