@@ -111,25 +111,38 @@ std::optional<Size> power(const Size& base, const Size& exponent) {
 /// Nothing where the result may not be an integer.
 std::optional<Size> fold_sizes(const SizeFacts& facts, Primitive primitive, const Size& a, const Size& b) {
   switch (primitive) {
-    case Primitive::add: return a + b;
-    case Primitive::sub: return a - b;
-    case Primitive::mul: return a * b;
-    case Primitive::div: return quotient(facts, a, b);
-    case Primitive::pow: return power(a, b);
-    case Primitive::min: return min(a, b);
-    case Primitive::max: return max(a, b);
-    case Primitive::neg: return -a;
-    case Primitive::abs: return max(a, -a);
+    case Primitive::add:
+      return a + b;
+    case Primitive::sub:
+      return a - b;
+    case Primitive::mul:
+      return a * b;
+    case Primitive::div:
+      return quotient(facts, a, b);
+    case Primitive::pow:
+      return power(a, b);
+    case Primitive::min:
+      return min(a, b);
+    case Primitive::max:
+      return max(a, b);
+    case Primitive::neg:
+      return -a;
+    case Primitive::abs:
+      return max(a, -a);
     case Primitive::floor:
     case Primitive::ceil:
-    case Primitive::round: return a;
-    default: return std::nullopt;
+    case Primitive::round:
+      return a;
+    default:
+      return std::nullopt;
   }
 }
 
 }  // namespace
 
-bool is_comparison(Primitive primitive) { return primitive >= Primitive::equal && primitive <= Primitive::greater_equal; }
+bool is_comparison(Primitive primitive) {
+  return primitive >= Primitive::equal && primitive <= Primitive::greater_equal;
+}
 
 bool is_number(const Datum& datum) {
   return datum.get_if<double>() != nullptr || datum.get_if<Size>() != nullptr || datum.get_if<bool>() != nullptr;
@@ -168,12 +181,18 @@ std::optional<Datum> contents(const Graph& graph, ValueId value) {
 
 Truth compare(const Graph& graph, Primitive comparison, const Datum& a, const Datum& b) {
   switch (comparison) {
-    case Primitive::equal: return equal(graph, a, b);
-    case Primitive::not_equal: return negation(equal(graph, a, b));
-    case Primitive::less: return less(graph, a, b, false);
-    case Primitive::less_equal: return less(graph, a, b, true);
-    case Primitive::greater: return less(graph, b, a, false);
-    default: return less(graph, b, a, true);
+    case Primitive::equal:
+      return equal(graph, a, b);
+    case Primitive::not_equal:
+      return negation(equal(graph, a, b));
+    case Primitive::less:
+      return less(graph, a, b, false);
+    case Primitive::less_equal:
+      return less(graph, a, b, true);
+    case Primitive::greater:
+      return less(graph, b, a, false);
+    default:
+      return less(graph, b, a, true);
   }
 }
 

@@ -47,11 +47,16 @@ std::optional<SymbolFact> equivalent_fact(Primitive comparison, const Size& a, c
   if (term == nullptr || term->factors.size() != 1 || term->factors[0].kind != SizeAtom::Kind::symbol) return {};
   const std::string& symbol = term->factors[0].name;
   switch (comparison) {
-    case Primitive::greater_equal: return SymbolFact{symbol, not_negative(gap)};
-    case Primitive::greater: return SymbolFact{symbol, not_negative(gap - 1)};
-    case Primitive::less_equal: return SymbolFact{symbol, not_negative(-gap)};
-    case Primitive::less: return SymbolFact{symbol, not_negative(-gap - 1)};
-    case Primitive::not_equal: return gap.offset() == 0 ? std::optional(SymbolFact{symbol, {.least = 1}}) : std::nullopt;
+    case Primitive::greater_equal:
+      return SymbolFact{symbol, not_negative(gap)};
+    case Primitive::greater:
+      return SymbolFact{symbol, not_negative(gap - 1)};
+    case Primitive::less_equal:
+      return SymbolFact{symbol, not_negative(-gap)};
+    case Primitive::less:
+      return SymbolFact{symbol, not_negative(-gap - 1)};
+    case Primitive::not_equal:
+      return gap.offset() == 0 ? std::optional(SymbolFact{symbol, {.least = 1}}) : std::nullopt;
     default: {
       const Size rising = term->coefficient > 0 ? gap : -gap;
       return SymbolFact{symbol, {not_negative(rising).least, not_negative(-rising).most}};
@@ -76,7 +81,8 @@ void add_fact(SizeFacts& facts, const SymbolFact& fact) {
 
 std::string to_flag(const SymbolFact& fact) {
   const auto& [least, most] = fact.range;
-  if (fact.divisor != 1) return fmt::format("--assume '{} % {} == 0'", to_string(Size::symbol(fact.symbol)), fact.divisor);
+  if (fact.divisor != 1)
+    return fmt::format("--assume '{} % {} == 0'", to_string(Size::symbol(fact.symbol)), fact.divisor);
   if (least && least == most) return fmt::format("--dim {}={}", fact.symbol, *least);
   return fmt::format("--dim {}={}:{}", fact.symbol, least.value_or(0), most ? std::to_string(*most) : "");
 }

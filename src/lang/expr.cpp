@@ -71,10 +71,14 @@ std::vector<const Expr*> conjuncts(const Expr& condition) {
 
 bool is_in_class(DType dtype, TypePattern::Class dtype_class) {
   switch (dtype_class) {
-    case TypePattern::Class::floating: return is_float(dtype);
-    case TypePattern::Class::f8: return is_f8(dtype);
-    case TypePattern::Class::integer: return is_integer(dtype);
-    default: return true;
+    case TypePattern::Class::floating:
+      return is_float(dtype);
+    case TypePattern::Class::f8:
+      return is_f8(dtype);
+    case TypePattern::Class::integer:
+      return is_integer(dtype);
+    default:
+      return true;
   }
 }
 

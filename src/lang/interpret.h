@@ -49,7 +49,8 @@ std::vector<Datum> build(const Expr& expr, const Scope& scope, Builder& builder,
 void build(const Line& line, Scope& scope, Builder& builder, const CallHook& hook = {});
 
 /// How an opaque node of this extern op holds its arguments: attribute parameters go by name, and the other
-/// parameters are its inputs in order, except the `out` ones and absent ones at the end. Nothing for a parameter that is not an input.
+/// parameters are its inputs in order, except the `out` ones and absent ones at the end. Nothing for a parameter that
+/// is not an input.
 std::optional<std::size_t> input_position(const Definition& op, std::size_t parameter);
 
 /// Adds an extern op through the first meaning that fits its arguments, one for each parameter. Gives nothing,

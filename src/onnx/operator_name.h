@@ -20,7 +20,7 @@ using Opsets = std::map<std::string, std::int64_t, std::less<>>;
 
 inline std::string_view plain_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
-/// "onnx::Gemm", "com.microsoft::FastGelu".
+/// "onnx::Gemm", "com.microsoft::MatMulNBits".
 inline std::string operator_name(std::string_view domain, std::string_view op_type) {
   return std::string(plain_domain(domain).empty() ? default_domain : domain).append("::").append(op_type);
 }

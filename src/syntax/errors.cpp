@@ -20,8 +20,8 @@ constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_
     {"dims", "axis"},         {"dot", "matmul"},       {"dtype", "to"},           {"end", "stop"},
     {"epsilon", "eps"},       {"expand", "broadcast"}, {"keepdim", "keep"},       {"keepdims", "keep"},
     {"maximum", "max"},       {"minimum", "min"},      {"mm", "matmul"},          {"numel", "count"},
-    {"permute", "transpose"}, {"reduce_mean", "mean"}, {"reduce_sum", "sum"},     {"swish", "silu"},
-    {"view", "reshape"},      {"where", "select"},
+    {"permute", "transpose"}, {"reduce_mean", "mean"}, {"reduce_sum", "sum"},     {"view", "reshape"},
+    {"where", "select"},
 });
 
 std::optional<std::string> likely_meant(std::string_view name, std::span<const std::string> candidates) {

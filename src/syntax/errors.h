@@ -16,7 +16,7 @@ Diagnostic help(std::string_view message);
 /// Throws `Error` with that one diagnostic.
 [[noreturn]] void fail_at(const Span& span, std::string_view message, std::vector<Diagnostic> notes = {});
 
-/// "unknown operator 'slu'; did you mean 'silu'?"
+/// "unknown operator 'sqt'; did you mean 'sqrt'?"
 std::string unknown_name(std::string_view kind, std::string_view name, std::span<const std::string> candidates);
 
 /// "a, b or c"

@@ -114,7 +114,7 @@ class Rewrite final : public Command {
             "Apply the pipeline and print what fused",
             {"fusible rewrite model.onnx -o fused.onnx --report report.json",
              "fusible rewrite model.onnx -p mine.fuse --expect my_rule=32",
-             "fusible rewrite model.onnx --dim tokens=1:256 --trace --rule add_rms_norm"}};
+             "fusible rewrite model.onnx --dim tokens=1:256 --trace --rule my_rule"}};
   }
 
   void declare(Flags& flags) override {

@@ -17,7 +17,7 @@ class TraceCommand final : public Command {
     return {"trace",
             Topic::models,
             "Tell each step of the matcher, then count tries, hits and time for each rule",
-            {"pattern-debug trace model.onnx --rule add_rms_norm", "pattern-debug trace model.onnx --at mul_7 --json"}};
+            {"pattern-debug trace model.onnx --rule my_rule", "pattern-debug trace model.onnx --at mul_7 --json"}};
   }
 
   void declare(Flags& flags) override {
