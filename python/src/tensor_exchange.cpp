@@ -4,9 +4,6 @@
 #include <cstddef>
 
 namespace fusible::python {
-namespace {
-
-constexpr std::uint32_t dlpack_major_version = 1;
 
 /// `DLTensor`.
 struct PackedTensor {
@@ -20,6 +17,10 @@ struct PackedTensor {
   const std::int64_t* strides;
   std::uint64_t byte_offset;
 };
+
+namespace {
+
+constexpr std::uint32_t dlpack_major_version = 1;
 
 DType packed_dtype(const PackedTensor& tensor) {
   using enum DType;

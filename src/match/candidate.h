@@ -12,6 +12,10 @@ struct Instance {
   DefinitionId definition;
   std::vector<Datum> arguments;
   std::vector<ValueId> results;  // none for one that the match did not need
+  // What decides whether a copy of its nodes means the op on other arguments.
+  std::vector<ValueId> computed;
+  bool counts_axes = false;  // from the first, as a node does not
+  bool reads_sizes = false;
 };
 
 /// One way in which a rule fits the graph.

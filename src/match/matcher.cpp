@@ -138,8 +138,12 @@ void Matcher::match_node(TermId id, const Node& node, Next next) {
   }
   const auto operands = [&] {
     match_each(term.operands, node.inputs, next);
-    if (info(term.primitive).commutative && node.inputs[0] != node.inputs[1]) {
-      match_each(term.operands, std::array{node.inputs[1], node.inputs[0]}, next);
+    if (node.inputs.size() != 2 || node.inputs[0] == node.inputs[1]) return;
+    const auto swapped = [&] { match_each(term.operands, std::array{node.inputs[1], node.inputs[0]}, next); };
+    if (info(term.primitive).commutative) {
+      swapped();
+    } else if (can_forgive() && context_.observer == nullptr && node.primitive == term.primitive) {
+      fail({.kind = Kind::operand_order, .term = id, .value = node.outputs[0]}, swapped);
     }
   };
   // A forgiven operator has attributes of its own.

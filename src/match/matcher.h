@@ -162,6 +162,7 @@ class Matcher {
   [[nodiscard]] std::vector<Datum> data_of(std::span<const TermId> terms) const;
   [[nodiscard]] Scope scope_of(FrameId frame) const;
   [[nodiscard]] std::vector<Instance> instances() const;
+  void survey(TermId id, const CallSite& call, Instance& instance) const;
 
   const MatchContext& context_;
   const Graph& graph_;

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "graph/primitives.h"
 #include "match/matcher.h"
 
 namespace fusible {
@@ -43,16 +44,21 @@ void Matcher::check_absent_steps(Next next) {
 void Matcher::check_guards(Next next) {
   std::optional<Mismatch> failed;
   const auto check = [&](FrameId frame, std::span<const Expr> guards) {
-    if (failed || guards.empty()) return;
+    if (guards.empty()) return;
     const Scope scope = scope_of(frame);
     for (const Expr& guard : guards) {
+      // An explanation looks past an unknown guard: no flag helps if a later one is false.
+      if (failed && (failed->verdict.truth == Truth::no || !reports_failures())) return;
       Verdict verdict = decide(guard, scope, reports_failures());
       if (context_.observer != nullptr && verdict.truth == Truth::yes) {
         report(Event::Kind::guard, guard.span, fmt::format("{} holds", guard.span.text()));
       }
       if (verdict.truth == Truth::yes) continue;
-      failed = {.kind = Kind::guard, .frame = frame, .verdict = std::move(verdict)};
-      return;
+      if (!failed || verdict.truth == Truth::no) {
+        failed = {.kind = Kind::guard, .frame = frame, .verdict = std::move(verdict)};
+      } else if (!failed->verdict.remedy.empty() && !verdict.remedy.empty()) {
+        failed->verdict.remedy += " " + verdict.remedy;
+      }
     }
   };
   // After a forgiven mismatch, names may be unbound or wrong.
@@ -176,6 +182,7 @@ std::vector<Instance> Matcher::instances() const {
     const CallSite& call = pattern_[pattern_[frame].call];
     Instance& instance = instances.emplace_back(call.definition, data_of(call.arguments));
     for (const TermId result : pattern_[frame].results) {
+      survey(result, call, instance);
       ValueId value = node_value(result);
       // A result of the rule keeps the casts after it.
       for (const TermId root : pattern_.top().roots) {
@@ -185,6 +192,38 @@ std::vector<Instance> Matcher::instances() const {
     }
   }
   return instances;
+}
+
+/// Notes what the body of the call does, from the term down to the call's arguments.
+void Matcher::survey(TermId id, const CallSite& call, Instance& instance) const {
+  if (!id || std::ranges::count(call.arguments, id) != 0) return;
+  const Term& term = pattern_[id];
+  const auto has_as_size = [&](const Term& typed) {
+    return typed.type && std::ranges::count(typed.type->dims, id) != 0;
+  };
+  if (term.kind == Term::Kind::computed || (!term.name.empty() && std::ranges::any_of(pattern_.terms, has_as_size))) {
+    instance.reads_sizes = true;
+  }
+  survey(term.inner, call, instance);
+  for (const TermId operand : term.operands) survey(operand, call, instance);
+  if (term.call && chosen_[term.call.index]) {
+    survey(pattern_[chosen_[term.call.index]].results[term.index], call, instance);
+    return;
+  }
+  if (term.call) {
+    for (const TermId argument : pattern_[term.call].arguments) survey(argument, call, instance);
+    instance.counts_axes = true;  // a foreign operator may
+  }
+  if (!term.inner && node_value(id)) instance.computed.push_back(node_value(id));
+  for (std::size_t i = 0; i < term.attributes.size(); ++i) {
+    const AttributeInfo& attribute = info(term.primitive).attributes[i];
+    if (!attribute.is_axis) {
+      if (attribute.name != "shape") survey(term.attributes[i], call, instance);
+    } else if (term.attributes[i]) {
+      const Datum axis = datum_of(term.attributes[i]);
+      instance.counts_axes = instance.counts_axes || axis.get_if<Size>() == nullptr || axis.integer() >= 0;
+    }
+  }
 }
 
 }  // namespace fusible

@@ -112,9 +112,9 @@ ValueId step_between(const Graph& graph, const Mismatch& mismatch) {
 }
 
 std::string_view to_string(Mismatch::Kind kind) {
-  constexpr std::array<std::string_view, 14> names{
-      "operator", "operator", "extra_node", "missing_node", "constant",      "not_constant", "attribute",
-      "axis",     "type",     "shape",      "layout",       "repeated_name", "missing_root", "guard"};
+  constexpr std::array<std::string_view, 15> names{
+      "operator", "operator", "extra_node", "missing_node",  "constant",     "not_constant", "attribute",    "axis",
+      "type",     "shape",    "layout",     "repeated_name", "missing_root", "guard",        "operand_order"};
   return names.at(static_cast<std::size_t>(kind));
 }
 
@@ -161,6 +161,8 @@ Difference describe(const Program& program, const Pattern& pattern, const Graph&
       return describe_type(graph, term, mismatch);
     case Kind::repeated_name:
       return describe_repeat(graph, term, mismatch);
+    case Kind::operand_order:
+      return {expected, maker, fmt::format("found {}, but with its operands the other way round", maker)};
     case Kind::missing_root:
       return {expected, "nothing", "no reader of the matched values fits this line"};
     default:

@@ -26,6 +26,7 @@ struct Mismatch {
     repeated_name,
     missing_root,
     guard,
+    operand_order,
   };
 
   Kind kind = Kind::other_value;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lang/expr.h"
 #include "lang/host_ops.h"
 #include "match/matcher.h"
 #include "rewrite/change.h"
@@ -65,12 +66,12 @@ Rebuilder::Rebuilder(const Program& program, const Candidate& match, Builder& bu
       times_rebuilt_(match.instances.size()) {}
 
 std::optional<std::vector<Datum>> Rebuilder::rebuild(const Expr& call, std::span<const Datum> arguments) {
-  const Instance* instance =
-      closest_instance(std::get<DefinitionId>(std::get<Expr::Call>(call.form).callee), arguments);
-  if (instance == nullptr || contains(instance->results, ValueId{})) return std::nullopt;
+  const Expr::Call& written = std::get<Expr::Call>(call.form);
+  const Instance* instance = closest_instance(std::get<DefinitionId>(written.callee), arguments);
+  if (instance == nullptr) return std::nullopt;
   const std::size_t before = builder_.added().size();
   try {
-    if (std::optional<Mapping> mapping = map_arguments(*instance, arguments)) {
+    if (std::optional<Mapping> mapping = map_arguments(*instance, written, arguments)) {
       std::vector<Datum> results;
       for (const ValueId result : instance->results) results.emplace_back(copy(result, *mapping));
       return results;
@@ -82,6 +83,11 @@ std::optional<std::vector<Datum>> Rebuilder::rebuild(const Expr& call, std::span
     builder_.begin_source(own_);
   }
   builder_.roll_back(before);
+  const Definition& definition = program_[instance->definition];
+  if (definition.kind == Definition::Kind::pattern && definition.spellings.size() > 1) {
+    throw Error("'" + definition.name +
+                "' cannot be rebuilt on these arguments, and its first choice may mean something else");
+  }
   return std::nullopt;
 }
 
@@ -103,22 +109,34 @@ const Instance* Rebuilder::closest_instance(DefinitionId definition, std::span<c
   return &match_.instances[best];
 }
 
-std::optional<Rebuilder::Mapping> Rebuilder::map_arguments(const Instance& instance, std::span<const Datum> arguments) {
+std::optional<Rebuilder::Mapping> Rebuilder::map_arguments(const Instance& instance, const Expr::Call& call,
+                                                           std::span<const Datum> arguments) {
+  if (contains(instance.results, ValueId{})) return std::nullopt;
   Mapping mapping;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const Datum& given = arguments[i];
-    if (instance.arguments[i].get_if<ValueId>() == nullptr) {
-      if (given.is_none() || given == instance.arguments[i]) continue;
+    // An argument that is left out takes its default, or else stays as it was matched.
+    const std::optional<Expr>& fallback = program_[instance.definition].parameters[i].fallback;
+    const auto* literal = fallback ? std::get_if<Expr::Literal>(&fallback->form) : nullptr;
+    if (is_omitted(call.arguments[i]) && literal == nullptr) continue;
+    const Datum& given = is_omitted(call.arguments[i]) ? literal->value : arguments[i];
+    if (given.is_none() || instance.arguments[i].get_if<ValueId>() == nullptr) {
+      if (given == instance.arguments[i]) continue;
       return std::nullopt;
     }
     const ValueId from = instance.arguments[i].value();
     ValueId to = from;
     if (const auto* value = given.get_if<ValueId>()) {
       to = *value;
-    } else if (!given.is_none() && !equals_literal(graph_, from, given.number())) {
+    } else if (!equals_literal(graph_, from, given.number())) {
       to = builder_.scalar(given, graph_.type(from).dtype);
     }
     if (const ValueId earlier = mapped(mapping, from); earlier && earlier != to) return std::nullopt;
+    const TensorType& old = graph_.type(from);
+    const TensorType& now = graph_.type(to);
+    if (to != from && contains(instance.computed, from)) return std::nullopt;
+    if (old.shape != now.shape && (instance.reads_sizes || (instance.counts_axes && old.rank() != now.rank()))) {
+      return std::nullopt;
+    }
     if (to != from && splat_value(graph_, from) != nullptr) {
       // Equal constants are one value, so it may play other parts in the op, or have been folded into others.
       const auto readers =

@@ -23,7 +23,8 @@ class Rebuilder {
   using Mapping = std::vector<std::pair<ValueId, ValueId>>;
 
   const Instance* closest_instance(DefinitionId definition, std::span<const Datum> arguments);
-  std::optional<Mapping> map_arguments(const Instance& instance, std::span<const Datum> arguments);
+  std::optional<Mapping> map_arguments(const Instance& instance, const Expr::Call& call,
+                                       std::span<const Datum> arguments);
   ValueId copy(ValueId value, Mapping& mapping);
   void copy_node(NodeId id, Mapping& mapping);
   void copy_operator(SourceId id, Mapping& mapping);

@@ -131,6 +131,34 @@ TEST(Rebuild, AnOpThatTheMatchUsedKeepsItsSpellingAndCasts) {
       "mul(slice(a), cast(sigmoid(cast(slice(a)))))");
 }
 
+/// `rewritten` compares the values.
+void expect_applied(const std::string& rules, const std::string& value) {
+  const Outcome outcome = rewritten(rules, "(a: f32[4, 8], w: f32[8], b: f32[8]) { return " + value + " }");
+  EXPECT_EQ(outcome.result.report.count("r"), 1) << rules << testing::PrintToString(outcome.setbacks);
+}
+
+TEST(Rebuild, NodesAreNotCopiedWhereTheCopyWouldMeanSomethingElse) {
+  expect_applied(
+      "rule r { match y = layer_norm(x, w, b, eps) where b != none rewrite y -> layer_norm(x, w, none, eps) + b }",
+      "layer_norm(a, w, b, 0.25)");
+  expect_applied(
+      "rule r { match y = softmax(x, axis=0) rewrite y -> reshape(softmax(reshape(x, [4, 2, 4]), axis=0), [4, 8]) }",
+      "softmax(a, axis=0)");
+  expect_applied("op f(p, q) = exp(p) + q rule r { match y = f(p, q) rewrite y -> f(p, q * 2) - q }",
+                 "exp(a) + exp(a)");
+  expect_applied(
+      "op per(x: [.., n]) = x / n rule r { match y = per(x) rewrite y -> reshape(per(reshape(x, [8, 4])), [4, 8]) / 2 "
+      "}",
+      "a / 8");
+}
+
+TEST(Rebuild, APatternIsNeverBuiltFromAnotherChoice) {
+  const Outcome outcome = rewritten(R"(pattern p(x) = exp(x) | x - sum(x, axis=0)
+    rule r { match y = p(x) rewrite y -> reshape(p(reshape(x, [4, 2, 4])), [4, 8]) })",
+                                    "(a: f32[4, 8]) { return a - sum(a, axis=0) }");
+  EXPECT_THAT(outcome.setbacks, ElementsAre(HasSubstr("refused r: 'p' cannot be rebuilt on these arguments")));
+}
+
 TEST(Rebuild, AnyOtherOpIsBuiltFromItsFirstSpelling) {
   EXPECT_EQ(rewritten("rule r { match y = x / (1 + exp(-x)) rewrite y -> silu(x) }",
                       "(a: f32[8]) { return a / (1 + exp(-a)) }")
