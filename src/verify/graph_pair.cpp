@@ -19,20 +19,6 @@ std::vector<NodeId> opaque_nodes(const Graph& graph) {
   return nodes;
 }
 
-void open_meanings(Graph& graph, const Program& program) {
-  for (const NodeId id : opaque_nodes(graph)) {
-    const Node node = graph[id];
-    Builder builder(graph, id);
-    const auto values = try_open(program, builder, {node.op, node.inputs, node.attributes, {}, node.has_effects});
-    if (!values) continue;
-    for (std::size_t i = 0; i < std::min(values->size(), node.outputs.size()); ++i) {
-      if ((*values)[i] && node.outputs[i]) graph.replace(node.outputs[i], (*values)[i]);
-    }
-    graph.remove_if_unused(id);
-  }
-  graph.remove_unused();
-}
-
 /// Only such operators read a value whose type is unknown, so any tensor can stand for it.
 TensorType known_or_scalar(const TensorType& type) { return type.is_known() ? type : TensorType{DType::f32, Shape{}}; }
 
@@ -61,6 +47,20 @@ std::int64_t ranks_for(const Node& node, std::int64_t unstated) {
 }
 
 }  // namespace
+
+void open_meanings(Graph& graph, const Program& program) {
+  for (const NodeId id : opaque_nodes(graph)) {
+    const Node node = graph[id];
+    Builder builder(graph, id);
+    const auto values = try_open(program, builder, {node.op, node.inputs, node.attributes, {}, node.has_effects});
+    if (!values) continue;
+    for (std::size_t i = 0; i < std::min(values->size(), node.outputs.size()); ++i) {
+      if ((*values)[i] && node.outputs[i]) graph.replace(node.outputs[i], (*values)[i]);
+    }
+    graph.remove_if_unused(id);
+  }
+  graph.remove_unused();
+}
 
 GraphPair::GraphPair(Graph original, Graph rewritten, const RuleSet& rules, const RewriteOptions& options)
     : before(std::move(original)), after(std::move(rewritten)) {

@@ -8,6 +8,9 @@
 
 namespace fusible::verify {
 
+/// Puts its meaning in the place of each foreign operator that a rule built, so that the evaluator can run it.
+void open_meanings(Graph& graph, const Program& program);
+
 /// A graph and its rewrite, both of which the evaluator can run. A foreign operator with a meaning is opened. One with
 /// none is cut out: its operands become outputs, and its results inputs.
 struct GraphPair {

@@ -30,6 +30,15 @@ def rules_applied(fusible, *arguments):
     return [match["rule"] for match in json.loads((fusible.folder / "report.json").read_text())["matches"]]
 
 
+def test_run_evaluates_an_operator_that_a_rule_built_by_its_meaning(fusible, write, tmp_path):
+    graph = write("sine.fuse", "graph () { return sin(iota(100, f32)) as y }")
+    rules = "extern op my::sine(x: T[..]) = sin(x)  rule mine { match y = sin(x) rewrite y -> my::sine(x) }"
+    assert rules_applied(fusible, graph, "-p", write("mine.fuse", rules)) == ["mine"]
+    fusible("run", graph, "-p", "mine.fuse", "--target", "cpu", "--outputs", "out")
+    result = numpy_helper.to_array(onnx.load_tensor(tmp_path / "out" / "output_0.pb"))
+    np.testing.assert_allclose(result, np.sin(np.arange(100)), atol=1e-6)
+
+
 def test_version_and_help(fusible, pattern_debug):
     assert fusible("--version").stdout.startswith("fusible 0.")
     for program in fusible, pattern_debug:

@@ -199,6 +199,20 @@ TEST(Why, TellsAFalseGuardFromAnUnknownOne) {
                     "the guard is unknown: t % 8 == 0; --assume 't % 8 == 0' would settle it"});
 }
 
+TEST(Why, WeighsEveryGuard) {
+  const auto message = [](const std::string& guards) {
+    return Question{fusing("silu(x: [t, h]) * up where " + guards), gate}.answer().message;
+  };
+  EXPECT_EQ(message("t % 8 == 0 and h == 128"), "the guard is false: 64 == 128");
+  EXPECT_THAT(message("t % 8 == 0 and t >= 64"), HasSubstr("--assume 't % 8 == 0' --dim t=64: would settle it"));
+}
+
+TEST(Why, SeesSwappedOperands) {
+  const Explanation first = Question{fusing("sqrt(mean(square(x), axis=-1) + eps) / x * w"), norm}.answer();
+  EXPECT_EQ(first.cause, "operand_order");
+  EXPECT_EQ(first.message, "found div, but with its operands the other way round");
+}
+
 TEST(Why, NamesTheRuleThatWon) {
   const std::string both = fusing("silu(x)") + "\nrule big { match y = silu(x) * up fuse }\n";
   expect_explained({{both, gate},

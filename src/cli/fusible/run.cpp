@@ -6,6 +6,7 @@
 #include "eval/evaluate.h"
 #include "graph/shapes.h"
 #include "support/text.h"
+#include "verify/graph_pair.h"
 
 namespace fusible::cli {
 namespace {
@@ -29,7 +30,8 @@ class Run final : public Command {
 
   Status run() override {
     const Job job = kernels_.load(model_);
-    const Graph graph = job.rewrite().graph;
+    Graph graph = job.rewrite().graph;
+    verify::open_meanings(graph, job.rules.program());
     blaming(model_.model, [&] { check_evaluable(graph); });
     const std::vector<Tensor> inputs = inputs_.empty() ? std::vector<Tensor>() : load_inputs(graph, inputs_);
     blaming(inputs_.empty() ? "--inputs" : inputs_,
