@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <set>
 
 #include "eval/evaluate.h"
+#include "eval/thresholds.h"
 #include "lang/interpret.h"
 #include "rewrite/settings.h"
 
@@ -12,6 +14,7 @@ namespace fusible {
 namespace {
 
 constexpr std::int64_t sample_length = 8;
+constexpr double ordinary_magnitude = 3;
 /// Wide enough for a constant that is written to four digits.
 constexpr double meaning_tolerance = 1e-4;
 
@@ -23,25 +26,27 @@ std::vector<std::int64_t> sample_shape(const Parameter& parameter) {
 }
 
 /// Scalars are positive, as an epsilon or a scale is.
-Tensor sample_for(const Parameter& parameter, std::mt19937& random) {
-  Tensor tensor(DType::f32, sample_shape(parameter));
-  std::uniform_real_distribution<double> numbers(tensor.shape().empty() ? 0.5 : -3, 3);
-  for (std::int64_t i = 0; i < tensor.count(); ++i) tensor.set(i, numbers(random));
-  return tensor;
+std::vector<Tensor> samples_up_to(double most, const Definition& op, std::mt19937& random) {
+  std::vector<Tensor> samples;
+  for (const Parameter& parameter : op.parameters) {
+    if (parameter.fallback) continue;
+    Tensor& tensor = samples.emplace_back(DType::f32, sample_shape(parameter));
+    std::uniform_real_distribution<double> numbers(tensor.shape().empty() ? most / 6 : -most, most);
+    for (std::int64_t i = 0; i < tensor.count(); ++i) tensor.set(i, numbers(random));
+  }
+  return samples;
 }
 
-std::vector<Tensor> results_on_samples(const Program& program, const Definition& op, const Spelling& spelling) {
+Graph spelling_graph(const Program& program, const Definition& op, const Spelling& spelling) {
   Graph graph;
   Builder builder(graph);
   const Attributes options = option_values(program, {});
   Scope scope{program, graph, options, std::vector<Datum>(spelling.variables.size())};
-  std::mt19937 random;  // NOLINT(cert-msc*): each spelling must see the same numbers
-  std::vector<Tensor> inputs;
   for (std::size_t i = 0; i < op.parameters.size(); ++i) {
     if (op.parameters[i].fallback) {
       scope.variables[i] = compute(*op.parameters[i].fallback, scope);
     } else {
-      const std::vector<std::int64_t>& shape = inputs.emplace_back(sample_for(op.parameters[i], random)).shape();
+      const std::vector<std::int64_t> shape = sample_shape(op.parameters[i]);
       scope.variables[i] = graph.add_input(op.parameters[i].name, {DType::f32, Shape(shape.begin(), shape.end())});
     }
   }
@@ -49,20 +54,35 @@ std::vector<Tensor> results_on_samples(const Program& program, const Definition&
   for (const Expr& expr : spelling.results) {
     for (const Datum& result : build(expr, scope, builder)) graph.add_output("", result.value());
   }
-  return evaluate(graph, inputs, {.precision = Precision::f64});
+  return graph;
 }
 
-bool is_close(double a, double b) {
-  return a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= meaning_tolerance * (1 + std::abs(a));
+/// Beyond the ordinary magnitude even f64 overflows, in one spelling sooner than in another.
+bool agree_at(double magnitude, const Tensor& x, const Tensor& y) {
+  const auto is_close = [&](double a, double b) {
+    if (std::isfinite(a) && std::isfinite(b)) {
+      return std::abs(a - b) <= meaning_tolerance * (std::min(magnitude, 1.0) + std::abs(a));
+    }
+    return magnitude > ordinary_magnitude || a == b || (std::isnan(a) && std::isnan(b));
+  };
+  return x.shape() == y.shape() && std::ranges::equal(x.elements(), y.elements(), is_close);
 }
 
 }  // namespace
 
 bool have_same_meaning(const Program& program, const Definition& op, const Spelling& a, const Spelling& b) {
-  return std::ranges::equal(results_on_samples(program, op, a), results_on_samples(program, op, b),
-                            [](const Tensor& x, const Tensor& y) {
-                              return x.shape() == y.shape() && std::ranges::equal(x.elements(), y.elements(), is_close);
-                            });
+  const Graph first = spelling_graph(program, op, a);
+  const Graph second = spelling_graph(program, op, b);
+  std::set<double> magnitudes{1e-6, 1e-4, 1e-2, 0.3, ordinary_magnitude, 10, 30, 1e2, 1e3, 1e4, 1e6};
+  for (const double threshold : thresholds(first, second)) magnitudes.insert(std::min(2 * threshold, largest(DType::f32)));
+
+  std::mt19937 random;  // NOLINT(cert-msc*): the same question must get the same answer
+  return std::ranges::all_of(magnitudes, [&](double magnitude) {
+    const std::vector<Tensor> inputs = samples_up_to(magnitude, op, random);
+    return std::ranges::equal(evaluate(first, inputs, {.precision = Precision::f64}),
+                              evaluate(second, inputs, {.precision = Precision::f64}),
+                              [&](const Tensor& x, const Tensor& y) { return agree_at(magnitude, x, y); });
+  });
 }
 
 }  // namespace fusible

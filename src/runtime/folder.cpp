@@ -149,6 +149,20 @@ void check_is_for(const std::string& target, const Metadata& metadata, const fs:
   throw Error(fmt::format("{}: it is for {}, not {}", description.string(), printable(metadata.target), target));
 }
 
+/// A kernel's name is the same on every target, so those of its launcher and metadata are too.
+void check_replaces_no_other_target(const fs::path& folder, std::string_view name, const std::string& target) {
+  const fs::path description = file_of(folder, name, ".json");
+  std::string present;
+  try {
+    present = runtime::read_metadata(description).target;
+  } catch (const Error&) {
+    return;  // there is no usable kernel to lose
+  }
+  if (present == target) return;
+  throw Error(fmt::format("{}: it is for {}, and compiling for {} would replace it; give each target its own folder",
+                          description.string(), printable(present), target));
+}
+
 /// A file with none can be compiled too, given its target.
 Metadata metadata_beside(const fs::path& file, const std::string& target) {
   const fs::path description = fs::path(file).replace_extension(".json");
@@ -205,6 +219,7 @@ std::vector<KernelSummary> write_kernels(const Graph& graph, const KernelOptions
     compiled[index] = compile(recipes[index]);
   });
 
+  for (const Recipe& recipe : recipes) check_replaces_no_other_target(folder, recipe.name, options.target);
   create_folder(folder);
   std::vector<KernelSummary> summaries;
   for (std::size_t index = 0; index < regions.size(); ++index) {
@@ -224,6 +239,7 @@ KernelSummary resume_kernel(const fs::path& file, const ResumeOptions& options) 
   kernel::Build build{.name = file.stem(), .libraries = runtime::read_libraries(options.link)};
   build.products[file.extension()] = read_file(file);
   Metadata metadata = metadata_beside(file, options.target);
+  if (!options.folder.empty()) check_replaces_no_other_target(options.folder, build.name, metadata.target);
   const KernelOptions kernel_options{.target = metadata.target, .link = options.link};
   const kernel::Backend& backend = runtime::find_backend(kernel_options);
   bool cached = false;

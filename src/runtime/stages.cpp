@@ -26,6 +26,25 @@ std::string cache_key(const kernel::Backend& backend, const kernel::Build& build
   return digest(all);
 }
 
+/// Whether source or assembly has a directive that reads another file.
+bool includes_a_file(std::string_view text) {
+  for (const std::string_view directive : {"include", "incbin", "embed"}) {
+    for (std::size_t at = text.find(directive, 1); at != std::string_view::npos; at = text.find(directive, at + 1)) {
+      const std::size_t mark = text.find_last_not_of(" \t", at - 1);
+      if (mark != std::string_view::npos && (text[mark] == '#' || text[mark] == '.')) return true;
+    }
+  }
+  return false;
+}
+
+/// The key cannot see an included file change.
+bool is_cacheable(const kernel::Build& build) {
+  for (const auto& [name, bytes] : build.libraries) {
+    if (includes_a_file(bytes)) return false;
+  }
+  return !includes_a_file(build.products.begin()->second);
+}
+
 void run_stages(std::span<const kernel::Stage> stages, kernel::Build& build) {
   const auto is_made = [&](const kernel::Stage& stage) { return build.products.contains(stage.extension); };
   for (std::size_t index = 1; index < stages.size(); ++index) {
@@ -47,13 +66,14 @@ std::vector<kernel::Library> read_libraries(std::span<const std::filesystem::pat
 
 bool finish_build(const kernel::Backend& backend, kernel::Build& build) {
   const std::string key = cache_key(backend, build);
-  if (read_cached(key, build)) {
+  const bool uses_cache = is_cacheable(build);
+  if (uses_cache && read_cached(key, build)) {
     ++cached_count;
     return true;
   }
   run_stages(backend.stages(), build);
   ++compiled_count;
-  write_cached(key, build);
+  if (uses_cache) write_cached(key, build);
   return false;
 }
 

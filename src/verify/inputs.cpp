@@ -37,6 +37,20 @@ std::int64_t invent_integer(DType dtype, Spread spread, Random& random) {
   return random.between(is_signed(dtype) ? -most : 0, most);
 }
 
+/// One edge serves a whole tensor, since an error beside a small one would vanish in the RMS of larger values.
+double pick_edge(DType dtype, std::set<double> edges, Random& random) {
+  for (const int bits : {7, 8, 15, 16, 31, 32}) {
+    if (is_integer(dtype) && bits + 1 < bit_width(dtype)) edges.insert(std::ldexp(1.0, bits));
+  }
+  return edges.empty() ? 1 : random.pick(edges);
+}
+
+double invent_beside(double edge, DType dtype, Random& random) {
+  const double distance = is_float(dtype) ? edge * random.pick({0.0625, 0.5}) : random.pick({0.0, 1.0, 2.0, edge / 2});
+  const double magnitude = edge + random.sign() * distance;
+  return is_signed(dtype) ? random.sign() * magnitude : magnitude;
+}
+
 /// What the graph does with an integer value.
 struct IndexUse {
   std::int64_t limit = std::numeric_limits<std::int64_t>::max();  // it indexes an axis of this length
@@ -115,10 +129,14 @@ std::vector<bool> replicated_values(const Graph& graph) {
 
 }  // namespace
 
-Tensor invent_tensor(DType dtype, std::vector<std::int64_t> shape, Spread spread, Random& random) {
+Tensor invent_tensor(DType dtype, std::vector<std::int64_t> shape, Spread spread, Random& random, const std::set<double>& thresholds) {
   Tensor tensor(dtype, std::move(shape));
+  const bool has_edges = spread == Spread::edges && dtype != DType::boolean && dtype != DType::f8e8m0;
+  const double edge = has_edges ? pick_edge(dtype, thresholds, random) : 0;
   for (std::int64_t i = 0; i < tensor.count(); ++i) {
-    if (is_float(dtype)) {
+    if (has_edges) {
+      tensor.set(i, std::clamp(invent_beside(edge, dtype, random), -largest(dtype), largest(dtype)));
+    } else if (is_float(dtype)) {
       tensor.set(i, round_to(invent_float(dtype == DType::f8e8m0 ? Spread::positive : spread, random), dtype, true));
     } else {
       tensor.set_integer(i, invent_integer(dtype, spread, random));
@@ -127,7 +145,7 @@ Tensor invent_tensor(DType dtype, std::vector<std::int64_t> shape, Spread spread
   return tensor;
 }
 
-Ranks invent_inputs(const Graph& graph, const SizeValues& sizes, Spread spread, Random& random, std::size_t ranks) {
+Ranks invent_inputs(const Graph& graph, const SizeValues& sizes, Spread spread, Random& random, std::size_t ranks, const std::set<double>& thresholds) {
   const std::vector<IndexUse> uses = index_uses(graph, sizes);
   const std::vector<bool> replicated = replicated_values(graph);
   const auto invent = [&](const GraphInput& input) {
@@ -137,7 +155,7 @@ Ranks invent_inputs(const Graph& graph, const SizeValues& sizes, Spread spread, 
     Extents shape = extents_of(type.dims(), sizes);
     return is_integer(type.dtype) && use.limit != IndexUse().limit
                ? invent_indices(type.dtype, std::move(shape), use, random)
-               : invent_tensor(type.dtype, std::move(shape), spread, random);
+               : invent_tensor(type.dtype, std::move(shape), spread, random, thresholds);
   };
   Ranks inputs(ranks);
   for (const GraphInput& input : graph.inputs()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 
 #include "eval/evaluate.h"
 #include "verify/random.h"
@@ -14,13 +15,16 @@ enum class Spread : std::uint8_t {
   positive,  // for roots and logarithms
   tiny,      // near 0.001, where an epsilon counts
   large,     // up to 1000, where limits clamp and exponentials overflow
+  edges,     // on either side of a threshold, and for integers of the limit of a narrower type
 };
 
-Tensor invent_tensor(DType dtype, std::vector<std::int64_t> shape, Spread spread, Random& random);
+Tensor invent_tensor(DType dtype, std::vector<std::int64_t> shape, Spread spread, Random& random,
+ const std::set<double>& thresholds = {});
 
 /// Indices stay in range, and an input with a default takes it. The ranks get different data, except in the inputs that
 /// are combined with the result of an all-reduce or an all-gather, which a tensor-parallel model holds in full.
-Ranks invent_inputs(const Graph& graph, const SizeValues& sizes, Spread spread, Random& random, std::size_t ranks = 1);
+Ranks invent_inputs(const Graph& graph, const SizeValues& sizes, Spread spread, Random& random, std::size_t ranks = 1,
+ const std::set<double>& thresholds = {});
 
 /// Gives data to the weights of a weight-free graph.
 void invent_weights(Graph& graph, Random& random);

@@ -88,6 +88,7 @@ std::pair<Graph, Graph> Inventor::spellings(const Definition& op, const Spelling
   const std::vector<Datum> got = spell(other, scope, wish);
   scope.values.resize(op.variables.size());
   scope.slots.resize(op.variables.size());
+  varies_choices_ = false;
   const std::vector<Datum> meant = spell(op.spellings.front(), scope, wish);
   const auto with_outputs = [&](const std::vector<Datum>& outputs) {
     const Graph shared = graph_;
@@ -210,7 +211,7 @@ bool Inventor::is_left_out(const Expr::Call& call, Scope& scope) {
     if (is_known && variable(id, scope, {}).is_none()) return true;
   }
   if (has_names && open.empty()) return false;
-  if ((has_names || varies_spellings_) && palette_.random().chance(0.5)) return false;
+  if ((has_names || varies_choices_) && palette_.random().chance(0.5)) return false;
   for (const VariableId id : open) scope.settle(id, {});
   return true;
 }

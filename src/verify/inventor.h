@@ -99,7 +99,8 @@ class Inventor {
   Palette& palette_;
   Graph graph_;
   Builder builder_{graph_};
-  bool varies_spellings_ = true;
+  bool varies_spellings_ = true;  // of the ops that are called
+  bool varies_choices_ = true;    // of patterns, and whether an optional step with no names is taken
 };
 
 }  // namespace fusible::verify

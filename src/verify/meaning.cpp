@@ -1,10 +1,12 @@
 #include "verify/meaning.h"
 
 #include <algorithm>
+#include <limits>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "eval/thresholds.h"
 #include "fusible/graph_text.h"
 #include "verify/inputs.h"
 
@@ -57,8 +59,9 @@ bool computes_in_f32(const Graph& graph) {
 
 Comparison compare_meanings(const GraphPair& pair, bool replaces, Random& random) {
   Comparison comparison;
-  for (const Spread spread : {Spread::halves, Spread::normal, Spread::positive, Spread::tiny, Spread::large}) {
-    const Ranks inputs = invent_inputs(pair.before, {}, spread, random, pair.ranks);
+  const std::set<double> edges = thresholds(pair.before, pair.after);
+  for (const Spread spread : {Spread::halves, Spread::normal, Spread::positive, Spread::tiny, Spread::large, Spread::edges}) {
+    const Ranks inputs = invent_inputs(pair.before, {}, spread, random, pair.ranks, edges);
     const Reference meant(pair.before, inputs);
     std::optional<Reference> other;
     try {
@@ -68,7 +71,7 @@ Comparison compare_meanings(const GraphPair& pair, bool replaces, Random& random
     }
     const Reference& got = *other;
     // The sign of a zero decides that of an infinity, and even f64 overflows on extreme data.
-    const bool is_extreme = spread == Spread::tiny || spread == Spread::large;
+    const bool is_extreme = spread == Spread::tiny || spread == Spread::large || spread == Spread::edges;
     const Specials specials = is_extreme                 ? Specials::ignored
                               : spread == Spread::halves ? Specials::interchangeable
                                                          : Specials::same;
@@ -76,6 +79,7 @@ Comparison compare_meanings(const GraphPair& pair, bool replaces, Random& random
     const Ranks* shown = &got.exact();
     if (!judgement.mismatch && replaces && spread == Spread::large && computes_in_f32(pair.after)) {
       judgement.mismatch = meant.find_overflow(got);
+      if (judgement.mismatch) judgement.errors.largest = judgement.errors.ratio = std::numeric_limits<double>::infinity();
       shown = &got.unfused();
     }
     if (const auto& mismatch = judgement.mismatch) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include <fmt/format.h>
@@ -72,12 +73,17 @@ Measurement measure(const Evaluations& of, double floor, Specials specials) {
   const auto square = [](long double value) { return value * value; };
   Measurement result;
   std::int64_t worst = 0;
+  double special_error = 0;
   for (std::int64_t i = 0; i < std::ssize(of.got); ++i) {
     const Magnitude got = magnitude_of(of.got[i], of.dtype);
     const Magnitude exact = magnitude_of(of.exact[i], of.dtype);
     // Where rounding alone decides whether an element is finite, the graph does not say what it is.
     if (magnitude_of(of.unfused[i], of.dtype) != exact || std::isinf(of.slack[i])) continue;
-    if (!may_stand_for(got, exact, specials) && !result.culprit) result.culprit = i;
+    if (!may_stand_for(got, exact, specials) && !result.culprit) {
+      result.culprit = i;
+      const bool is_nan = got == Magnitude::nan || exact == Magnitude::nan;
+      special_error = is_nan ? std::numeric_limits<double>::quiet_NaN() : std::numeric_limits<double>::infinity();
+    }
     if (got != Magnitude::finite || exact != Magnitude::finite) continue;
 
     const double difference = std::abs(of.got[i] - of.exact[i]);
@@ -91,6 +97,8 @@ Measurement measure(const Evaluations& of, double floor, Specials specials) {
   const auto ratio = [&](long double sum) { return sum == 0 ? 0 : static_cast<double>(std::sqrt(sum / reference)); };
   result.errors.ratio = ratio(error);
   result.errors.unfused_ratio = ratio(unfused_error);
+  // The error of the finite elements would not say why the result is wrong.
+  if (result.culprit) result.errors.largest = result.errors.ratio = special_error;
   const long double limit = 2 * std::sqrt(unfused_error) + floor * std::sqrt(reference) + std::sqrt(slack);
   if (std::sqrt(error) > limit && !result.culprit) result.culprit = worst;
   return result;
@@ -113,8 +121,9 @@ std::string output_name(const Graph& graph, std::size_t output) {
 }  // namespace
 
 void Errors::include(const Errors& other) {
-  largest = std::max(largest, other.largest);
-  ratio = std::max(ratio, other.ratio);
+  const auto worse = [](double a, double b) { return std::isnan(a) || a > b ? a : b; };
+  largest = worse(largest, other.largest);
+  ratio = worse(ratio, other.ratio);
   unfused_ratio = std::max(unfused_ratio, other.unfused_ratio);
   elements += other.elements;
 }

@@ -61,6 +61,19 @@ bool is_only_fused(const Spelling& spelling, const Program& program) {
   return spelling.guard && std::ranges::any_of(conjuncts(*spelling.guard), bars_rewrites);
 }
 
+/// No argument of the op tells whether such a step is there, so it must not change the values.
+bool has_nameless_option(const Spelling& spelling) {
+  bool found = false;
+  for_each_part(spelling, [&](const Expr& part) {
+    const auto* call = std::get_if<Expr::Call>(&part.form);
+    if (call == nullptr || !call->optional) return;
+    const auto first = std::ranges::find_if_not(call->arguments, is_omitted);
+    found |= std::none_of(first + 1, call->arguments.end(),
+                          [](const Expr& argument) { return static_cast<bool>(variable_of(argument)); });
+  });
+  return found;
+}
+
 Finding verify_spelling(const RuleSet& rules, const Definition& op, const Spelling& spelling, const Options& options) {
   const Program& program = rules.program();
   Literals literals;
@@ -74,17 +87,18 @@ Finding verify_spelling(const RuleSet& rules, const Definition& op, const Spelli
     auto [meaning, other] = Inventor(program, values, palette).spellings(op, spelling);
     if (!search.wants(meaning)) return;
     search.judge_meanings(GraphPair(std::move(meaning), std::move(other), rules, settings),
-                          fmt::format("this spelling of {} differs from the first", op.name));
+                          fmt::format("this spelling of {} differs from {}", op.name,
+ &spelling == op.spellings.data() ? "itself without its optional steps" : "the first"));
   });
   if (finding.cases == 0) finding.skip("found no arguments that fit both this spelling and the first");
   return finding;
 }
 
-/// One finding for all of the op's further spellings, which tells of the worst.
+/// One finding for all of the op's spellings, which tells of the worst.
 std::optional<Finding> verify_op(const RuleSet& rules, const Definition& op, const Options& options,
                                  bool standard_ones) {
   std::optional<Finding> all;
-  for (const Spelling& spelling : std::span(op.spellings).subspan(1)) {
+  for (const Spelling& spelling : std::span(op.spellings).subspan(has_nameless_option(op.spellings.front()) ? 0 : 1)) {
     const bool is_wanted = standard_ones || !spelling.span.file->path.starts_with(builtin_prefix);
     if (!is_wanted || is_only_fused(spelling, rules.program())) continue;
     Finding one = verify_spelling(rules, op, spelling, options);

@@ -23,7 +23,7 @@ def compiles(fusible, write):
 
     def run(*flags, graph=None, target="cpu", **options):
         model = write("model.fuse", graph or norm_graph(64))
-        return "cached" not in fusible("compile", model, "--target", target, "-o", "kernels", *flags, **options).stdout
+        return "cached" not in fusible("compile", model, "--target", target, "-o", target, *flags, **options).stdout
 
     return run
 
@@ -108,7 +108,7 @@ def test_a_read_only_cache_is_read_and_only_costs_time(fusible, cache, compiles,
         ctypes.CDLL(None).prctl(capbset_drop, dac_override)
 
     def table_for(width):
-        command = [fusible.path, "compile", write("model.fuse", norm_graph(width)), "--target", "cpu", "-o", "kernels"]
+        command = [fusible.path, "compile", write("model.fuse", norm_graph(width)), "--target", "cpu", "-o", "cpu"]
         return tool(*command, cwd=fusible.folder, preexec_fn=heed_permissions_even_as_root)
 
     compiles()

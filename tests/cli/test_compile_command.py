@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 from kernel_samples import DATA, Norm, edit, instructions, metadata, norm_graph, nvidia_target, tool
@@ -70,7 +71,9 @@ def test_the_same_model_gives_the_same_bytes(fusible):
 
     def files(target):
         kernel = norm.compile(target, env={"FUSIBLE_CACHE_DIR": "none", "FUSIBLE_CACHE_MB": "0"})
-        return {file.name: file.read_bytes() for file in kernel.parent.iterdir()}
+        contents = {file.name: file.read_bytes() for file in kernel.parent.iterdir()}
+        shutil.rmtree(kernel.parent)
+        return contents
 
     for target in STAGES:
         assert files(target) == files(target)
@@ -233,3 +236,28 @@ def test_bad_usage_leaves_no_folder(fusible, write):
         in fusible("compile", model, "--target", "sm_90", "-o", "kernels", "--link", "lost.cu", status=2).stderr
     )
     assert not (fusible.folder / "kernels").exists()
+
+
+@pytest.mark.parametrize(("target", "extension", "binary"), GPU_FILES)
+def test_a_change_in_an_included_file_reaches_the_binary(fusible, write, target, extension, binary):
+    source = Norm(fusible).compile(target).with_suffix(extension)
+    edit(source, STORE, DOUBLING_STORE.format("FACTOR * lanes[i]"))
+    source.write_text(f'# include "{fusible.folder}/factor.h"\n{source.read_text()}')
+    binaries = set()
+    for factor in (3, 5):
+        write("factor.h", f"#define FACTOR {factor}\n")
+        fusible("compile", source)
+        binaries.add(source.with_suffix(binary).read_bytes())
+    assert len(binaries) == 2
+
+
+def test_a_second_target_does_not_replace_the_first(fusible):
+    norm = Norm(fusible)
+    kernel = norm.compile("sm_90")
+    before = {file: file.read_bytes() for file in kernel.parent.iterdir()}
+    fusible("compile", "norm.fuse", "--target", "cpu", "-o", "other")
+    for arguments in (["norm.fuse", "--target", "cpu"], [f"other/{kernel.name}.ll"]):
+        error = fusible("compile", *arguments, "-o", "kernels", status=2).stderr
+        assert f"{kernel.name}.json: it is for sm_90, and compiling for cpu would replace it" in error
+    assert {file: file.read_bytes() for file in kernel.parent.iterdir()} == before
+    assert norm.compile("sm_90") == kernel

@@ -29,12 +29,38 @@ def test_planted_wrong_rules_are_caught(fusible, root):
         "op silu(x) |= x * sigmoid(1.01 * x)",
         "op spread(x) = reduce_max(x, axis=-1) - reduce_min(x, axis=-1) | reduce_max(abs(x), axis=-1)",
         "op unit(x) = x / sum(x, axis=-1) | x / sum(x, axis=0)",
+        "op twice(x) = x * 2 | exp?(x) * 2",
+        "op twice(x) = exp?(x) * 2",
     ],
 )
 def test_a_wrong_spelling_is_caught(fusible, write, text):
     output = fusible("verify", "-p", write("ops.fuse", text), status=1).stdout
     assert "ops.fuse:1:" in output
     assert "but this spelling is" in output
+
+
+@pytest.mark.parametrize(
+    ("match", "replacement"),
+    [
+        ("cast(cast(x: i32[..], i8), i32)", "x"),
+        ("cast(cast(x: i32[..], i16), i32)", "x"),
+        ("cast(cast(x: i64[..], i32), i64)", "x"),
+        ("min(x, 1000.0)", "x"),
+        ("max(x: f32[..], -1e20)", "x"),
+        ("min(x: i32[..], 100000)", "x"),
+        ("abs(x)", "min(abs(x), 5000.0)"),
+    ],
+)
+def test_a_rule_that_is_wrong_only_past_a_limit_is_caught(fusible, write, match, replacement):
+    rules = write("limit.fuse", f"rule limit {{ match y = {match} rewrite y -> {replacement} }}")
+    assert "rule limit changes values" in fusible("verify", "-p", rules, "--no-std", status=1).stdout
+
+
+def test_a_nan_shows_as_the_error(fusible, write):
+    rules = write("eps.fuse", "rule no_eps { match y = x / sqrt(x * x + 1e-12) rewrite y -> x / sqrt(x * x) }")
+    output = fusible("verify", "-p", rules, "--no-std", status=1).stdout
+    assert re.search(r"^rewrite no_eps +\d+ +nan +nan .* WRONG$", output, re.MULTILINE)
+    assert "is nan, but should be 0" in output
 
 
 def test_right_rules_pass(fusible, root):
