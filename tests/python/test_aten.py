@@ -25,6 +25,18 @@ CASES = {
         X,
         Y,
     ),
+    "alpha_in_the_promoted_type": (
+        lambda n, d, x, h: (
+            (torch.add(n, n, alpha=3), torch.sub(n.long(), 1, alpha=2), torch.addcmul(n, n % 7, n % 5, value=3)),
+            (torch.add(d, x, alpha=0.1), torch.sub(x, d, alpha=0.1), torch.addcmul(d, x, x, value=0.1)),
+            (torch.add(h, x, alpha=0.3), torch.rsub(n, 2, alpha=3)),
+        ),
+        WHOLE + 2**25 + 1,
+        X.double(),
+        Y,
+        HALF,
+    ),
+    "alpha_of_halves": (lambda h: (torch.add(h, h, alpha=0.3), torch.addcmul(h, h, h, value=0.3)), HALF),
     "numbers_beside_halves": (lambda h: (h * 0.088, h + 1, 1e-3 - h, h / 3, h.clamp(min=0.1), h > 0.1), HALF),
     "tiny_number_beside_f16": (lambda h: h * 1e-8 * 1e8, X.half() * 1000),
     "scalar_tensors": (lambda h, x, s: (h * s, s - h, x + s, x.clamp(min=s), s * s), HALF, X, SCALAR),

@@ -145,6 +145,27 @@ def test_equal_outputs_do_not_come_to_share_memory(write):
     assert len({result.data_ptr() for result in (x, *module(x))}) == 4
 
 
+@pytest.mark.parametrize("tracing", [IN_PLACE, {}], ids=["in_place", "functional"])
+@pytest.mark.parametrize("view", [lambda x: x, torch.t], ids=["whole", "view"])
+def test_an_input_is_read_before_it_is_overwritten(write, tracing, view):
+    def swap(a, b):
+        old = view(a.neg().neg())
+        a.copy_(b)
+        b.copy_(old)
+        return a.new_ones(1)
+
+    def swap_at_the_end(a, b):
+        old = view(a.neg().neg())
+        a.copy_(b + 1)
+        b.copy_(old)
+        return old
+
+    rules = write("mine.fuse", "rule twice { match y = -(-x) rewrite y -> x }")
+    check(swap, rand(4, 4), rand(4, 4), patterns=[rules], tracing=tracing)
+    _, report = check(swap_at_the_end, rand(4, 4), rand(4, 4), patterns=[rules], tracing=tracing)
+    assert counts(report)["twice"] == 1
+
+
 def test_a_reader_of_raw_strides_still_finds_its_elements():
     def function(x):
         return F.silu(x)[1:].as_strided((2, 3), (8, 1), 3) + 1

@@ -6,6 +6,7 @@ import fusible
 import pytest
 import torch
 from fusible._core import kernel_count
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_helpers import assert_same, needs_gpu, on_each_device, rms_norm, targets
 
@@ -17,6 +18,10 @@ op add_norm(x: T[.., n], residual: T[.., n], w: T[n], eps = 1e-6) {
 op scaled(x, scale, to) = cast(x * scale, to)
 op column_sums(x: [rows, n]) = sum(reshape(x, [rows // 2, 2, n]), axis=0, keep=false) where rows % 2 == 0
 op same(x) = x
+op product_of(x, scale) = x * scale, cast(x, f32) * scale, scale + 1
+op by_parity(x) = x * 2 where shape(x, 0) % 2 == 0 | x * 3
+op at_seven(x) = x * 2 where shape(x, 0) == 7 | x * 3
+op both(x) = by_parity(x) + at_seven(x)
 """
 
 
@@ -61,6 +66,26 @@ def test_a_new_token_count_compiles_nothing(ops, device):
         given = inputs(tokens, device)
         assert_same(ops.add_norm(*given), add_norm(*given))
     assert kernel_count() == compiled
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_real_sizes_choose_the_alternative(ops, compiled):
+    def function(x):
+        return ops.both(x)
+
+    if compiled:
+        function = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=True)
+    for rows, factor in [(5, 6), (6, 5), (7, 5), (9, 6)]:
+        assert_same(function(torch.ones(rows, 16)), torch.ones(rows, 16) * factor)
+
+
+def test_a_scalar_tensor_is_promoted_as_in_torch(ops):
+    x, _, w = inputs(4, dtype=torch.bfloat16)
+    assert_same(ops.rms_norm(x, w, torch.tensor(1e-6)), rms_norm(x, w))
+    whole = (x * 9).int()
+    for tensor, scale in [(x, 0.3), (whole, 3), (whole, 0.3), (x.double(), 0.3)]:
+        scale = torch.tensor(scale)
+        assert_same(ops.product_of(tensor, scale), (tensor * scale, tensor.float() * scale, scale + 1))
 
 
 @on_each_device
@@ -151,6 +176,14 @@ def test_gradients_flow(ops):
     with torch.enable_grad():
         got, want = (torch.autograd.grad(f(*given)[0].sin().sum(), given) for f in (ops.add_norm, add_norm))
     assert_same(got, want)
+
+
+def test_tangents_flow(ops):
+    x, tangent, w = inputs(4)
+    want = torch.func.jvp(lambda x: rms_norm(x, w), (x,), (tangent,))
+    assert_same(torch.func.jvp(lambda x: ops.rms_norm(x, w, 1e-6), (x,), (tangent,)), want)
+    with forward_ad.dual_level():
+        assert_same(tuple(forward_ad.unpack_dual(ops.rms_norm(forward_ad.make_dual(x, tangent), w, 1e-6))), want)
 
 
 def test_threads_share_an_op(ops):

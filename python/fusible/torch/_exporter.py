@@ -33,10 +33,12 @@ class Exporter:
         graph = self._editor.graph
         kept = {node for node in graph.nodes if not node.users and _may_have_effects(node)}
         storages = [storage_of(node) for node in self._outputs()]
+        written = {node: storage_of(source) for node in graph.nodes if (source := self._written_by(node))}
         for edit in self._result.edits:
             self._replay(edit)
         stable_topological_sort(graph)
         self._separate_outputs(storages)
+        self._separate_written(written)
         self._remove_unread(keep=kept)
 
     def _replay(self, edit: _core.Edit) -> None:
@@ -247,14 +249,29 @@ class Exporter:
             now = storage_of(node)
             owner = owners.setdefault(now, now if now.op in ("placeholder", "get_attr") else before)
             if owner is not before and isinstance(example(node), torch.Tensor):
-                place = node.next
-                while place.op == "placeholder":
-                    place = place.next
-                with self._editor.before(place):
-                    node = self._editor.call(aten.clone.default, node)
+                node = self._snapshot(node)
             outputs.append(node)
         output, rest = self._editor.graph.output_node(), iter(outputs)
         output.args = fx.map_arg(output.args, lambda _: next(rest))
+
+    def _written_by(self, node: fx.Node) -> fx.Node | None:
+        """What one of the copies that end the graph writes into an input."""
+        source = node.args[1] if node in self._imported.epilogue and node.op != "output" else None
+        return source if isinstance(source, fx.Node) else None
+
+    def _separate_written(self, storages: dict[fx.Node, fx.Node]) -> None:
+        """A source that has become an input's memory could be overwritten before its copy reads it."""
+        for copy, before in storages.items():
+            source = self._written_by(copy)
+            if source and (now := storage_of(source)) is not before and now.op in ("placeholder", "get_attr"):
+                copy.update_arg(1, self._snapshot(source))
+
+    def _snapshot(self, node: fx.Node) -> fx.Node:
+        place = node.next
+        while place.op == "placeholder":
+            place = place.next
+        with self._editor.before(place):
+            return self._editor.call(aten.clone.default, node)
 
     def _remove_unread(self, keep: set[fx.Node]) -> None:
         """A tensor that is only asked for its size goes too, where the inputs can answer."""

@@ -47,7 +47,7 @@ class Importer:
         tensors = [leaf for node in nodes for leaf in pytree.tree_leaves(example(node)) if torch.is_tensor(leaf)]
         self.device = next((each.device for each in tensors if each.device.type != "cpu"), torch.device("cpu"))
         # Copies into the inputs end a functional graph. Nothing can cross them, so they only read.
-        self._epilogue = set(itertools.takewhile(_is_epilogue, reversed(nodes)))
+        self.epilogue = set(itertools.takewhile(_is_epilogue, reversed(nodes)))
         self._fixed = self._fixed_storages(nodes)
         self._fixed_values: set[int] = set()
         for node in nodes:
@@ -56,7 +56,7 @@ class Importer:
 
     def _fixed_storages(self, nodes: list[fx.Node]) -> set[fx.Node]:
         """Memory that is changed in place, or addressed by its strides, is no pure value. Its views stay opaque."""
-        changed = {storage_of(arg) for node in nodes if node not in self._epilogue for arg in _calls.mutated_by(node)}
+        changed = {storage_of(arg) for node in nodes if node not in self.epilogue for arg in _calls.mutated_by(node)}
         if any(_is_input(storage) for storage in changed):
             changed.update(filter(_is_input, nodes))  # inputs may share memory
         addressed = (node.all_input_nodes[0] for node in nodes if node.target is aten.as_strided.default)
@@ -73,7 +73,7 @@ class Importer:
         elif node.target is operator.getitem and locate(node)[0] is not node:
             if part := _calls.part_of_split(node):
                 self._add_call(node, part)
-        elif node in self._epilogue or not (_has_effects(node) or _gives_values(node)):
+        elif node in self.epilogue or not (_has_effects(node) or _gives_values(node)):
             for index, read in enumerate(self._read_by(node)):
                 self._builder.output(f"{node.name}_{index}", read)
         else:

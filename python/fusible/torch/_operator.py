@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined]
+from torch.autograd import forward_ad
 
 from fusible import _core
 from fusible._core import DType, Size
@@ -37,7 +38,13 @@ read_region = functools.cache(_core.Region)
 
 def is_eager() -> bool:
     """Whether no tracer or transform needs to see the operators that run."""
-    return not (torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active())
+    return not (
+        torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active() or _may_have_tangents()
+    )
+
+
+def _may_have_tangents() -> bool:
+    return forward_ad._current_level >= 0
 
 
 def common_device(tensors: Sequence[Tensor], names: Sequence[str]) -> torch.device:
@@ -131,10 +138,10 @@ def _run_fake(description: str, exact: bool, inputs: list[Tensor], sizes: list[i
 
 
 def _run_differentiably(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) -> Any:
-    """Kernels have no derivatives, so where gradients are needed PyTorch's own operators run."""
+    """Kernels have no derivatives, so where those are needed PyTorch's own operators run."""
     if is_eager() and (results := _launcher(description, exact).launch((*inputs, *sizes), True)) is not None:
         return results
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs):
+    if _may_have_tangents() or (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)):
         region = read_region(description, exact)
         return run_unfused(region.graph, inputs, _symbols(region, inputs, sizes), _device_of(inputs))
     with torch._C._AutoDispatchBelowAutograd():

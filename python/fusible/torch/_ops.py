@@ -1,6 +1,7 @@
 """The ops of rule files as functions on tensors, each of which runs as one kernel."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, Literal
 
 import torch
@@ -12,6 +13,7 @@ from fusible import _core
 from fusible._core import Size, TensorType
 from fusible._pipeline import File
 from fusible.torch import _operator
+from fusible.torch._choices import computes_the_same, ops_with_alternatives
 from fusible.torch._graphs import TorchPipeline
 from fusible.torch._operator import is_eager
 from fusible.torch._types import DTYPES
@@ -30,7 +32,9 @@ class Ops:
 def load(*files: File, numerics: Literal["fast", "exact"] = "fast") -> Ops:
     """Numbers among an op's arguments are compiled in. Pass one that changes from call to call as a tensor."""
     pipeline = TorchPipeline({"patterns": files, "numerics": numerics})
-    return Ops({name: _function(_Op(pipeline, name)) for name in pipeline.rules.ops if "::" not in name})
+    choosing = ops_with_alternatives(files)
+    names = [name for name in pipeline.rules.ops if "::" not in name]
+    return Ops({name: _function(_Op(pipeline, name, name in choosing)) for name in names})
 
 
 def _function(op: "_Op") -> Callable[..., Any]:
@@ -63,8 +67,9 @@ def _by_position(op: str, names: Sequence[str], arguments: Sequence[Any], named:
 
 
 class _Op:
-    def __init__(self, pipeline: TorchPipeline, name: str) -> None:
+    def __init__(self, pipeline: TorchPipeline, name: str, has_alternatives: bool) -> None:
         self.name = name
+        self._has_alternatives = has_alternatives
         self.names = tuple(parameter.name for parameter in pipeline.rules.parameters(name) or ())
         self._pipeline = pipeline
 
@@ -90,19 +95,40 @@ class _Op:
         def build(shapes: Sequence[Sequence[int | str]]) -> _core.Graph:
             sizes = ([Size.symbol(size) if isinstance(size, str) else Size(size) for size in shape] for shape in shapes)
             types = {name: TensorType(dtypes[name], shape) for name, shape in zip(tensors, sizes, strict=True)}
-            return self._build(types, attributes)
+            return self._build(types, attributes, self._result_dtypes(types, attributes, _weak_scalars(tensors)))
 
-        shapes = [tensor.shape for tensor in tensors.values()]
+        shapes: list[Sequence[int]] = [tensor.shape for tensor in tensors.values()]
+        if self._has_alternatives:  # later sizes of a traced call would not come here to be checked
+            shapes = [[int(size) for size in shape] for shape in shapes]
         is_concrete = all(isinstance(size, int) for shape in shapes for size in shape)
         graph = build(shapes) if is_concrete else None  # a symbol would hide sizes that do not agree
+        named = _with_symbols(shapes)
+        axes = zip(chain(*named), chain(*shapes), strict=True)
+        symbols = {name: size for name, size in axes if isinstance(name, str)}
         try:
-            graph = build(_with_symbols(shapes))
+            symbolic = build(named)
+            if graph is None or computes_the_same(symbolic, symbols, graph):
+                graph = symbolic
         except _core.Error:  # the op depends on a size that was left open
             graph = graph or build([[int(size) for size in shape] for shape in shapes])
         orders = [list(range(len(graph.type(value).shape))) for value in graph.outputs]
         return _core.describe(graph, [[] for _ in tensors], orders), device
 
-    def _build(self, types: dict[str, TensorType], attributes: dict[str, Any]) -> _core.Graph:
+    def _result_dtypes(
+        self, types: dict[str, TensorType], attributes: dict[str, Any], numbers: dict[str, float]
+    ) -> dict[int, _core.DType]:
+        """As in PyTorch, a scalar tensor widens a result no more than a number does. It keeps its own precision."""
+        if not numbers:
+            return {}
+        try:
+            graph = self._build({name: it for name, it in types.items() if name not in numbers}, attributes | numbers, {})
+        except _core.Error:  # the op asks for a tensor there
+            return {}
+        return {index: type.dtype for index, type in enumerate(map(graph.type, graph.outputs)) if type.shape}
+
+    def _build(
+        self, types: dict[str, TensorType], attributes: dict[str, Any], dtypes: dict[int, _core.DType]
+    ) -> _core.Graph:
         builder = _core.GraphBuilder(self._pipeline.rules)
         values = {name: builder.input(name, type) for name, type in types.items()}
         try:
@@ -112,8 +138,8 @@ class _Op:
                 [f"{name}: {type}" for name, type in types.items()] + [f"{n}={it}" for n, it in attributes.items()]
             )
             raise _core.Error(f"{self.name}({given}): {str(error).partition(': ')[2]}") from None
-        for value in results:
-            builder.output("", value)
+        for index, value in enumerate(results):
+            builder.output("", builder.add("cast", [value], {"to": dtypes[index]})[0] if index in dtypes else value)
         graph = builder.finish()
         graph.name = self.name
         return graph
@@ -136,6 +162,20 @@ class _Op:
         raise TypeError(
             f"'{name}' of '{self.name}' must be a tensor, a number, a string or a type, not {type(value).__name__}"
         )
+
+
+def _weak_scalars(tensors: dict[str, Tensor]) -> dict[str, float]:
+    """A number of its kind for each tensor of rank 0 that PyTorch would not let widen another tensor."""
+    others = {tensor.dtype for tensor in tensors.values() if tensor.dim()}
+    if any(dtype.is_floating_point and dtype.itemsize == 1 for dtype in others):  # these take no part in promotion
+        return {}
+
+    def is_weak(scalar: torch.dtype) -> bool:
+        kin = (dtype for dtype in others - {torch.bool} if dtype.is_floating_point == scalar.is_floating_point)
+        return scalar != torch.bool and any(dtype != scalar for dtype in kin)
+
+    scalars = {name: tensor.dtype for name, tensor in tensors.items() if not tensor.dim()}
+    return {name: 0.5 if dtype.is_floating_point else 2 for name, dtype in scalars.items() if is_weak(dtype)}
 
 
 def _with_symbols(shapes: Sequence[Sequence[Any]]) -> list[list[int | str]]:
