@@ -48,7 +48,8 @@ struct Explanation {
   std::string pass;
   Span rule_text;
   /// "operator", "extra_node", "missing_node", "constant", "not_constant", "attribute", "axis", "type", "shape",
-  /// "layout", "repeated_name", "missing_root", "guard", "lost", "refused", "declined" or "switched_off".
+  /// "layout", "repeated_name", "operand_order", "missing_root", "guard", "lost", "refused", "declined" or
+  /// "switched_off".
   std::string cause;
   std::string message;   // at the first place
   std::string expected;  // these two are empty if the whole rule fitted

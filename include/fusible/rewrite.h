@@ -105,12 +105,21 @@ struct Report {
     double rewrite = 0;
     double save = 0;
   };
+  struct Load {
+    Size bytes_sent;
+    Size bytes_normalized;
+  };
+  struct PerRank {
+    Load before;
+    Load after;
+  };
 
   std::vector<Applied> matches;
   std::vector<Declined> declined;
   std::vector<Pass> passes;
   std::string fingerprint;
   Seconds seconds;
+  std::optional<PerRank> per_rank;  // if the graph has collectives
 
   [[nodiscard]] int count(std::string_view rule) const;
 };

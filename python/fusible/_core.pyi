@@ -179,6 +179,7 @@ def kernel_count() -> int:
     """Compiled or taken from the cache, since the process began."""
 
 def describe(region: Graph, strides: Sequence[Sequence[int | Size]], orders: Sequence[Sequence[int]], /) -> str: ...
+def describe_in_pieces(region: Graph, cut: int, pieces: int, /) -> str: ...
 
 class Region:
     graph: Graph

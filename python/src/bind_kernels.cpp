@@ -9,6 +9,7 @@ void bind_kernels(nb::module_& module) {
   module.def("default_target", &default_target);
   module.def("kernel_count", [] { return compile_counts().compiled + compile_counts().cached; });
   module.def("describe", &describe);
+  module.def("describe_in_pieces", &describe_in_pieces);
   nb::class_<DescribedRegion>(module, "Region")
       .def(nb::init<std::string, bool>())
       .def_prop_ro("graph", &DescribedRegion::graph)

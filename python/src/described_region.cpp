@@ -98,6 +98,30 @@ std::string describe(const Graph& region, const std::vector<Shape>& strides,
   return to_text(graph);
 }
 
+std::string describe_in_pieces(const Graph& region, std::size_t cut, std::int64_t pieces) {
+  Graph graph;
+  graph.name = region.name;
+  graph.facts = region.facts;
+  const auto add_input = [&](TensorType type) {
+    return graph.add_input(fmt::format("x{}", graph.inputs().size()), std::move(type));
+  };
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> parts;
+  for (const GraphInput& input : region.inputs()) {
+    TensorType type = region.type(input.value);
+    if (inputs.size() == cut) {
+      type.shape->at(0) = floor_div(type.dim(0), pieces);
+      while (std::ssize(parts) < pieces) parts.push_back(add_input(type));
+    }
+    inputs.push_back(inputs.size() == cut ? ValueId{} : add_input(type));
+  }
+  inputs.at(cut) = Builder(graph).add(Primitive::concat, parts, {{"axis", 0}});
+  for (const ValueId output : copy_nodes(region, graph, inputs)) {
+    graph.add_output(fmt::format("y{}", graph.outputs().size()), output);
+  }
+  return to_text(graph);
+}
+
 DescribedRegion::DescribedRegion(std::string description, bool exact) : exact_(exact) {
   static const RuleSet rules = Context().rules();
   graph_ = parse_graph(rules, std::move(description), "<region>").graph;

@@ -16,6 +16,9 @@ namespace fusible::python {
 std::string describe(const Graph& region, const std::vector<Shape>& strides,
                      const std::vector<std::vector<std::int64_t>>& orders);
 
+/// The text of the same region, but with its dense input `cut` given as that many equal pieces along the first axis.
+std::string describe_in_pieces(const Graph& region, std::size_t cut, std::int64_t pieces);
+
 /// A region read back from its text, with the kernels compiled for it so far.
 class DescribedRegion {
  public:

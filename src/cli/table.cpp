@@ -28,6 +28,15 @@ std::string table(const Row& heading, std::string_view alignment, const std::vec
   return text;
 }
 
+std::string ranks_table(const std::optional<Report::PerRank>& per_rank) {
+  if (!per_rank) return "";
+  const auto row = [](const char* name, const Report::Load& load) {
+    return Row{name, to_string(load.bytes_sent), to_string(load.bytes_normalized)};
+  };
+  return "\n" + table({"each rank", "bytes sent", "bytes normalised"}, "<>>",
+                      {row("before", per_rank->before), row("after", per_rank->after)});
+}
+
 std::string bytes_text(std::uintmax_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   auto scaled = static_cast<double>(bytes) / 1024;

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "fusible/rewrite.h"
 
 namespace fusible::cli {
 
@@ -10,6 +13,9 @@ using Row = std::vector<std::string>;
 
 /// Rows in aligned columns under a heading. `alignment` has a `<` or a `>` for each column.
 std::string table(const Row& heading, std::string_view alignment, const std::vector<Row>& rows);
+
+/// Each rank's load before and after, below an empty line. Nothing for a graph without collectives.
+std::string ranks_table(const std::optional<Report::PerRank>& per_rank);
 
 /// "512 B", "1.5 MiB".
 std::string bytes_text(std::uintmax_t bytes);

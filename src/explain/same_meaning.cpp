@@ -74,7 +74,8 @@ bool have_same_meaning(const Program& program, const Definition& op, const Spell
   const Graph first = spelling_graph(program, op, a);
   const Graph second = spelling_graph(program, op, b);
   std::set<double> magnitudes{1e-6, 1e-4, 1e-2, 0.3, ordinary_magnitude, 10, 30, 1e2, 1e3, 1e4, 1e6};
-  for (const double threshold : thresholds(first, second)) magnitudes.insert(std::min(2 * threshold, largest(DType::f32)));
+  for (const double threshold : thresholds(first, second))
+    magnitudes.insert(std::min(2 * threshold, largest(DType::f32)));
 
   std::mt19937 random;  // NOLINT(cert-msc*): the same question must get the same answer
   return std::ranges::all_of(magnitudes, [&](double magnitude) {

@@ -8,6 +8,7 @@
 #include "lang/arithmetic.h"
 #include "lang/expr.h"
 #include "lang/operands.h"
+#include "lang/sources.h"
 
 namespace fusible {
 namespace {
@@ -113,7 +114,13 @@ std::optional<std::vector<Datum>> Frame::run(const Spelling& spelling) {
     });
     return is_local;
   });
-  const auto holds = [&](const Expr* term) { return interpreter.decide_safely(*term).truth == Truth::yes; };
+  const auto holds = [&](const Expr* term) {
+    const Truth truth = interpreter.decide_safely(*term).truth;
+    if (truth == Truth::unknown && environment_.needs_verdicts && !term->span.file->path.starts_with(builtin_prefix)) {
+      throw Error(fmt::format("the sizes do not settle '{}', a guard of '{}'", term->span.text(), definition_.name));
+    }
+    return truth == Truth::yes;
+  };
   if (!std::all_of(terms.begin(), late, holds)) return std::nullopt;
   for (const Line& line : spelling.lines) run_line(environment_, line, variables);
   if (!std::all_of(late, terms.end(), holds)) return std::nullopt;

@@ -95,7 +95,7 @@ ValueId add_host_primitive(Builder& builder, const PrimitiveInfo& row, const Hos
 std::vector<ValueId> add_op(const Program& program, Builder& builder, const Definition& definition, const HostOp& op) {
   auto arguments = arguments_for(definition, op);
   if (!arguments) throw Error(fmt::format("'{}' has no parameter for one of these arguments", op.name));
-  const Environment environment{program, builder.graph(), no_options(), &builder, nullptr, true};
+  const Environment environment{program, builder.graph(), no_options(), &builder, nullptr, true, true};
   std::vector<ValueId> values;
   for (const Datum& result : call(environment, definition, std::move(*arguments)))
     values.push_back(to_tensor(builder, result));

@@ -16,6 +16,8 @@ struct Environment {
   Builder* builder = nullptr;  // null where nothing may be built
   const CallHook* hook = nullptr;
   bool opens_externs = false;
+  /// A host's call must compute what the real sizes would, so a user's guard that is unknown is an error.
+  bool needs_verdicts = false;
 };
 
 /// The answer hangs on sizes of which too little is known.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -31,7 +32,8 @@ bool contains(const std::vector<Item>& items, const Item& item) {
   return std::ranges::find(items, item) != items.end();
 }
 
-/// The nodes with effects, across which nothing may move. They themselves never do.
+/// The nodes with effects, across which nothing may move and which themselves never do; and the collectives, which
+/// keep their order.
 class Effects {
  public:
   explicit Effects(const Graph& graph);
@@ -39,14 +41,23 @@ class Effects {
   /// One of them from `first` to `last`, or none.
   [[nodiscard]] NodeId between(NodeId first, NodeId last) const;
   [[nodiscard]] bool empty() const { return nodes_.empty(); }
+  /// Why the nodes, which are in order, may not go to just after `last`.
+  [[nodiscard]] std::optional<Refusal> check_moving(const std::vector<NodeId>& nodes, NodeId last) const;
+  /// The last collective among the nodes, or none.
+  [[nodiscard]] NodeId last_collective(const std::vector<NodeId>& nodes) const;
+  /// What a rewrite built for a collective, and may communicate, counts as one from now on.
+  void note_replaced(const std::vector<NodeId>& matched, const Change& change);
 
  private:
   const Graph& graph_;
   std::vector<NodeId> nodes_;
+  std::vector<NodeId> collectives_;
 };
 
 /// A view or a cast: cheap to run twice.
 bool is_view(const Node& node);
+/// A collective, or an opaque operator, which may hold one.
+bool may_communicate(const Node& node);
 /// A value that a kernel computes from nothing, and so needs no input for.
 bool is_generated(const Node& node);
 

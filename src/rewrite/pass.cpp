@@ -6,6 +6,7 @@
 #include "match/search.h"
 #include "rewrite/edit_log.h"
 #include "rewrite/grow.h"
+#include "rewrite/rank_load.h"
 #include "rewrite/replace.h"
 #include "rewrite/settling.h"
 #include "support/stopwatch.h"
@@ -141,9 +142,21 @@ class Round {
       replaced_.erase(to);
     }
     claim(match, match.nodes);
+    effects_->note_replaced(match.nodes, change);
     if (session_.report != nullptr) add_to_report(match, user_names(graph_, match.nodes));
+    if (session_.report != nullptr && session_.report->per_rank) count_hidden_load(match, change);
     note_applied(match, change);
     if (pass_.repeat) settling_.note(match.pattern->id, match.nodes, change.added);
+  }
+
+  /// A host's operator is taken to do the work of the nodes that it replaces.
+  void count_hidden_load(const Candidate& match, const Change& change) const {
+    const auto is_opaque = [&](NodeId node) { return graph_[node].primitive == Primitive::opaque; };
+    if (std::ranges::none_of(change.added, is_opaque)) return;
+    std::vector<NodeId> gone = match.nodes;
+    std::erase_if(gone, [&](NodeId node) { return graph_.is_live(node); });
+    Report::Load& after = session_.report->per_rank->after;
+    after = after + load_of(graph_, gone, session_.options) - load_of(graph_, change.added, session_.options);
   }
 
   std::optional<RegionPlan> plan(const Candidate& match) {

@@ -5,6 +5,7 @@
 #include "lang/interpret.h"
 #include "rewrite/edit_log.h"
 #include "rewrite/pass.h"
+#include "rewrite/rank_load.h"
 #include "rewrite/settings.h"
 #include "support/hash.h"
 #include "support/stopwatch.h"
@@ -64,6 +65,9 @@ RewriteResult run_pipeline(Graph graph, const RuleSet& rules, const RewriteOptio
   check_disabled(rules.program(), options);
   const Attributes values = option_values(rules.program(), options);
   Report report{.fingerprint = fingerprint(rules, options)};
+  if (const std::vector<NodeId> nodes = graph.nodes(); has_collective(graph, nodes)) {
+    report.per_rank = {.before = load_of(graph, nodes, values)};
+  }
   std::optional<EditLog> edits;
   if (options.list_edits) edits.emplace(graph);
   const Session session{
@@ -79,6 +83,7 @@ RewriteResult run_pipeline(Graph graph, const RuleSet& rules, const RewriteOptio
     }
   }
   graph.remove_unused();
+  if (report.per_rank) report.per_rank->after = report.per_rank->after + load_of(graph, graph.nodes(), values);
   report.seconds.rewrite = watch.seconds();
   std::vector<Edit> taken = edits ? std::move(*edits).take() : std::vector<Edit>();
   return {std::move(graph), std::move(taken), std::move(report)};

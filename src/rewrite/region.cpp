@@ -35,6 +35,7 @@ class RegionPlanner {
     for (const ValueId input : plan_.node.inputs) {
       if (contains(plan_.moved, graph_[input].producer)) return cycle_through(graph_, graph_[input].producer);
     }
+    if (auto refusal = effects_.check_moving(plan_.moved, plan_.last)) return *refusal;
     return std::move(plan_);
   }
 

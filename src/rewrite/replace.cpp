@@ -41,6 +41,7 @@ class Replacer {
     change_.added = builder.added();
     if (!refusal) refusal = check_runs_once();
     if (!refusal) refusal = check_order();
+    if (!refusal) refusal = check_collectives(effects);
     if (refusal) {
       builder.roll_back(0);
       return *refusal;
@@ -200,6 +201,18 @@ class Replacer {
       if (value && contains(moved_, graph_[value].producer)) return cycle_through(graph_, graph_[value].producer);
     }
     return std::nullopt;
+  }
+
+  /// What is built stands at the end of the match, ahead of the moved nodes.
+  [[nodiscard]] std::optional<Refusal> check_collectives(const Effects& effects) const {
+    if (auto refusal = effects.check_moving(moved_, last_)) return refusal;
+    const NodeId matched = effects.last_collective(match_.nodes);
+    if (!matched || std::ranges::none_of(change_.added, [&](NodeId node) { return may_communicate(graph_[node]); })) {
+      return std::nullopt;
+    }
+    std::vector<NodeId> leaving{matched};
+    leaving.insert(leaving.end(), moved_.begin(), moved_.end());
+    return effects.check_moving(leaving, match_.nodes.back());
   }
 
   void commit() {

@@ -30,6 +30,15 @@ std::string to_json(const Report& report) {
                               {"matches", pass.matches},
                               {"seconds", pass.seconds}});
   }
+  if (report.per_rank) {
+    const auto bytes = [](const Size& size) {
+      return size.is_constant() ? Json(size.offset()) : Json(to_string(size));
+    };
+    const auto load = [&](const Report::Load& it) {
+      return Json{{"bytes_sent", bytes(it.bytes_sent)}, {"bytes_normalized", bytes(it.bytes_normalized)}};
+    };
+    json["per_rank"] = {{"before", load(report.per_rank->before)}, {"after", load(report.per_rank->after)}};
+  }
   json["fingerprint"] = report.fingerprint;
   const Report::Seconds& seconds = report.seconds;
   json["seconds"] = {

@@ -129,7 +129,8 @@ std::vector<bool> replicated_values(const Graph& graph) {
 
 }  // namespace
 
-Tensor invent_tensor(DType dtype, std::vector<std::int64_t> shape, Spread spread, Random& random, const std::set<double>& thresholds) {
+Tensor invent_tensor(DType dtype, std::vector<std::int64_t> shape, Spread spread, Random& random,
+                     const std::set<double>& thresholds) {
   Tensor tensor(dtype, std::move(shape));
   const bool has_edges = spread == Spread::edges && dtype != DType::boolean && dtype != DType::f8e8m0;
   const double edge = has_edges ? pick_edge(dtype, thresholds, random) : 0;
@@ -145,7 +146,8 @@ Tensor invent_tensor(DType dtype, std::vector<std::int64_t> shape, Spread spread
   return tensor;
 }
 
-Ranks invent_inputs(const Graph& graph, const SizeValues& sizes, Spread spread, Random& random, std::size_t ranks, const std::set<double>& thresholds) {
+Ranks invent_inputs(const Graph& graph, const SizeValues& sizes, Spread spread, Random& random, std::size_t ranks,
+                    const std::set<double>& thresholds) {
   const std::vector<IndexUse> uses = index_uses(graph, sizes);
   const std::vector<bool> replicated = replicated_values(graph);
   const auto invent = [&](const GraphInput& input) {

@@ -19,12 +19,12 @@ enum class Spread : std::uint8_t {
 };
 
 Tensor invent_tensor(DType dtype, std::vector<std::int64_t> shape, Spread spread, Random& random,
- const std::set<double>& thresholds = {});
+                     const std::set<double>& thresholds = {});
 
 /// Indices stay in range, and an input with a default takes it. The ranks get different data, except in the inputs that
 /// are combined with the result of an all-reduce or an all-gather, which a tensor-parallel model holds in full.
 Ranks invent_inputs(const Graph& graph, const SizeValues& sizes, Spread spread, Random& random, std::size_t ranks = 1,
- const std::set<double>& thresholds = {});
+                    const std::set<double>& thresholds = {});
 
 /// Gives data to the weights of a weight-free graph.
 void invent_weights(Graph& graph, Random& random);

@@ -33,7 +33,8 @@ std::vector<Datum> Inventor::call(const Expr& expr, Scope& scope, const Wish& wi
   if (definition.kind == Definition::Kind::extern_fn) return {computed(expr, scope)};
 
   Random& random = palette_.random();
-  const bool varies = definition.kind == Definition::Kind::pattern ? varies_choices_ : varies_spellings_ && random.chance(0.3);
+  const bool varies =
+      definition.kind == Definition::Kind::pattern ? varies_choices_ : varies_spellings_ && random.chance(0.3);
   Scope inner = scope_of(definition, children(expr), &scope);
   return spell(definition.spellings[varies ? random.between(0, std::ssize(definition.spellings) - 1) : 0], inner, wish);
 }

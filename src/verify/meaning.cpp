@@ -60,7 +60,8 @@ bool computes_in_f32(const Graph& graph) {
 Comparison compare_meanings(const GraphPair& pair, bool replaces, Random& random) {
   Comparison comparison;
   const std::set<double> edges = thresholds(pair.before, pair.after);
-  for (const Spread spread : {Spread::halves, Spread::normal, Spread::positive, Spread::tiny, Spread::large, Spread::edges}) {
+  for (const Spread spread :
+       {Spread::halves, Spread::normal, Spread::positive, Spread::tiny, Spread::large, Spread::edges}) {
     const Ranks inputs = invent_inputs(pair.before, {}, spread, random, pair.ranks, edges);
     const Reference meant(pair.before, inputs);
     std::optional<Reference> other;
@@ -79,7 +80,8 @@ Comparison compare_meanings(const GraphPair& pair, bool replaces, Random& random
     const Ranks* shown = &got.exact();
     if (!judgement.mismatch && replaces && spread == Spread::large && computes_in_f32(pair.after)) {
       judgement.mismatch = meant.find_overflow(got);
-      if (judgement.mismatch) judgement.errors.largest = judgement.errors.ratio = std::numeric_limits<double>::infinity();
+      if (judgement.mismatch)
+        judgement.errors.largest = judgement.errors.ratio = std::numeric_limits<double>::infinity();
       shown = &got.unfused();
     }
     if (const auto& mismatch = judgement.mismatch) {

@@ -20,25 +20,6 @@ namespace {
 constexpr int default_runs = 2;
 constexpr int most_run_draws = 100;
 
-Traffic traffic_of(const Graph& graph, const SizeValues& sizes, std::int64_t ranks) {
-  Traffic traffic;
-  std::set<ValueId> reduced;
-  const auto count = [&](const Node& node) {
-    const auto bytes = [&] { return graph.type(node.inputs[0]).bytes().evaluate(sizes); };
-    if (node.primitive == Primitive::all_reduce) traffic.sent_bytes += 2 * bytes() * (ranks - 1) / ranks;
-    if (node.primitive == Primitive::reduce_scatter) traffic.sent_bytes += bytes() * (ranks - 1) / ranks;
-    if (node.primitive == Primitive::all_gather) traffic.sent_bytes += bytes() * (ranks - 1);
-    if (info(node.primitive).family == Family::reduction && reduced.insert(node.inputs[0]).second) {
-      traffic.reduced_bytes += bytes();
-    }
-  };
-  for (const NodeId id : graph.nodes()) {
-    count(graph[id]);
-    if (graph[id].region) std::ranges::for_each(graph[id].region->nodes, count);
-  }
-  return traffic;
-}
-
 /// The operands with a NaN in the first element of the largest float, if there is one that can hold it.
 std::optional<std::vector<Tensor>> poisoned(std::span<const Tensor> operands) {
   std::vector<Tensor> copies(operands.begin(), operands.end());
@@ -173,10 +154,8 @@ ModelFindings verify_model(Graph model, const RuleSet& rules, const Options& opt
   }
   if (pair.obstacle) {
     whole.skip(fmt::format("a rewrite adds or removes {}, which has no meaning", *pair.obstacle));
-  } else {
-    result.before = traffic_of(pair.before, result.sizes.front(), static_cast<std::int64_t>(pair.ranks));
-    result.after = traffic_of(pair.after, result.sizes.front(), static_cast<std::int64_t>(pair.ranks));
   }
+  result.per_rank = rewritten.report.per_rank;
   result.findings = std::move(kernels).findings();
   result.findings.push_back(std::move(whole));
   return result;

@@ -86,9 +86,10 @@ Finding verify_spelling(const RuleSet& rules, const Definition& op, const Spelli
   Finding finding = search.run(literals, [&](Palette& palette) {
     auto [meaning, other] = Inventor(program, values, palette).spellings(op, spelling);
     if (!search.wants(meaning)) return;
-    search.judge_meanings(GraphPair(std::move(meaning), std::move(other), rules, settings),
-                          fmt::format("this spelling of {} differs from {}", op.name,
- &spelling == op.spellings.data() ? "itself without its optional steps" : "the first"));
+    search.judge_meanings(
+        GraphPair(std::move(meaning), std::move(other), rules, settings),
+        fmt::format("this spelling of {} differs from {}", op.name,
+                    &spelling == op.spellings.data() ? "itself without its optional steps" : "the first"));
   });
   if (finding.cases == 0) finding.skip("found no arguments that fit both this spelling and the first");
   return finding;

@@ -37,18 +37,11 @@ struct Finding {
   void skip(std::string why);
 };
 
-/// For each rank.
-struct Traffic {
-  std::int64_t sent_bytes = 0;     // by ring algorithms
-  std::int64_t reduced_bytes = 0;  // of the values that reductions read, as in a norm
-};
-
 struct ModelFindings {
   std::vector<Finding> findings;  // the kernels of each rule, then the model as a whole
   std::vector<SizeValues> sizes;  // of each run
   std::size_t ranks = 1;
-  Traffic before;  // in the first run
-  Traffic after;
+  std::optional<Report::PerRank> per_rank;
 };
 
 /// Rewrites the model, and judges each kernel on the values that reach it, and then the outputs. Without `inputs` it

@@ -11,7 +11,7 @@ from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
 from torch._inductor.pattern_matcher import stable_topological_sort
 
 from fusible import _core
-from fusible.torch import _calls, _foreign, _operator, _primitives, _schemas
+from fusible.torch import _calls, _foreign, _one_shot, _operator, _primitives, _schemas
 from fusible.torch._calls import example, storage_of
 from fusible.torch._editor import Editor
 from fusible.torch._importer import Importer
@@ -40,6 +40,7 @@ class Exporter:
         self._separate_outputs(storages)
         self._separate_written(written)
         self._remove_unread(keep=kept)
+        _one_shot.gather_inside_regions(self._editor, self._symbol)
 
     def _replay(self, edit: _core.Edit) -> None:
         # Several nodes may hold one value, as a tensor and its contiguous copy do.

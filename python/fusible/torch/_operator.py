@@ -114,7 +114,7 @@ def _symbols(region: _core.Region, inputs: Sequence[Tensor], sizes: Sequence[int
     return symbols
 
 
-def _run(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) -> list[Tensor]:
+def run(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) -> list[Tensor]:
     results = _launcher(description, exact).launch((*inputs, *sizes), False)
     if results is None:
         raise _core.Error(f"kernels need strided tensors on the CPU or a GPU, but these are on {_device_of(inputs)}")
@@ -130,7 +130,7 @@ def _run_updating(
     _launcher(description, exact).launch_into((*inputs, *sizes), outputs)
 
 
-def _run_fake(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) -> list[Tensor]:
+def run_fake(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) -> list[Tensor]:
     region = read_region(description, exact)
     symbols, device = _symbols(region, inputs, sizes), _device_of(inputs)
     types = [region.graph.type(value) for value in region.graph.outputs]
@@ -148,8 +148,8 @@ def _run_differentiably(description: str, exact: bool, inputs: list[Tensor], siz
         return operator(description, exact, inputs, sizes)
 
 
-_library.impl("region", _run, "CompositeExplicitAutograd")
+_library.impl("region", run, "CompositeExplicitAutograd")
 _library.impl("region.update", _run_updating, "CompositeExplicitAutograd")
 _library.impl("region", _run_differentiably, "Autograd")
-torch.library.register_fake(operator, _run_fake, lib=_library)
+torch.library.register_fake(operator, run_fake, lib=_library)
 torch.library.register_fake(updating_operator, lambda *_: None, lib=_library)

@@ -1,7 +1,6 @@
 """The ops of rule files as functions on tensors, each of which runs as one kernel."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
 from typing import Any, Literal
 
 import torch
@@ -13,7 +12,6 @@ from fusible import _core
 from fusible._core import Size, TensorType
 from fusible._pipeline import File
 from fusible.torch import _operator
-from fusible.torch._choices import computes_the_same, ops_with_alternatives
 from fusible.torch._graphs import TorchPipeline
 from fusible.torch._operator import is_eager
 from fusible.torch._types import DTYPES
@@ -32,9 +30,7 @@ class Ops:
 def load(*files: File, numerics: Literal["fast", "exact"] = "fast") -> Ops:
     """Numbers among an op's arguments are compiled in. Pass one that changes from call to call as a tensor."""
     pipeline = TorchPipeline({"patterns": files, "numerics": numerics})
-    choosing = ops_with_alternatives(files)
-    names = [name for name in pipeline.rules.ops if "::" not in name]
-    return Ops({name: _function(_Op(pipeline, name, name in choosing)) for name in names})
+    return Ops({name: _function(_Op(pipeline, name)) for name in pipeline.rules.ops if "::" not in name})
 
 
 def _function(op: "_Op") -> Callable[..., Any]:
@@ -67,9 +63,8 @@ def _by_position(op: str, names: Sequence[str], arguments: Sequence[Any], named:
 
 
 class _Op:
-    def __init__(self, pipeline: TorchPipeline, name: str, has_alternatives: bool) -> None:
+    def __init__(self, pipeline: TorchPipeline, name: str) -> None:
         self.name = name
-        self._has_alternatives = has_alternatives
         self.names = tuple(parameter.name for parameter in pipeline.rules.parameters(name) or ())
         self._pipeline = pipeline
 
@@ -97,18 +92,11 @@ class _Op:
             types = {name: TensorType(dtypes[name], shape) for name, shape in zip(tensors, sizes, strict=True)}
             return self._build(types, attributes, self._result_dtypes(types, attributes, _weak_scalars(tensors)))
 
-        shapes: list[Sequence[int]] = [tensor.shape for tensor in tensors.values()]
-        if self._has_alternatives:  # later sizes of a traced call would not come here to be checked
-            shapes = [[int(size) for size in shape] for shape in shapes]
+        shapes = [tensor.shape for tensor in tensors.values()]
         is_concrete = all(isinstance(size, int) for shape in shapes for size in shape)
         graph = build(shapes) if is_concrete else None  # a symbol would hide sizes that do not agree
-        named = _with_symbols(shapes)
-        axes = zip(chain(*named), chain(*shapes), strict=True)
-        symbols = {name: size for name, size in axes if isinstance(name, str)}
         try:
-            symbolic = build(named)
-            if graph is None or computes_the_same(symbolic, symbols, graph):
-                graph = symbolic
+            graph = build(_with_symbols(shapes))
         except _core.Error:  # the op depends on a size that was left open
             graph = graph or build([[int(size) for size in shape] for shape in shapes])
         orders = [list(range(len(graph.type(value).shape))) for value in graph.outputs]
@@ -121,7 +109,9 @@ class _Op:
         if not numbers:
             return {}
         try:
-            graph = self._build({name: it for name, it in types.items() if name not in numbers}, attributes | numbers, {})
+            graph = self._build(
+                {name: it for name, it in types.items() if name not in numbers}, attributes | numbers, {}
+            )
         except _core.Error:  # the op asks for a tensor there
             return {}
         return {index: type.dtype for index, type in enumerate(map(graph.type, graph.outputs)) if type.shape}

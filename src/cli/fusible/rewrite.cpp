@@ -136,7 +136,7 @@ class Rewrite final : public Command {
 
     const std::size_t nodes_before = job.model.graph.nodes().size();
     Report report = apply_pipeline(job);
-    say(matches_table(report) + declined_table(report) + passes_table(report) +
+    say(matches_table(report) + declined_table(report) + passes_table(report) + ranks_table(report.per_rank) +
         totals_line(nodes_before, job.model.graph, job.options.target));
 
     const bool met = check_expectations(expectations, report);

@@ -57,14 +57,7 @@ std::string runs_text(const verify::ModelFindings& found, const Job& job) {
     text += &sizes == found.sizes.data() ? ", at" : " and at";
     for (const auto& [name, size] : sizes) text += fmt::format(" {}={}", printable(name), size);
   }
-  if (found.ranks == 1 || found.before.sent_bytes == 0) return text + "\n\n";
-  const auto row = [](const char* name, const verify::Traffic& traffic) {
-    return Row{name, std::to_string(traffic.sent_bytes), std::to_string(traffic.reduced_bytes)};
-  };
-  return text + "\n\n" +
-         table({"each rank", "bytes sent", "bytes normalised"}, "<>>",
-               {row("before", found.before), row("after", found.after)}) +
-         "\n";
+  return text + "\n" + ranks_table(found.per_rank) + "\n";
 }
 
 class Verify final : public Command {

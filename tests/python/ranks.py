@@ -1,0 +1,84 @@
+"""One rank of test_tensor_parallel.py: `python ranks.py STORE DEVICE`. Every rank has data of its own."""
+
+import os
+import sys
+
+import torch
+import torch.distributed as dist
+import torch.distributed._symmetric_memory as symmetric
+from fusible.torch._one_shot import has_symmetric_memory
+from torch.distributed._functional_collectives import all_gather_tensor, all_reduce, reduce_scatter_tensor
+from torch.distributed._functional_collectives import wait_tensor as wait
+from torch_helpers import assert_same, counts, rms_norm, targets, trace
+
+import fusible
+
+RANK, RANKS = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+WIDTH = 512
+
+
+def of_each_rank(*shape, device="cpu", dtype=torch.float32):
+    return torch.randn(RANKS, *shape).to(device, dtype)
+
+
+def one_shot(device, dynamic):
+    def after_the_sum(total, residual, w, scale):
+        total = total + residual
+        return (rms_norm(total, w).float() / scale).clamp(-448, 448).to(torch.float8_e4m3fn), total
+
+    def function(x, *rest):
+        return after_the_sum(wait(all_reduce(x, "sum", dist.group.WORLD)), *rest)
+
+    def draw(tokens):
+        buffers, residuals = (of_each_rank(tokens, WIDTH, device=device, dtype=torch.bfloat16) for _ in range(2))
+        return buffers, (residuals[0].clone(), buffers[0, 0] + 1, torch.tensor([0.125], device=device))
+
+    buffers, rest = draw(5)
+    options = {"set": {"world_size": RANKS, "all_reduce_fusion": "one_shot"}}
+    traced = trace(function, buffers[RANK].clone(), *rest, dynamic=dynamic)
+    sizes = [str(size) for size in next(iter(traced.graph.nodes)).meta["val"].shape]
+    facts = [f"{sizes[0]} <= 64", f"{sizes[1]} == {WIDTH}"] if dynamic else []
+    module, report = fusible.rewrite(traced, assume=facts, **options)
+    assert counts(report) == {"gather_for_one_shot": 1, "one_shot_norm": 1}
+    assert [name for name in targets(module) if "fusible" in name or "c10d" in name] == [
+        "fusible.region_of_ranks.default"
+    ]
+    for tokens in (5, 33, 2) if dynamic else (5, 5, 5):
+        buffers, rest = draw(tokens)
+        codes, total = module(buffers[RANK].clone(), *rest)
+        assert_same(total, buffers.float().sum(0).bfloat16() + rest[0])
+        assert_same(codes, after_the_sum(total, 0, *rest[1:])[0])
+        everyones = [None] * RANKS
+        dist.all_gather_object(everyones, [result.view(torch.uint8).tolist() for result in (codes, total)])
+        assert everyones == [everyones[0]] * RANKS
+
+
+def overlapped():
+    """PyTorch overlaps only on GPUs. Here its operators run by their own plain definitions."""
+    library = torch.library.Library("symm_mem", "IMPL")
+    library.impl("fused_matmul_reduce_scatter", symmetric._fused_matmul_reduce_scatter_fallback, "CPU")
+    library.impl("fused_all_gather_matmul", symmetric._fused_all_gather_matmul_fallback, "CPU")
+
+    def function(x, up, down):
+        wide = wait(all_gather_tensor(x, 0, dist.group.WORLD)) @ up
+        return wait(reduce_scatter_tensor(wide @ down, "sum", 0, dist.group.WORLD))
+
+    x, up, down = of_each_rank(3, 16), of_each_rank(16, 32), of_each_rank(32, 16)
+    mine = [each[RANK].clone() for each in (x, up, down)]
+    module, report = fusible.rewrite(trace(function, *mine), set={"world_size": RANKS, "overlap_collectives": True})
+    assert counts(report) == {"overlap_all_gather": 1, "overlap_reduce_scatter": 1}
+    assert_same(module(*mine), (x.flatten(0, 1) @ up @ down).sum(0).chunk(RANKS)[RANK])
+
+
+if __name__ == "__main__":
+    store, device = sys.argv[1], torch.device(sys.argv[2])
+    dist.init_process_group("gloo", init_method=f"file://{store}", rank=RANK, world_size=RANKS)
+    torch.manual_seed(0)
+    with torch.no_grad():
+        one_shot(device, dynamic=False)
+        one_shot(device, dynamic=True)
+        if device.type == "cpu":
+            overlapped()
+    print("symmetric memory" if has_symmetric_memory(dist.group.WORLD.group_name, device) else "gather")
+    dist.barrier()
+    dist.destroy_process_group()
