@@ -27,11 +27,7 @@ target_link_libraries(python_core PRIVATE fusible_internal fusible::kernels fusi
 target_compile_definitions(python_core PRIVATE FUSIBLE_VERSION="${PROJECT_VERSION}")
 add_custom_target(python_package ALL DEPENDS python_core ${files})
 
-# A wheel holds the libraries beside the module. They find their own dependencies where those were at build time.
 if(SKBUILD)
-  set(libraries python_core fusible_rewrite fusible_onnx fusible_kernels)
-  set_target_properties(${libraries} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS ${libraries} LIBRARY DESTINATION fusible COMPONENT python)
-  install(IMPORTED_RUNTIME_ARTIFACTS fusible_private_onnx fusible_private_protobuf
-          LIBRARY DESTINATION fusible COMPONENT python)
+  set_target_properties(python_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/fusible")
+  install(TARGETS python_core LIBRARY DESTINATION .)
 endif()

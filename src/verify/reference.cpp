@@ -104,6 +104,17 @@ Measurement measure(const Evaluations& of, double floor, Specials specials) {
   return result;
 }
 
+/// What f64's own rounding leaves where terms of the inputs' size cancel, as in `x * (1 + tanh(x))`.
+double cancellation_noise(std::span<const Tensor> inputs) {
+  double largest_input = 0;
+  for (const Tensor& input : inputs) {
+    for (const double element : input.elements()) {
+      if (std::isfinite(element)) largest_input = std::max(largest_input, std::abs(element));
+    }
+  }
+  return 8 * std::numeric_limits<double>::epsilon() * largest_input;
+}
+
 /// The sign of a NaN means nothing.
 double shown(double value) { return std::isnan(value) ? std::abs(value) : value; }
 
@@ -163,6 +174,7 @@ Judgement Reference::judge_each(const Ranks& outputs, const Reference* other, Sp
       if (found.culprit) {
         if (slacks.empty() && other == nullptr) slacks = {slack(ExactTies::may_move)};
         if (slacks.empty()) slacks = {slack(ExactTies::stay), other->slack(ExactTies::stay)};
+        if (other != nullptr && is_float(dtype)) std::ranges::fill(of.slack, cancellation_noise(inputs_[rank]));
         for (const Ranks& more : slacks) of.add_slack(more[rank][i]);
         found = measure(of, floor, specials);
       }

@@ -40,7 +40,7 @@ def test_one_shot_sends_more(per_rank):
 
 
 def test_symbolic_loads_are_text(per_rank):
-    assert per_rank(BLOCK)["before"] == ("768 * t", "256 * t")
+    assert per_rank(BLOCK)["before"] == ("384 * t", "256 * t")
 
 
 def test_a_layer_norm_counts_once(per_rank):
@@ -53,7 +53,8 @@ def test_a_graph_without_collectives_has_no_loads(per_rank):
 
 
 @pytest.mark.parametrize(
-    ("flags", "said"), [([], "the guard is unknown: t % 4 == 0"), (["--dim", "t=514"], "the guard is false")]
+    ("flags", "said"),
+    [([], "--assume 't % 4 == 0' --dim t=512: would settle it"), (["--dim", "t=514"], "the guard is false")],
 )
 def test_why_tells_of_a_token_count_that_may_not_divide(pattern_debug, write, flags, said):
     model = write("model.fuse", BLOCK)

@@ -62,12 +62,15 @@ def test_the_flag_that_why_gives_settles_the_guard(pattern_debug, fusible, write
 
 
 @pytest.mark.parametrize(
-    ("step", "agrees"), [("max(x, -3)", False), ("min(x, 50)", False), ("max(x, -1e9)", False), ("-x", True)]
+    ("step", "agrees"),
+    [("max({}, 1e-5)", False), ("min({}, 50)", False), ("min({}, 1e9)", False), ("max({}, 0)", True)],
 )
 def test_a_spelling_is_offered_only_if_it_agrees_at_every_magnitude(pattern_debug, write, step, agrees):
     rules = write("mine.fuse", "op size(x) = sqrt(abs(x))\nrule mine { match y = exp(size(x)) fuse }")
-    model = write("model.fuse", f"graph (x: f32[8]) {{ return exp(sqrt(abs({step}))) }}")
-    assert ("op size(x) |=" in pattern_debug("why", model, "-p", rules, "--no-std").stdout) == agrees
+    model = write("model.fuse", f"graph (x: f32[8]) {{ return exp(sqrt({step.format('abs(x)')})) }}")
+    said = pattern_debug("why", model, "-p", rules, "--no-std").stdout
+    assert "did not fire" in said
+    assert ("op size(x) |=" in said) == agrees
 
 
 def test_why_at_a_node_tells_only_of_that_node(pattern_debug, write):

@@ -8,7 +8,6 @@ import torch.distributed as dist
 import torch.distributed._symmetric_memory as symmetric
 from fusible.torch._one_shot import has_symmetric_memory
 from torch.distributed._functional_collectives import all_gather_tensor, all_reduce, reduce_scatter_tensor
-from torch.distributed._functional_collectives import wait_tensor as wait
 from torch_helpers import assert_same, counts, rms_norm, targets, trace
 
 import fusible
@@ -21,13 +20,36 @@ def of_each_rank(*shape, device="cpu", dtype=torch.float32):
     return torch.randn(RANKS, *shape).to(device, dtype)
 
 
+def calls(module):
+    """Kernels and collectives, in order."""
+    names = [name.split(".")[:2] for name in targets(module)]
+    return [
+        name[1] for name in names if name[0] in ("fusible", "_c10d_functional", "symm_mem") and "wait" not in name[1]
+    ]
+
+
+def sharded():
+    def layers(summed, x, y, w):
+        first = summed(x)
+        return rms_norm(summed(y * rms_norm(first, w)) + first, w)
+
+    def function(*inputs):
+        return layers(lambda x: all_reduce(x, "sum", dist.group.WORLD), *inputs)
+
+    x, y, w = of_each_rank(512, 16), of_each_rank(512, 16), torch.randn(16)
+    mine = x[RANK].clone(), y[RANK].clone(), w
+    module, _ = fusible.rewrite(trace(function, *mine), set={"world_size": RANKS})
+    assert calls(module) == ["reduce_scatter_tensor", "region", "all_gather_into_tensor"] * 2
+    assert_same(module(*mine), layers(lambda x: x.sum(0), x, y, w))
+
+
 def one_shot(device, dynamic):
     def after_the_sum(total, residual, w, scale):
         total = total + residual
         return (rms_norm(total, w).float() / scale).clamp(-448, 448).to(torch.float8_e4m3fn), total
 
     def function(x, *rest):
-        return after_the_sum(wait(all_reduce(x, "sum", dist.group.WORLD)), *rest)
+        return after_the_sum(all_reduce(x, "sum", dist.group.WORLD), *rest)
 
     def draw(tokens):
         buffers, residuals = (of_each_rank(tokens, WIDTH, device=device, dtype=torch.bfloat16) for _ in range(2))
@@ -40,9 +62,7 @@ def one_shot(device, dynamic):
     facts = [f"{sizes[0]} <= 64", f"{sizes[1]} == {WIDTH}"] if dynamic else []
     module, report = fusible.rewrite(traced, assume=facts, **options)
     assert counts(report) == {"gather_for_one_shot": 1, "one_shot_norm": 1}
-    assert [name for name in targets(module) if "fusible" in name or "c10d" in name] == [
-        "fusible.region_of_ranks.default"
-    ]
+    assert calls(module) == ["region_of_ranks"]
     for tokens in (5, 33, 2) if dynamic else (5, 5, 5):
         buffers, rest = draw(tokens)
         codes, total = module(buffers[RANK].clone(), *rest)
@@ -60,13 +80,14 @@ def overlapped():
     library.impl("fused_all_gather_matmul", symmetric._fused_all_gather_matmul_fallback, "CPU")
 
     def function(x, up, down):
-        wide = wait(all_gather_tensor(x, 0, dist.group.WORLD)) @ up
-        return wait(reduce_scatter_tensor(wide @ down, "sum", 0, dist.group.WORLD))
+        wide = all_gather_tensor(x, 0, dist.group.WORLD) @ up
+        return reduce_scatter_tensor(wide @ down, "sum", 0, dist.group.WORLD)
 
     x, up, down = of_each_rank(3, 16), of_each_rank(16, 32), of_each_rank(32, 16)
     mine = [each[RANK].clone() for each in (x, up, down)]
     module, report = fusible.rewrite(trace(function, *mine), set={"world_size": RANKS, "overlap_collectives": True})
     assert counts(report) == {"overlap_all_gather": 1, "overlap_reduce_scatter": 1}
+    assert calls(module) == ["fused_all_gather_matmul", "fused_matmul_reduce_scatter"]
     assert_same(module(*mine), (x.flatten(0, 1) @ up @ down).sum(0).chunk(RANKS)[RANK])
 
 
@@ -78,6 +99,7 @@ if __name__ == "__main__":
         one_shot(device, dynamic=False)
         one_shot(device, dynamic=True)
         if device.type == "cpu":
+            sharded()
             overlapped()
     print("symmetric memory" if has_symmetric_memory(dist.group.WORLD.group_name, device) else "gather")
     dist.barrier()

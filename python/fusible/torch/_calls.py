@@ -121,6 +121,10 @@ def storage_of(node: fx.Node) -> fx.Node:
     return node
 
 
+def is_wait(node: fx.Node) -> bool:
+    return str(node.target) == "_c10d_functional.wait_tensor.default"
+
+
 def is_uninitialised(node: fx.Node) -> bool:
     source = storage_of(node)
     if source.target is torch.ops.prims.convert_element_type.default:

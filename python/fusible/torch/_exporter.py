@@ -33,12 +33,10 @@ class Exporter:
         graph = self._editor.graph
         kept = {node for node in graph.nodes if not node.users and _may_have_effects(node)}
         storages = [storage_of(node) for node in self._outputs()]
-        written = {node: storage_of(source) for node in graph.nodes if (source := self._written_by(node))}
         for edit in self._result.edits:
             self._replay(edit)
         stable_topological_sort(graph)
         self._separate_outputs(storages)
-        self._separate_written(written)
         self._remove_unread(keep=kept)
         _one_shot.gather_inside_regions(self._editor, self._symbol)
 
@@ -208,6 +206,14 @@ class Exporter:
             raise _core.Error(f"rule '{rule}' replaces '{old.name}', which is {said}, but its operator gives {found}")
         if want.device != have.device:
             return self._editor.call(prims.device_put.default, new, want.device)
+        storages = {storage_of(old), storage_of(new)}
+        if (
+            len(storages) == 2
+            and storage_of(new) not in self._editor.made
+            and storages & self._imported.changed_storages
+        ):
+            new = self._editor.call(aten.clone.default, new)  # or a write to one would show in the other
+            have = example(new)
         is_view = storage_of(old) is not old
         if has_strides(have, want.stride()) or (
             is_view and has_strides(have, dense_strides(want.shape, memory_order(want)))
@@ -250,35 +256,20 @@ class Exporter:
             now = storage_of(node)
             owner = owners.setdefault(now, now if now.op in ("placeholder", "get_attr") else before)
             if owner is not before and isinstance(example(node), torch.Tensor):
-                node = self._snapshot(node)
+                place = node.next
+                while place.op == "placeholder":
+                    place = place.next
+                with self._editor.before(place):
+                    node = self._editor.call(aten.clone.default, node)
             outputs.append(node)
         output, rest = self._editor.graph.output_node(), iter(outputs)
         output.args = fx.map_arg(output.args, lambda _: next(rest))
-
-    def _written_by(self, node: fx.Node) -> fx.Node | None:
-        """What one of the copies that end the graph writes into an input."""
-        source = node.args[1] if node in self._imported.epilogue and node.op != "output" else None
-        return source if isinstance(source, fx.Node) else None
-
-    def _separate_written(self, storages: dict[fx.Node, fx.Node]) -> None:
-        """A source that has become an input's memory could be overwritten before its copy reads it."""
-        for copy, before in storages.items():
-            source = self._written_by(copy)
-            if source and (now := storage_of(source)) is not before and now.op in ("placeholder", "get_attr"):
-                copy.update_arg(1, self._snapshot(source))
-
-    def _snapshot(self, node: fx.Node) -> fx.Node:
-        place = node.next
-        while place.op == "placeholder":
-            place = place.next
-        with self._editor.before(place):
-            return self._editor.call(aten.clone.default, node)
 
     def _remove_unread(self, keep: set[fx.Node]) -> None:
         """A tensor that is only asked for its size goes too, where the inputs can answer."""
         graph = self._editor.graph
         for node in reversed(list(graph.nodes)):
-            if node.op != "call_function" or node in keep or node.is_impure():
+            if node.op != "call_function" or node in keep or (node.is_impure() and not _calls.is_wait(node)):
                 continue
             if all(self._is_answered_by_inputs(user) for user in node.users):
                 for user in list(node.users):
@@ -307,4 +298,8 @@ class Exporter:
 
 
 def _may_have_effects(node: fx.Node) -> bool:
-    return _calls.is_wrapper(node) or (example(node) is None and node.target is not operator.getitem)
+    return (
+        _calls.is_wrapper(node)
+        or _calls.is_wait(node)
+        or (example(node) is None and node.target is not operator.getitem)
+    )

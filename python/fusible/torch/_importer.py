@@ -47,8 +47,9 @@ class Importer:
         tensors = [leaf for node in nodes for leaf in pytree.tree_leaves(example(node)) if torch.is_tensor(leaf)]
         self.device = next((each.device for each in tensors if each.device.type != "cpu"), torch.device("cpu"))
         # Copies into the inputs end a functional graph. Nothing can cross them, so they only read.
-        self.epilogue = set(itertools.takewhile(_is_epilogue, reversed(nodes)))
+        self._epilogue = set(itertools.takewhile(_is_epilogue, reversed(nodes)))
         self._fixed = self._fixed_storages(nodes)
+        self.changed_storages = _changed_storages(nodes, by=nodes)
         self._fixed_values: set[int] = set()
         for node in nodes:
             self._add(node)
@@ -56,9 +57,7 @@ class Importer:
 
     def _fixed_storages(self, nodes: list[fx.Node]) -> set[fx.Node]:
         """Memory that is changed in place, or addressed by its strides, is no pure value. Its views stay opaque."""
-        changed = {storage_of(arg) for node in nodes if node not in self.epilogue for arg in _calls.mutated_by(node)}
-        if any(_is_input(storage) for storage in changed):
-            changed.update(filter(_is_input, nodes))  # inputs may share memory
+        changed = _changed_storages(nodes, by=[node for node in nodes if node not in self._epilogue])
         addressed = (node.all_input_nodes[0] for node in nodes if node.target is aten.as_strided.default)
         return changed | {storage_of(node) for node in addressed if storage_of(node) is not node}
 
@@ -73,7 +72,7 @@ class Importer:
         elif node.target is operator.getitem and locate(node)[0] is not node:
             if part := _calls.part_of_split(node):
                 self._add_call(node, part)
-        elif node in self.epilogue or not (_has_effects(node) or _gives_values(node)):
+        elif node in self._epilogue or not (_has_effects(node) or _gives_values(node)):
             for index, read in enumerate(self._read_by(node)):
                 self._builder.output(f"{node.name}_{index}", read)
         else:
@@ -202,6 +201,13 @@ class Importer:
         return text
 
 
+def _changed_storages(nodes: list[fx.Node], by: list[fx.Node]) -> set[fx.Node]:
+    changed = {storage_of(argument) for node in by for argument in _calls.mutated_by(node)}
+    if any(_is_input(storage) for storage in changed):
+        changed.update(filter(_is_input, nodes))  # inputs may share memory
+    return changed
+
+
 def _is_input(node: fx.Node) -> bool:
     return node.op in ("placeholder", "get_attr")
 
@@ -222,7 +228,7 @@ def _gives_values(node: fx.Node) -> bool:
 
 def _is_awaited(node: fx.Node) -> bool:
     """A collective and its `wait_tensor` are one operator, so that no kernel reads a result that is on its way."""
-    waits = [str(user.target) == "_c10d_functional.wait_tensor.default" for user in node.users]
+    waits = [_calls.is_wait(user) for user in node.users]
     return waits == [True] and getattr(node.target, "namespace", None) == "_c10d_functional"
 
 

@@ -33,7 +33,7 @@ operator = torch.ops.fusible.region_of_ranks.default
 
 def gather_inside_regions(editor: Editor, symbol: Callable[[str], fx.Node]) -> None:
     """For each gather that a rule built, and that a region folds back to the size of one rank's share."""
-    for wait in [node for node in editor.made if str(node.target) == "_c10d_functional.wait_tensor.default"]:
+    for wait in list(filter(_calls.is_wait, editor.made)):
         if wait._erased or len(wait.users) != 1:
             continue
         (gather,), (call,) = wait.all_input_nodes, wait.users

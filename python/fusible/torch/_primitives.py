@@ -109,12 +109,14 @@ def collective(op: str, x: Tensor, namespace: str, group: str, world_size: int =
     functional = torch.ops._c10d_functional
     if op == "all_reduce":
         return functional.wait_tensor(functional.all_reduce(x, "sum", group))
-    rows = x.movedim(axis, 0).contiguous()
+    if axis % x.dim() != 0:
+        return collective(op, x.movedim(axis, 0), namespace, group, world_size).movedim(0, axis)
+    rows = x.contiguous()
     if op == "all_gather":
         started = functional.all_gather_into_tensor(rows, world_size, group)
     else:
         started = functional.reduce_scatter_tensor(rows, "sum", world_size, group)
-    return functional.wait_tensor(started).movedim(0, axis)
+    return functional.wait_tensor(started)
 
 
 def run_unfused(
