@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -91,7 +92,7 @@ class Datum {
 /// As `.fuse` text that reads back to the same datum; a value prints as `%index`.
 std::string to_string(const Datum& datum);
 
-/// Named data, sorted by name.
+/// Named data, sorted by name. Copies share it until one of them changes.
 class Attributes {
  public:
   using Entry = std::pair<std::string, Datum>;
@@ -103,13 +104,13 @@ class Attributes {
   [[nodiscard]] const Datum* find(std::string_view name) const;
   [[nodiscard]] const Datum& operator[](std::string_view name) const;  // none if absent
 
-  [[nodiscard]] bool empty() const { return entries_.empty(); }
-  [[nodiscard]] auto begin() const { return entries_.begin(); }
-  [[nodiscard]] auto end() const { return entries_.end(); }
+  [[nodiscard]] bool empty() const { return !entries_; }
+  [[nodiscard]] const Entry* begin() const { return entries_ ? entries_->data() : nullptr; }
+  [[nodiscard]] const Entry* end() const { return entries_ ? entries_->data() + entries_->size() : nullptr; }
   bool operator==(const Attributes& other) const;
 
  private:
-  std::vector<Entry> entries_;
+  std::shared_ptr<std::vector<Entry>> entries_;  // null if there are none
 };
 
 }  // namespace fusible

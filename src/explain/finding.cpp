@@ -119,7 +119,7 @@ class Gatherer {
         std::ranges::all_of(taking.pass->rules, [&](RuleId rule) { return program_[rule].is_standard; });
     if (is_standard) std::erase_if(rules, [&](RuleId rule) { return !is_wanted(program_[rule], options_); });
     if (taking.before == taking.after) return;
-    for (Candidate& match : find_candidates(context(*taking.before), rules_.index(), rules)) {
+    for (Candidate& match : find_candidates(context(*taking.before), rules_.index(), rules).unpacked()) {
       const auto gone = std::find_if(match.nodes.rbegin(), match.nodes.rend(), [&](NodeId node) {
         return history_.taker(node) != nullptr && history_.taker(node)->stage == earlier &&
                !taking.after->is_live(node);
@@ -133,7 +133,7 @@ class Gatherer {
   }
 
   void note_off(RuleId rule, const History::Stage& stage, const Diagnostic& reason) {
-    std::vector<Candidate> matches = find_candidates(context(*stage.searched()), rules_.index(), {&rule, 1});
+    std::vector<Candidate> matches = find_candidates(context(*stage.searched()), rules_.index(), {&rule, 1}).unpacked();
     if (matches.empty() && is_wanted(program_[rule], options_)) matches.push_back({.pattern = &rules_.index()[rule]});
     for (Candidate& match : matches) {
       Finding& finding = add(std::move(match), stage, "switched_off", reason.message);

@@ -39,7 +39,7 @@ bool is_work(const Node& node) { return !node.inputs.empty() && !is_view(node) &
 NearMissSearch::NearMissSearch(const MatchContext& context, const History& history)
     : context_(context), roots_(context.graph.nodes()) {
   const Graph& graph = context.graph;
-  signatures_ = signatures_of(graph, roots_);
+  signatures_ = Signatures(graph, roots_);
   std::erase_if(roots_, [&](NodeId node) {
     return graph[node].inputs.empty() || graph[node].outputs.empty() || graph[node].region;
   });
@@ -59,7 +59,7 @@ std::vector<Candidate> NearMissSearch::search(const Pattern& pattern, std::span<
                                               std::size_t mismatches, int least_closeness, bool thorough) const {
   if (roots.empty()) return {};
   MatchContext context = context_;
-  context.signatures = signatures_;
+  context.signatures = &signatures_;
   context.forgive = mismatches;
   context.least_closeness = least_closeness;
   context.thorough = thorough;

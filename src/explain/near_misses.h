@@ -29,11 +29,11 @@ class NearMissSearch {
   [[nodiscard]] std::vector<Candidate> search_further(const Pattern& pattern, std::size_t mismatches,
                                                       int least_closeness, bool thorough) const;
   [[nodiscard]] const Signature& signature_of(NodeId node) const {
-    return signatures_[context_.graph[node].outputs[0].index];
+    return signatures_[context_.graph[node].outputs[0]];
   }
 
   MatchContext context_;
-  std::vector<Signature> signatures_;
+  Signatures signatures_;
   std::vector<NodeId> roots_;
   /// The roots that are not inside an applied match, grouped by what is upstream and by what became of them.
   std::vector<std::vector<NodeId>> alike_;

@@ -118,21 +118,24 @@ std::string to_string(const Datum& datum) {
 }
 
 Attributes::Attributes(std::initializer_list<Entry> entries) {
-  entries_.reserve(entries.size());
+  if (entries.size() == 0) return;
+  entries_ = std::make_shared<std::vector<Entry>>();
+  entries_->reserve(entries.size());
   for (const auto& [name, datum] : entries) set(name, datum);
 }
 
 void Attributes::set(std::string_view name, Datum datum) {
-  const auto place = std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.first >= name; });
-  if (place != entries_.end() && place->first == name) {
+  if (entries_.use_count() != 1) entries_ = std::make_shared<std::vector<Entry>>(begin(), end());
+  const auto place = std::ranges::find_if(*entries_, [&](const Entry& entry) { return entry.first >= name; });
+  if (place != entries_->end() && place->first == name) {
     place->second = std::move(datum);
   } else {
-    entries_.emplace(place, name, std::move(datum));
+    entries_->emplace(place, name, std::move(datum));
   }
 }
 
 const Datum* Attributes::find(std::string_view name) const {
-  for (const Entry& entry : entries_) {
+  for (const Entry& entry : *this) {
     if (entry.first == name) return &entry.second;
   }
   return nullptr;
@@ -144,6 +147,6 @@ const Datum& Attributes::operator[](std::string_view name) const {
   return found != nullptr ? *found : none;
 }
 
-bool Attributes::operator==(const Attributes& other) const = default;
+bool Attributes::operator==(const Attributes& other) const { return std::ranges::equal(*this, other); }
 
 }  // namespace fusible

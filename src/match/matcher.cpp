@@ -28,6 +28,7 @@ Matcher::Matcher(const MatchContext& context, const Pattern& pattern)
       foreigns_(pattern.calls.size()),
       frames_{FrameId{0}} {
   options_.set("rule.action", fuses_ ? "fuse" : "rewrite");
+  if (context.signatures != nullptr && !reports_failures()) sieve_.emplace(pattern, *context.signatures);
 }
 
 void Matcher::match_at(NodeId node, std::vector<Candidate>& found) {

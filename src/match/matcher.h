@@ -8,6 +8,7 @@
 
 #include "fusible/observer.h"
 #include "match/candidate.h"
+#include "match/sieve.h"
 #include "support/function_ref.h"
 
 namespace fusible {
@@ -16,8 +17,8 @@ struct MatchContext {
   const Program& program;
   const Graph& graph;
   const Attributes& options;
-  std::span<const Signature> signatures;  // by value; if empty, nothing is ruled out early
-  Observer* observer = nullptr;           // of the steps
+  const Signatures* signatures = nullptr;  // if null, nothing is ruled out early
+  Observer* observer = nullptr;            // of the steps
   std::string_view pass;
   bool wants_variables = true;  // of `fuse` rules, which need none to be applied
   std::size_t forgive = 0;      // find near misses too: matches but for this many mismatches
@@ -98,10 +99,9 @@ class Matcher {
   [[nodiscard]] ValueId skipped(ValueId value) const;
   /// False only if the term cannot fit the value or, with `slack`, a value that far upstream of it.
   [[nodiscard]] bool admits(TermId id, ValueId value, std::size_t slack = 0) const {
-    const Term& term = pattern_[id];
-    return term.needs_nothing || context_.signatures.empty() ||
-           context_.signatures[value.index].covers(term.needs, slack) ||
-           (reports_failures() && admits_differing(id, value, slack));
+    if (sieve_) return sieve_->passes(id, value, slack);
+    return context_.signatures == nullptr || (*context_.signatures)[value].covers(pattern_[id].needs, slack) ||
+           admits_differing(id, value, slack);
   }
   void report(Event::Kind kind, const Span& span, std::string detail, std::vector<NodeId> nodes = {}) const;
 
@@ -168,7 +168,8 @@ class Matcher {
   const Graph& graph_;
   const Pattern& pattern_;
   const bool fuses_;
-  Attributes options_;  // the context's, with "rule.action"
+  Attributes options_;          // the context's, with "rule.action"
+  std::optional<Sieve> sieve_;  // unless failures are reported
 
   std::vector<Binding> bindings_;         // by term
   std::vector<FrameId> chosen_;           // by call

@@ -109,7 +109,7 @@ void Matcher::forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> 
 /// If the first use of a name is the odd one out, a later use has to bind it.
 void Matcher::forgive_first_use(TermId id, ValueId value, Next next) {
   const Term& term = pattern_[id];
-  if (term.name.empty() || (!context_.thorough && context_.signatures[value.index].covers(term.needs))) return;
+  if (term.name.empty() || (!context_.thorough && (*context_.signatures)[value].covers(term.needs))) return;
   fail({.kind = Kind::repeated_name, .term = id, .value = skipped(value), .found = skipped(value)}, next);
 }
 
@@ -133,7 +133,7 @@ bool Matcher::admits_differing(TermId id, ValueId value, std::size_t slack) cons
     return fault && graph_[value].producer && graph_.position(fault) <= graph_.position(graph_[value].producer);
   };
   if (context_.observer == nullptr && !can_forgive() && std::ranges::none_of(forgiven_, may_lie_upstream)) return false;
-  if (context_.signatures[value.index].nearly_covers(pattern_[id].needs, slack)) return true;
+  if ((*context_.signatures)[value].nearly_covers(pattern_[id].needs, slack)) return true;
   if (context_.observer != nullptr) {
     report(Event::Kind::backtrack, *pattern_[pattern_.innermost(id)].span,
            describe(graph_, value) + " is computed from other operators than this");

@@ -54,7 +54,6 @@ struct Term {
   std::size_t index = 0;
 
   // Derived.
-  bool needs_nothing = false;
   Signature needs;
   PrimitiveSet tops = 0;      // what the node that it fits may be
   PrimitiveSet mentions = 0;  // what any node under it may be

@@ -31,7 +31,6 @@ class Deriver {
       derive_leaf(term, state);
     }
     if (!term.may_fold) term.needs = state.as_node;
-    term.needs_nothing = term.needs == Signature();
     state.done = true;
     return term;
   }

@@ -3,6 +3,8 @@
 #include <bit>
 #include <functional>
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include "graph/scalar.h"
 #include "support/hash.h"
 
@@ -90,8 +92,9 @@ std::size_t Signature::hash() const {
   return hash;
 }
 
-std::vector<Signature> signatures_of(const Graph& graph, std::span<const NodeId> order) {
-  std::vector<Signature> signatures(graph.value_slots());
+Signatures::Signatures(const Graph& graph, std::span<const NodeId> order)
+    : distinct_(1), numbers_(graph.value_slots()) {
+  boost::unordered_flat_map<Signature, std::uint32_t, decltype([](const Signature& it) { return it.hash(); })> known;
   for (const NodeId id : order) {
     const Node& node = graph[id];
     Signature signature = node.primitive == Primitive::full     ? of_splat(node)
@@ -99,11 +102,12 @@ std::vector<Signature> signatures_of(const Graph& graph, std::span<const NodeId>
                           : node.primitive == Primitive::cast ? Signature::of_cast_to(graph.type(node.outputs[0]).dtype)
                                                               : Signature::of(node.primitive);
     for (const ValueId input : node.inputs) {
-      if (input) signature.add_operand(node.primitive, signatures[input.index]);
+      if (input) signature.add_operand(node.primitive, (*this)[input]);
     }
-    for (const ValueId output : node.outputs) signatures[output.index] = signature;
+    const auto [entry, is_new] = known.try_emplace(signature, distinct_.size());
+    if (is_new) distinct_.push_back(signature);
+    for (const ValueId output : node.outputs) numbers_[output.index] = entry->second;
   }
-  return signatures;
 }
 
 }  // namespace fusible

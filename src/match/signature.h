@@ -59,7 +59,19 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 
-/// The signature of each value, by index. `order` is the graph's nodes.
-std::vector<Signature> signatures_of(const Graph& graph, std::span<const NodeId> order);
+/// The signature of each value of a graph. A model has few distinct ones, and each has a number.
+class Signatures {
+ public:
+  Signatures() = default;
+  Signatures(const Graph& graph, std::span<const NodeId> order);
+
+  [[nodiscard]] const Signature& operator[](ValueId value) const { return distinct_[number(value)]; }
+  [[nodiscard]] std::uint32_t number(ValueId value) const { return numbers_[value.index]; }
+  [[nodiscard]] std::size_t distinct() const { return distinct_.size(); }
+
+ private:
+  std::vector<Signature> distinct_;
+  std::vector<std::uint32_t> numbers_;  // by value
+};
 
 }  // namespace fusible

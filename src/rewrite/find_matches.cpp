@@ -41,7 +41,7 @@ std::vector<Match> find_matches(const Graph& graph, const RuleSet& rules, const 
   const MatchContext context{.program = program, .graph = graph, .options = values, .observer = options.observer};
 
   std::vector<Match> matches;
-  for (Candidate& candidate : find_candidates(context, rules.index(), enabled)) {
+  for (Candidate& candidate : find_candidates(context, rules.index(), enabled).unpacked()) {
     const Rule& rule = candidate.rule();
     Match& match = matches.emplace_back(rule.name, rule.action, std::move(candidate.nodes));
     for (const DefinitionId use : candidate.uses) match.uses.push_back(program[use].name);

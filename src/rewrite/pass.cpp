@@ -21,6 +21,7 @@ std::vector<std::string> user_names(const Graph& graph, std::span<const Node* co
     if (is_generated(*node)) continue;
     if (std::string name = display_name(graph, *node); !contains(names, name)) names.push_back(std::move(name));
   }
+  names.shrink_to_fit();
   return names;
 }
 
@@ -56,40 +57,49 @@ class Round {
             .wants_variables = false} {}
 
   int run(std::span<const RuleId> rules) && {
-    std::vector<Candidate> candidates = find_candidates(context_, session_.rules.index(), rules);
-    if (candidates.empty()) return 0;
+    const Candidates candidates = find_candidates(context_, session_.rules.index(), rules);
+    if (candidates.size() == 0) return 0;
     effects_.emplace(graph_);
     claims_.resize(graph_.node_slots());
-    for (Candidate& match : candidates) {
-      if (!has_lost(match, match.nodes)) match.rule().action == Action::fuse ? fuse(match) : replace(match);
-      // The regions to come can use its memory.
-      if (lone_matmuls_.empty() || lone_matmuls_.back() != &match) match = {.pattern = match.pattern};
+    Candidate match;
+    std::vector<std::size_t> lone_matmuls;  // worth fusing only if they grow
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+      candidates.unpack(i, match);
+      if (has_lost(match, match.nodes)) continue;
+      if (match.rule().action == Action::rewrite) {
+        replace(match);
+      } else if (grows_from_matmul(match)) {
+        lone_matmuls.push_back(i);
+      } else if (std::optional<RegionPlan> region = plan(match)) {
+        commit(match, std::move(*region));
+      }
     }
     // What a region reads and who reads it is settled only now.
-    for (Fused& fused : fused_) revise(fused);
-    for (const Candidate* match : lone_matmuls_) grow_matmul(*match);
+    for (const Fused& fused : fused_) revise(fused);
+    for (const std::size_t i : lone_matmuls) {
+      candidates.unpack(i, match);
+      grow_matmul(match);
+    }
     return applied_;
   }
 
  private:
   struct Claim {
-    const Candidate* match = nullptr;
+    RuleId rule;
     bool is_root = false;
   };
 
   struct Fused {
-    const Candidate* match;
+    RuleId rule;
     NodeId region;
     std::size_t entry;  // of the report
   };
 
-  [[nodiscard]] bool is_free(NodeId node) const {
-    return node.index >= claims_.size() || claims_[node.index].match == nullptr;
-  }
+  [[nodiscard]] bool is_free(NodeId node) const { return node.index >= claims_.size() || !claims_[node.index].rule; }
 
-  void claim(const Candidate& match, const std::vector<NodeId>& nodes) {
+  void claim(RuleId rule, const std::vector<NodeId>& nodes, const std::vector<NodeId>& roots = {}) {
     for (const NodeId node : nodes) {
-      if (is_free(node) && node.index < claims_.size()) claims_[node.index] = {&match, contains(match.roots, node)};
+      if (is_free(node) && node.index < claims_.size()) claims_[node.index] = {rule, contains(roots, node)};
     }
   }
 
@@ -108,7 +118,7 @@ class Round {
         notify(Event::Kind::lost, match,
                is_free(node) ? fmt::format("an earlier rewrite left {} unused", quoted_name(graph_, node))
                              : fmt::format("it lost to rule '{}', which also covers {}",
-                                           claims_[node.index].match->rule().name, quoted_name(graph_, node)));
+                                           context_.program[claims_[node.index].rule].name, quoted_name(graph_, node)));
       }
       return true;
     }
@@ -141,7 +151,7 @@ class Round {
       replaced_[from] = to;
       replaced_.erase(to);
     }
-    claim(match, match.nodes);
+    claim(match.pattern->id, match.nodes, match.roots);
     effects_->note_replaced(match.nodes, change);
     if (session_.report != nullptr) add_to_report(match, user_names(graph_, match.nodes));
     if (session_.report != nullptr && session_.report->per_rank) count_hidden_load(match, change);
@@ -169,13 +179,9 @@ class Round {
     return std::get<RegionPlan>(std::move(outcome));
   }
 
-  void fuse(const Candidate& match) {
+  [[nodiscard]] bool grows_from_matmul(const Candidate& match) const {
     const auto computing = std::ranges::count_if(match.nodes, [&](NodeId node) { return !is_view(graph_[node]); });
-    if (match.rule().grow && computing == 1 && graph_[match.roots[0]].primitive == Primitive::matmul) {
-      lone_matmuls_.push_back(&match);
-    } else if (std::optional<RegionPlan> region = plan(match)) {
-      commit(match, std::move(*region));
-    }
+    return match.rule().grow && computing == 1 && graph_[match.roots[0]].primitive == Primitive::matmul;
   }
 
   void grow_matmul(const Candidate& match) {
@@ -203,12 +209,12 @@ class Round {
       notify(Event::Kind::declined, match, std::move(*reason));
       return;
     }
-    claim(match, match.nodes);
-    claim(match, region.taken);
+    claim(match.pattern->id, match.nodes, match.roots);
+    claim(match.pattern->id, region.taken, match.roots);
     const std::size_t entry =
         session_.report != nullptr ? add_to_report(match, user_names(graph_, *region.node.region)) : 0;
     const Change change = commit_region(graph_, std::move(region));
-    fused_.push_back({&match, change.added[0], entry});
+    fused_.push_back({match.pattern->id, change.added[0], entry});
     note_applied(match, change);
   }
 
@@ -218,7 +224,7 @@ class Round {
 
   /// Grows a region if its rule says so, and drops the results that later regions compute for themselves.
   void revise(const Fused& fused) {
-    const Rule& rule = fused.match->rule();
+    const Rule& rule = context_.program[fused.rule];
     const auto is_unused = [&](ValueId value) { return graph_[value].use_count() == 0; };
     const bool has_unused = std::ranges::any_of(graph_[fused.region].outputs, is_unused);
     if (!graph_.is_live(fused.region) || (!rule.grow && !has_unused)) return;
@@ -227,7 +233,7 @@ class Round {
     if (region == nullptr) return;
     if (rule.grow) *region = grow(std::move(*region));
     if ((region->taken.size() == 1 && !has_unused) || declined(*region)) return;
-    claim(*fused.match, region->taken);
+    claim(fused.rule, region->taken);
     if (session_.report != nullptr)
       session_.report->matches[fused.entry].nodes = user_names(graph_, *region->node.region);
     const Change change = commit_region(graph_, std::move(*region));
@@ -269,7 +275,6 @@ class Round {
   std::vector<Claim> claims_;  // by node
   std::map<ValueId, ValueId> replaced_;
   std::vector<Fused> fused_;
-  std::vector<const Candidate*> lone_matmuls_;  // worth fusing only if they grow
   int applied_ = 0;
 };
 

@@ -24,6 +24,8 @@ class RegionPlanner {
     find_last();
     drop_uncopyable();
     take_input_edges();
+    plan_.members.reserve(2 * members_.size());
+    plan_.taken.reserve(members_.size());
     for (const NodeId member : members_) {
       if (graph_.is_live(member)) visit(member);
     }
@@ -207,8 +209,11 @@ class RegionPlanner {
       }
     }
     auto region = std::make_shared<Region>(rule);
+    const std::vector<const Node*> parts = needed_for(node.outputs);
+    region->nodes.reserve(parts.size());
     std::vector<ValueId> known;
-    for (const Node* part : needed_for(node.outputs)) {
+    known.reserve(2 * parts.size());
+    for (const Node* part : parts) {
       if (contains(known, part->outputs[0])) continue;  // a merged region had its own copy
       const Node& copy = region->nodes.emplace_back(*part);
       for (const ValueId operand : copy.inputs) {
@@ -225,6 +230,7 @@ class RegionPlanner {
   /// The members, with regions opened, less those that the outputs do not need.
   [[nodiscard]] std::vector<const Node*> needed_for(std::vector<ValueId> needed) const {
     std::vector<const Node*> parts;
+    parts.reserve(plan_.members.size());
     for (const NodeId member : std::views::reverse(plan_.members)) {
       const Node& node = graph_[member];
       for (const Node& part : std::views::reverse(node.region ? std::span(node.region->nodes) : std::span(&node, 1))) {
