@@ -51,12 +51,12 @@ struct Region;
 
 struct Node {
   Primitive primitive = Primitive::opaque;
+  bool has_effects = false;  // it mutates or draws random numbers: never dropped, and nothing moves across it
+  SourceId source;
   std::vector<ValueId> inputs;   // an opaque node's absent operand is none
   std::vector<ValueId> outputs;  // one, unless opaque or a region
   Attributes attributes;
-  std::string op;            // of an opaque node, such as "onnx::Conv" or "my::tag"
-  bool has_effects = false;  // it mutates or draws random numbers: never dropped, and nothing moves across it
-  SourceId source;
+  std::string op;                              // of an opaque node, such as "onnx::Conv" or "my::tag"
   std::shared_ptr<const TensorLoader> weight;  // null in a weight-free graph
   std::shared_ptr<const Region> region;
 };

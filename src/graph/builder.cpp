@@ -164,11 +164,11 @@ std::vector<ValueId> Builder::add_opaque(std::string op, std::vector<ValueId> in
   std::vector<ValueId> outputs;
   outputs.reserve(results.size());
   for (TensorType& type : results) outputs.push_back(graph().add_value(std::move(type)));
-  state_->append({.inputs = std::move(inputs),
+  state_->append({.has_effects = has_effects,
+                  .inputs = std::move(inputs),
                   .outputs = outputs,
                   .attributes = std::move(attributes),
-                  .op = std::move(op),
-                  .has_effects = has_effects});
+                  .op = std::move(op)});
   return outputs;
 }
 

@@ -156,7 +156,7 @@ class GraphReader {
   }
 
   std::vector<Datum> add_opaque(const ast::Line& line, const std::vector<TensorType>& stated) {
-    Node node{.op = line.value.name.text, .has_effects = find_mark(line.marks, "effects") != nullptr};
+    Node node{.has_effects = find_mark(line.marks, "effects") != nullptr, .op = line.value.name.text};
     for (const ast::Expr& argument : line.value.operands) {
       if (argument.keyword) {
         node.attributes.set(argument.keyword->text, attribute_value(graph_, "", names_.datum(argument)));

@@ -22,6 +22,7 @@ Matcher::Matcher(const MatchContext& context, const Pattern& pattern)
       graph_(context.graph),
       pattern_(pattern),
       fuses_(pattern.rule->action == Action::fuse),
+      reports_failures_(context.observer != nullptr || context.forgive > 0),
       options_(context.options),
       bindings_(pattern.terms.size()),
       chosen_(pattern.calls.size()),
@@ -37,11 +38,11 @@ void Matcher::match_at(NodeId node, std::vector<Candidate>& found) {
   steps_ = 0;
   closest_ = context_.least_closeness;
   roots_ = {node};
-  report(Event::Kind::attempt, pattern_.rule->span, {});
+  if (context_.observer != nullptr) report(Event::Kind::attempt, pattern_.rule->span, {});
   const auto guards = [&] { check_guards([&] { forgiven_.empty() ? record() : record_near_miss(); }); };
   const auto checks = [&] { check_deferred(0, [&] { check_absent_steps(guards); }); };
   match_root(pattern_.top().roots.front(), node, [&] { match_remaining_roots(checks); });
-  report(Event::Kind::done, pattern_.rule->span, {});
+  if (context_.observer != nullptr) report(Event::Kind::done, pattern_.rule->span, {});
 }
 
 void Matcher::match(TermId id, ValueId value, Next next) {
@@ -188,10 +189,7 @@ void Matcher::choose(FrameId frame, Next next) {
 
 void Matcher::bind(TermId id, Binding binding, Next next) {
   const Binding before = std::exchange(bindings_[id.index], binding);
-  if (const Term& term = pattern_[id]; context_.observer != nullptr && !term.name.empty() && !term.is_parameter) {
-    report(Event::Kind::bind, *term.span,
-           fmt::format("{} = {}", term.name, describe(graph_, binding.value ? Datum(binding.value) : *binding.datum)));
-  }
+  if (context_.observer != nullptr) report_binding(id);
   next();
   bindings_[id.index] = before;
 }
@@ -256,8 +254,15 @@ ValueId Matcher::skipped(ValueId value) const {
   return value;
 }
 
+void Matcher::report_binding(TermId id) const {
+  const Term& term = pattern_[id];
+  const Binding& binding = bindings_[id.index];
+  if (term.name.empty() || term.is_parameter) return;
+  report(Event::Kind::bind, *term.span,
+         fmt::format("{} = {}", term.name, describe(graph_, binding.value ? Datum(binding.value) : *binding.datum)));
+}
+
 void Matcher::report(Event::Kind kind, const Span& span, std::string detail, std::vector<NodeId> nodes) const {
-  if (context_.observer == nullptr) return;
   context_.observer->on_event(graph_, {.kind = kind,
                                        .pass = context_.pass,
                                        .rule = pattern_.rule->name,

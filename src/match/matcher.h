@@ -103,16 +103,19 @@ class Matcher {
     return context_.signatures == nullptr || (*context_.signatures)[value].covers(pattern_[id].needs, slack) ||
            admits_differing(id, value, slack);
   }
-  void report(Event::Kind kind, const Span& span, std::string detail, std::vector<NodeId> nodes = {}) const;
+  // These need an observer. Being cold keeps them from slowing a search that has none.
+  [[gnu::cold]] void report_binding(TermId id) const;
+  [[gnu::cold]] void report(Event::Kind kind, const Span& span, std::string detail,
+                            std::vector<NodeId> nodes = {}) const;
 
   // matcher_forgive.cpp: where the graph differs, for the trace and for near misses.
-  void fail(Mismatch mismatch, Next next);
-  void forgive_operator(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node, Next next);
-  void forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node);
-  void forgive_first_use(TermId id, ValueId value, Next next);
+  [[gnu::cold]] void fail(Mismatch mismatch, Next next);
+  [[gnu::cold]] void forgive_operator(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node, Next next);
+  [[gnu::cold]] void forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node);
+  [[gnu::cold]] void forgive_first_use(TermId id, ValueId value, Next next);
   void record_near_miss();
   [[nodiscard]] bool can_forgive() const { return forgiven_.size() < context_.forgive; }
-  [[nodiscard]] bool reports_failures() const { return context_.observer != nullptr || context_.forgive > 0; }
+  [[nodiscard]] bool reports_failures() const { return reports_failures_; }
   [[nodiscard]] bool may_differ(ValueId value) const;
   [[nodiscard]] bool admits_differing(TermId id, ValueId value, std::size_t slack) const;
   [[nodiscard]] int closeness() const;
@@ -168,6 +171,7 @@ class Matcher {
   const Graph& graph_;
   const Pattern& pattern_;
   const bool fuses_;
+  const bool reports_failures_;
   Attributes options_;          // the context's, with "rule.action"
   std::optional<Sieve> sieve_;  // unless failures are reported
 

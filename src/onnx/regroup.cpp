@@ -28,7 +28,7 @@ void regroup(Graph& graph, std::span<const NodeId> body, std::string rule, Sourc
   if (outputs.empty() || !std::ranges::all_of(outputs, is_own)) return;
   std::ranges::reverse(region.nodes);
 
-  Node fused{.primitive = Primitive::region, .outputs = outputs, .source = graph.add_source(std::move(call))};
+  Node fused{.primitive = Primitive::region, .source = graph.add_source(std::move(call)), .outputs = outputs};
   for (const Node& member : region.nodes) {
     for (const ValueId input : member.inputs) {
       if (!inside.contains(input) && std::ranges::count(fused.inputs, input) == 0) fused.inputs.push_back(input);

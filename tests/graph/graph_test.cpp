@@ -69,7 +69,7 @@ TEST_F(Edits, RandomEditsAgreeWithAPlainList) {
 }
 
 TEST_F(Edits, ADeepChainGoesWithoutRecursionAndEffectsStay) {
-  const NodeId effect = graph.insert({.inputs = {x}, .outputs = {graph.add_value({})}, .has_effects = true});
+  const NodeId effect = graph.insert({.has_effects = true, .inputs = {x}, .outputs = {graph.add_value({})}});
   NodeId top = effect;
   for (int i = 0; i < 200000; ++i) top = put({result(top), y});
   graph.remove_if_unused(top);
