@@ -4,6 +4,7 @@ project(fusible VERSION 0.1.0 LANGUAGES C CXX)
 option(FUSIBLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FUSIBLE_BUILD_PYTHON "Build the Python package" OFF)
 option(FUSIBLE_WERROR "Treat warnings as errors" OFF)
+set(FUSIBLE_SANITIZE "" CACHE STRING "Clang's sanitizers, such as address,undefined")
 option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which makes a first build quicker" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

@@ -1,4 +1,4 @@
-# make demo | test | lint | format. The one prerequisite is micromamba, mamba or conda.
+# make demo | test | lint | format | sanitize | fuzz. The one prerequisite is micromamba, mamba or conda.
 # The environment and the compiler's cache stay outside the checkout, so that every checkout shares them.
 
 FUSIBLE_HOME ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/fusible
@@ -20,9 +20,13 @@ install = $(CONDA) $(1) --yes --quiet --prefix $(ENV) --override-channels --chan
 configure = cmake -B build -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(ENV) -DCMAKE_C_COMPILER=$(ENV)/bin/gcc \
 	-DCMAKE_CXX_COMPILER=$(ENV)/bin/g++ -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DFUSIBLE_WERROR=ON \
 	-DFUSIBLE_BUILD_TESTS=$(1) -DFUSIBLE_BUILD_PYTHON=$(1)
+sanitized = cmake -B $(1) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(ENV) -DCMAKE_C_COMPILER=$(ENV)/bin/clang \
+	-DCMAKE_CXX_COMPILER=$(ENV)/bin/clang++ -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DFUSIBLE_SANITIZE=$(2)
+comma := ,
+FUZZ_SECONDS ?= 1800
 cpp_files = $(shell git ls-files '*.h' '*.cpp')
 
-.PHONY: build build-all demo test lint format
+.PHONY: build build-all build-address demo test lint format sanitize fuzz
 
 build: $(BASE_ENV)
 	test -f build/build.ninja || $(call configure,OFF)
@@ -49,6 +53,22 @@ lint: build-all
 format: $(DEV_ENV)
 	@clang-format -i $(cpp_files)
 	ruff format
+
+build-address: $(DEV_ENV)
+	$(call sanitized,$@,address$(comma)undefined$(comma)fuzzer-no-link)
+	cmake --build $@
+
+sanitize: build-address
+	ctest --test-dir build-address --output-on-failure --parallel $(shell nproc)
+	FUSIBLE_BUILD=$(CURDIR)/build-address python -m pytest tests/cli tests/onnx tests/patterns
+	$(call sanitized,build-thread,thread)
+	cmake --build build-thread --target test_rewrite test_runtime
+	ctest --test-dir build-thread --output-on-failure --tests-regex 'rewrite|runtime'
+
+fuzz: build-address
+	python tests/fuzz/seeds.py build-address/corpus
+	cd build-address && for name in rules models; do \
+		bin/fuzz_$$name corpus/$$name -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -timeout=60 || exit; done
 
 $(BASE_ENV):
 	$(if $(CONDA),,$(error Fusible needs micromamba, mamba or conda on the PATH. micromamba is one file: \

@@ -11,8 +11,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import fusible
 import torch
+
+import fusible
 
 RULES = """
 op add_rms_norm(x, residual, w, eps) {

@@ -7,10 +7,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import fusible.torch
 import torch
 from peers import assert_close, time_together
 from torch import Tensor
+
+import fusible.torch
 
 WIDTH, INPUT_SETS = 4096, 32
 OPS = """

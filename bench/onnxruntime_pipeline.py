@@ -9,9 +9,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from onnxruntime import GraphOptimizationLevel, InferenceSession, SessionOptions
-
 import onnx
+from onnxruntime import GraphOptimizationLevel, InferenceSession, SessionOptions
 
 ROOT = Path(__file__).resolve().parent.parent
 FUSIBLE = Path(os.environ.get("FUSIBLE_BUILD", ROOT / "build")) / "bin" / "fusible"

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import onnx
 import onnxruntime
 from onnxscript import ir
 from onnxscript.rewriter import pattern
-
-import onnx
 
 ROOT = Path(__file__).resolve().parent.parent
 MODEL = ROOT / "tests" / "data" / "models" / "llama32_dynamo18_f32.onnx"

@@ -19,7 +19,11 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Contraction would make results depend on the compiler.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
                     -fno-semantic-interposition -ffp-contract=off $<$<BOOL:${FUSIBLE_WERROR}>:-Werror>)
-add_link_options(LINKER:--gc-sections,--as-needed,--exclude-libs,ALL)
+add_link_options(LINKER:--gc-sections,--as-needed)
+if(FUSIBLE_SANITIZE)
+  add_compile_options(-fsanitize=${FUSIBLE_SANITIZE} -fno-sanitize-recover=all -O1 -gline-tables-only)
+  add_link_options(-fsanitize=${FUSIBLE_SANITIZE})
+endif()
 include(CheckLinkerFlag)
 check_linker_flag(CXX -fuse-ld=lld FUSIBLE_HAS_LLD)
 if(FUSIBLE_HAS_LLD)
@@ -40,7 +44,7 @@ function(fusible_library name)
   target_include_directories(fusible_${name} PUBLIC
                              $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
   target_link_libraries(fusible_${name} PUBLIC ${ARGN})
-  target_link_options(fusible_${name} PRIVATE LINKER:-Bsymbolic-functions)
+  target_link_options(fusible_${name} PRIVATE LINKER:-Bsymbolic-functions,--exclude-libs,ALL)
 endfunction()
 
 # fusible_folder(NAME IN library [USES dependency...]) compiles this folder's sources, as the target folder_NAME.

@@ -7,9 +7,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
-
 import onnx
+import onnxruntime
 from onnx import numpy_helper
 
 ROOT = Path(__file__).resolve().parent.parent

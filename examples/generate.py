@@ -10,10 +10,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import fusible
 import torch
 import transformers
 from torch import Tensor
+
+import fusible
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 NEW_TOKENS = 20

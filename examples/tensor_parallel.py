@@ -11,12 +11,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-import fusible.torch
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor
 from torch.distributed._functional_collectives import all_reduce
+
+import fusible.torch
 
 TOKENS, HIDDEN, HEAD, INTERMEDIATE, VOCABULARY = 512, 128, 32, 256, 64
 

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "cli/console.h"
 #include "graph/symbols.h"
 #include "rewrite/graph_file.h"
 #include "support/stopwatch.h"
@@ -41,7 +42,7 @@ void narrow_sizes(Graph& graph, const ModelFlags& flags) {
   for (const std::string& condition : flags.assumptions) {
     for (const std::string& name : assume(graph.facts, condition)) check_name(name);
   }
-  graph.simplify_sizes();
+  blaming(flags.model, [&] { graph.simplify_sizes(); });
 }
 
 SizeValues fixed_sizes(const SizeFacts& facts) {

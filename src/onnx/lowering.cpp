@@ -22,7 +22,7 @@ std::string_view namesake(std::span<const Namesake> table, Primitive primitive) 
 class Lowering {
  public:
   Lowering(const Node& node, NodeWriter& out) : node_(node), out_(out), type_(out.graph().type(node.outputs.front())) {
-    for (const ValueId input : node.inputs) inputs_.push_back(out.name(out.graph().resolve(input)));
+    for (const ValueId input : node.inputs) inputs_.push_back(out.name(input));
   }
 
   std::string run() {

@@ -123,7 +123,7 @@ void NodeWriter::write_opaque(const Node& node) {
     require_opset(first_opset(op_type), node.op);
   }
   Names inputs;
-  for (const ValueId input : node.inputs) inputs.push_back(name(graph_.resolve(input)));
+  for (const ValueId input : node.inputs) inputs.push_back(name(input));
   Names outputs;
   for (const ValueId output : node.outputs) {
     const bool is_spare = !outputs.empty() && graph_[output].use_count() == 0 && graph_.is_live(output);

@@ -8,9 +8,8 @@ import shlex
 import subprocess
 
 import numpy as np
-import pytest
-
 import onnx
+import pytest
 from onnx import numpy_helper
 
 NORM = "graph (x: f32[tokens, 64], w: f32[64]) { return rms_norm(x, w, 1e-6) as y }"

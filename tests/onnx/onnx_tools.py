@@ -6,13 +6,12 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnx.inliner
 import onnxruntime
+from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
-
-import onnx
-from onnx import numpy_helper
 
 DATA = Path(__file__).resolve().parent.parent / "data"
 MANIFEST = json.loads((DATA / "models" / "manifest.json").read_text())

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from onnx_tools import DATA, parse, write_inputs
-
 from onnx import TensorProto, helper
+from onnx_tools import DATA, parse, write_inputs
 
 LLAMA = (DATA / "models" / "llama_dynamo18_f32.onnx").read_bytes()
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "local" : 1]>\n'

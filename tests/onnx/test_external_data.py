@@ -4,11 +4,10 @@ import os
 import subprocess
 
 import numpy as np
-import pytest
-from onnx_tools import DATA, MANIFEST, assert_close, in_fusible, in_runtime, model_feed
-
 import onnx
+import pytest
 from onnx import TensorProto, helper
+from onnx_tools import DATA, MANIFEST, assert_close, in_fusible, in_runtime, model_feed
 
 NAME = "llama_dynamo18_f32.onnx"
 FEED = model_feed(MANIFEST[NAME], {"batch": 2, "sequence": 5})

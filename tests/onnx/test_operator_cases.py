@@ -5,9 +5,8 @@ import re
 from pathlib import Path
 
 import numpy as np
-from onnx_tools import read_tensors, rewritten
-
 import onnx
+from onnx_tools import read_tensors, rewritten
 
 ALL_CASES = sorted((Path(onnx.__file__).parent / "backend" / "test" / "data" / "node").iterdir())
 CASES = ALL_CASES if os.environ.get("FUSIBLE_ALL_CASES") else ALL_CASES[::24]

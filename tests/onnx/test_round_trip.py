@@ -1,11 +1,10 @@
 """What a model holds besides the fused nodes comes out as it went in."""
 
 import numpy as np
-import pytest
-from onnx_tools import assert_close, in_fusible, in_runtime, operators, parse, random_feed, rewritten, uses
-
 import onnx
+import pytest
 from onnx import TensorProto, helper, numpy_helper
+from onnx_tools import assert_close, in_fusible, in_runtime, operators, parse, random_feed, rewritten, uses
 
 GATE = "s = Sigmoid(x)  a = Mul(x, s)  g = Mul(a, u)"
 
@@ -247,6 +246,17 @@ def test_primitives_that_a_rule_builds_are_written_in_the_models_opset(fusible, 
     model, _ = rewritten(fusible, original, "-p", rules, "--no-std")
     feed = random_feed(original, {"T": 5})
     assert_close(in_runtime(model, feed), [BUILT[formula](feed["x"]).astype(np.float32)])
+
+
+@pytest.mark.parametrize("built", ["abs(y)", "onnx::Relu(y)"])
+@pytest.mark.parametrize("fusing", ["", "rule both { match y = tanh(_) fuse }"])
+def test_a_replacement_may_read_what_it_replaces(fusible, write, built, fusing):
+    original = parse("g (float[T,4] x) => (float[T,4] out, float[T,4] y) { y = Exp(x)  out = Tanh(y) }")
+    rules = write("mine.fuse", f"rule wrap {{ match y = exp(x) rewrite y -> {built} }} {fusing}")
+    model, _ = rewritten(fusible, original, "-p", rules, "--no-std")
+    assert len(model.graph.node) == 3
+    feed = random_feed(original)
+    assert_close(in_runtime(model, feed), in_runtime(original, feed))
 
 
 def test_an_operator_that_the_opset_lacks_is_refused(fusible, write):

@@ -12,8 +12,9 @@ sys.path.insert(0, str(PACKAGES))
 
 @pytest.fixture(autouse=True)
 def fresh_torch():
-    import fusible.torch
     import torch
+
+    import fusible.torch
 
     torch.manual_seed(0)
     fusible.torch.clear_reports()

@@ -6,11 +6,11 @@ import sys
 import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symmetric
-from fusible.torch._one_shot import has_symmetric_memory
 from torch.distributed._functional_collectives import all_gather_tensor, all_reduce, reduce_scatter_tensor
 from torch_helpers import assert_same, counts, rms_norm, targets, trace
 
 import fusible
+from fusible.torch._one_shot import has_symmetric_memory
 
 RANK, RANKS = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 WIDTH = 512

@@ -3,9 +3,10 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch_helpers import assert_same, trace
+
 from fusible.torch._graphs import TorchPipeline
 from fusible.torch._primitives import run_unfused
-from torch_helpers import assert_same, trace
 
 aten = torch.ops.aten
 

@@ -1,10 +1,11 @@
 """Rules that match and build a user's own `torch.library` operators."""
 
-import fusible
 import pytest
 import torch
 from torch import Tensor
 from torch_helpers import assert_same, check, counts, rms_norm, targets, trace
+
+import fusible
 
 CALLS = []
 

@@ -1,6 +1,5 @@
 """Reading FX graphs and writing rewrites back: layouts, sizes, aliases and mutation."""
 
-import fusible
 import pytest
 import torch
 import torch.nn.functional as F
@@ -15,6 +14,8 @@ from torch_helpers import (
     trace,
     without_inductor,
 )
+
+import fusible
 
 REGION = "fusible.region.default"
 IN_PLACE = {"functional": False, "decomposed": False}

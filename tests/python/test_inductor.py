@@ -7,12 +7,13 @@ import subprocess
 import sys
 import textwrap
 
-import fusible
 import pytest
 import torch
-from fusible._core import kernel_count
 from test_custom_operators import ADD_NORM, CALLS, NORM, add_norm, rule
 from torch_helpers import assert_same, counts, needs_gpu, on_each_device, rms_norm, silu_mul, without_inductor
+
+import fusible
+from fusible._core import kernel_count
 
 
 def layer(x, residual, weight, matrix):

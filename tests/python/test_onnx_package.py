@@ -3,13 +3,13 @@
 import subprocess
 import sys
 
-import fusible
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from torch_helpers import counts
 
-import onnx
+import fusible
 
 GATE = """
 <ir_version: 9, opset_import: ["" : 18]>

@@ -2,13 +2,14 @@
 
 import threading
 
-import fusible
 import pytest
 import torch
-from fusible._core import kernel_count
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_helpers import assert_same, needs_gpu, on_each_device, rms_norm, targets
+
+import fusible
+from fusible._core import kernel_count
 
 RULES = """
 op add_norm(x: T[.., n], residual: T[.., n], w: T[n], eps = 1e-6) {

@@ -1,12 +1,13 @@
 """The standard rules on plain PyTorch and on vLLM's operators."""
 
-import fusible
 import pytest
 import torch
 import torch.distributed._symmetric_memory  # declares torch.ops.symm_mem
 import torch.nn.functional as F
 import vllm_operators as reference
 from torch_helpers import check, counts, rms_norm, targets, trace, uses
+
+import fusible
 
 C, vllm = torch.ops._C, torch.ops.vllm
 FP8, TOKENS, WIDTH = torch.float8_e4m3fn, 6, 128

@@ -1,10 +1,11 @@
 """Tiny models of five families, with random weights."""
 
-import fusible
 import pytest
 import torch
 import transformers
 from torch_helpers import needs_gpu, uses, without_inductor
+
+import fusible
 
 DECODER = {
     "hidden_size": 32,

@@ -3,14 +3,15 @@
 import sys
 import types
 
-import fusible
 import pytest
 import torch
 import vllm_operators as reference
-from fusible.torch._graphs import TorchPipeline
-from fusible.torch._primitives import run_unfused
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch_helpers import assert_same, check, clones, counts, rms_norm, targets, trace
+
+import fusible
+from fusible.torch._graphs import TorchPipeline
+from fusible.torch._primitives import run_unfused
 
 C, vllm, ir = torch.ops._C, torch.ops.vllm, torch.ops.vllm_ir
 FN, FNUZ = torch.float8_e4m3fn, torch.float8_e4m3fnuz

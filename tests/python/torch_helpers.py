@@ -3,14 +3,15 @@
 import collections
 import functools
 
-import fusible
 import pytest
 import torch
-from fusible.torch._graphs import functionalized
 from torch._dispatch.python import enable_python_dispatcher
 from torch._inductor.decomposition import select_decomp_table
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
+
+import fusible
+from fusible.torch._graphs import functionalized
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU that PyTorch can use")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

@@ -70,7 +70,7 @@ def has_symmetric_memory(group_name: Any, device: torch.device) -> bool:
     """Whether each rank's GPU reaches all the others. The ranks ask together, and get one answer."""
     if device.type != "cuda" or torch.version.hip:
         return False
-    group = dist.distributed_c10d._resolve_process_group(group_name)
+    group = dist.distributed_c10d._resolve_process_group(group_name)  # type: ignore[attr-defined]
 
     def of_all_ranks(mine: object) -> list[Any]:
         answers: list[Any] = [None] * group.size()

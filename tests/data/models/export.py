@@ -13,6 +13,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+import onnx
 import onnxruntime
 import torch
 import transformers
@@ -20,8 +21,6 @@ from google.protobuf.message import Message
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 from torch import Tensor, nn
-
-import onnx
 
 Json = dict[str, Any]
 
