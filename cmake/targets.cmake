@@ -21,7 +21,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPIL
                     -fno-semantic-interposition -ffp-contract=off $<$<BOOL:${FUSIBLE_WERROR}>:-Werror>)
 add_link_options(LINKER:--gc-sections,--as-needed)
 if(FUSIBLE_SANITIZE)
-  add_compile_options(-fsanitize=${FUSIBLE_SANITIZE} -fno-sanitize-recover=all -O1 -gline-tables-only)
+  # Vendors' functions are called through our own declarations of their types.
+  add_compile_options(-fsanitize=${FUSIBLE_SANITIZE} -fno-sanitize=function -fno-sanitize-recover=all -O1 -gline-tables-only)
   add_link_options(-fsanitize=${FUSIBLE_SANITIZE})
 endif()
 include(CheckLinkerFlag)

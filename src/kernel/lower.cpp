@@ -75,8 +75,8 @@ class Lowering {
       int row_threads = 1;
       for (const std::size_t axis : members(part.columns())) row_threads *= schedule.splits[axis].threads;
       const bool has_barriers = row_threads > emitter_->machine().wave_size;
-      starts_early_ =
-          emitter_->block() < (has_barriers ? prefetching_threads_with_barriers : prefetching_threads) / threads_;
+      const int blocks = (has_barriers ? prefetching_threads_with_barriers : prefetching_threads) / threads_;
+      starts_early_ = emitter_->block() < blocks;
     }
     if (options.numerics == Numerics::exact) return;
     const AxisSet widest = part.stores[0].axes;

@@ -7,6 +7,7 @@
 
 #include "fusible/diagnostic.h"
 #include "graph/builder.h"
+#include "graph/primitives.h"
 #include "lang/arithmetic.h"
 #include "support/text.h"
 
@@ -24,6 +25,14 @@ TensorType type_of(const Graph& graph, const Datum& datum) {
 
 DType dtype_of(const Graph& graph, const Datum& datum) {
   return datum.get_if<DType>() != nullptr ? datum.dtype() : type_of(graph, datum).dtype;
+}
+
+bool is_static(const Graph& graph, ValueId value) {
+  for (const Node* node = graph.producer(value); node != nullptr; node = graph.producer(value = node->inputs[0])) {
+    const bool is_view = info(node->primitive).family == Family::view && node->inputs.size() == 1;
+    if (!is_view && node->primitive != Primitive::cast) return is_constant(graph, value);
+  }
+  return true;
 }
 
 std::size_t position(std::int64_t index, std::size_t length) {
@@ -168,6 +177,11 @@ std::span<const Builtin> all_builtins() {
        1,
        "Whether a tensor is a constant or a weight.",
        [](G g, A a) -> Datum { return is_number(a[0]) || is_constant(g, a[0].value()); }},
+      {"is_static",
+       {"x"},
+       1,
+       "Whether a tensor is a constant, a weight or an input of the graph, or a view or cast of one.",
+       [](G g, A a) -> Datum { return is_number(a[0]) || is_static(g, a[0].value()); }},
       {"is_known",
        {"x"},
        1,

@@ -65,7 +65,7 @@ class RegionPlanner {
   }
 
   /// After a result that has one reader: narrowing casts, transposes that keep rows whole, and reshapes into a
-  /// stated layout, which the host would otherwise copy to.
+  /// stated layout, which the host would otherwise copy to, or of a value that the host has no name for.
   void take_output_edges() {
     for (std::size_t i = 0, count = members_.size(); i < count; ++i) {
       if (!graph_.is_live(members_[i])) continue;
@@ -73,7 +73,8 @@ class RegionPlanner {
         std::vector<NodeId> run;
         for (NodeId reader = sole_reader(value); reader && !contains(members_, reader); reader = sole_reader(value)) {
           const Node& node = graph_[reader];
-          const bool saves = saves_at_output(node);
+          const bool saves =
+              saves_at_output(node) || (node.primitive == Primitive::reshape && is_inside_operator(value));
           if (!saves && node.primitive != Primitive::reshape) break;
           if (is_start_of_operator(node) || effects_.between(members_[i], reader)) break;
           run.push_back(reader);
@@ -131,6 +132,11 @@ class RegionPlanner {
 
   [[nodiscard]] int widening(const Node& cast) const {
     return bit_width(graph_.type(cast.outputs[0]).dtype) - bit_width(graph_.type(cast.inputs[0]).dtype);
+  }
+
+  [[nodiscard]] bool is_inside_operator(ValueId value) const {
+    const Source* source = opened_source(graph_, *graph_.producer(value));
+    return source != nullptr && !contains(source->outputs, value);
   }
 
   // Taking such a view would lay bare a value inside an operator that is otherwise left as it came.

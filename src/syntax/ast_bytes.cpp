@@ -21,7 +21,7 @@ class Packer {
     if constexpr (std::is_scalar_v<T>) {
       bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
     } else {
-      boost::pfr::for_each_field(value, [this](const auto& field) { put(field); });
+      boost::pfr::for_each_field(value, [&](const auto& field) { put(field); });
     }
   }
   template <class T>

@@ -124,6 +124,12 @@ std::vector<bool> replicated_values(const Graph& graph) {
     if (info(node->primitive).family == Family::collective || !is_replicated(node->outputs[0])) continue;
     for (const ValueId input : node->inputs) replicated[input.index] = true;
   }
+  // What the ranks sum is each rank's own, whatever else reads it.
+  for (const Node* node : nodes) {
+    if (node->primitive == Primitive::all_reduce || node->primitive == Primitive::reduce_scatter) {
+      replicated[node->inputs[0].index] = false;
+    }
+  }
   return replicated;
 }
 

@@ -122,6 +122,12 @@ def test_collective_rules_run_on_several_ranks(fusible, write):
     ]
 
 
+def test_what_the_ranks_sum_differs_among_them(fusible, write):
+    model = write("model.fuse", "graph (x: f32[8, 64]) { return all_reduce(x) * x }")
+    rules = write("mine.fuse", "rule alike { match y = all_reduce(x) rewrite y -> x * 4 }")
+    fusible("verify", model, "-p", rules, "--set", "world_size=4", "--target", "cpu", status=1)
+
+
 @pytest.mark.parametrize("model", ["llama_dynamo18_bf16", "llama_kv_dynamo18_f32", "bert_legacy14_f32"])
 def test_a_model_passes(fusible, root, model):
     found = verdicts(fusible("verify", root / f"tests/data/models/{model}.onnx", "--target", "cpu").stdout)

@@ -6,6 +6,7 @@ import sys
 import torch
 import torch.distributed as dist
 import torch.distributed._symmetric_memory as symmetric
+from torch._inductor.utils import run_and_get_code
 from torch.distributed._functional_collectives import all_gather_tensor, all_reduce, reduce_scatter_tensor
 from torch_helpers import assert_same, counts, rms_norm, targets, trace
 
@@ -73,6 +74,32 @@ def one_shot(device, dynamic):
         assert everyones == [everyones[0]] * RANKS
 
 
+def sharded_codes():
+    def quantized(total, w, scale):
+        return (rms_norm(total, w) / scale).to(torch.float8_e4m3fn)
+
+    def function(x, *rest):
+        return quantized(all_reduce(x, "sum", dist.group.WORLD), *rest)
+
+    x, rest = of_each_rank(512, 16), (torch.randn(16), torch.tensor(0.5))
+    module, report = fusible.rewrite(trace(function, x[RANK].clone(), *rest), set={"world_size": RANKS})
+    assert counts(report)["shard_quantizer"] == 1
+    assert_same(module(x[RANK].clone(), *rest), quantized(x.sum(0), *rest))
+
+
+def order_under_inductor():
+    """Left to itself, its scheduler would run the smaller one first."""
+
+    def function(x, small, w):
+        normed = rms_norm(all_reduce(x, "sum", dist.group.WORLD), w)
+        return all_reduce(small, "sum", dist.group.WORLD), normed
+
+    options = {"set": {"world_size": RANKS, "all_reduce_fusion": "one_shot"}}
+    compiled = torch.compile(function, backend="fusible", options=options)
+    _, (code,) = run_and_get_code(compiled, torch.randn(8, 32), torch.randn(3, 32), torch.randn(32))
+    assert code.rindex("fusible.region_of_ranks.default(") < code.rindex("_c10d_functional.all_reduce_.default(")
+
+
 def overlapped():
     """PyTorch overlaps only on GPUs. Here its operators run by their own plain definitions."""
     library = torch.library.Library("symm_mem", "IMPL")
@@ -100,6 +127,8 @@ if __name__ == "__main__":
         one_shot(device, dynamic=True)
         if device.type == "cpu":
             sharded()
+            sharded_codes()
+            order_under_inductor()
             overlapped()
     print("symmetric memory" if has_symmetric_memory(dist.group.WORLD.group_name, device) else "gather")
     dist.barrier()

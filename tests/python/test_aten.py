@@ -63,6 +63,7 @@ CASES = {
     "more_functions": (lambda x: (x.sin(), x.cos(), x.tanh(), x.erf(), x.sigmoid(), x.clamp(-0.5, 0.5)), X),
     "activations": (lambda x: (F.relu(x), F.silu(x), F.gelu(x), F.gelu(x, approximate="tanh"), F.glu(x)), HALF),
     "more_activations": (lambda x: (F.leaky_relu(x, 0.2), F.hardtanh(x)), X),
+    "both_extremes": (lambda x: tuple(x.aminmax(dim=1)), CUBE),
     "reductions": (
         lambda x: (x.sum(), x.sum((0, 2)), x.mean(-1, True), x.amax(1), x.amin(), x.max(), x.max(1).values),
         CUBE,

@@ -1,11 +1,17 @@
 """The standard rules on plain PyTorch and on vLLM's operators."""
 
+import re
+import sys
+import types
+
 import pytest
 import torch
 import torch.distributed._symmetric_memory  # declares torch.ops.symm_mem
 import torch.nn.functional as F
 import vllm_operators as reference
-from torch_helpers import check, counts, rms_norm, targets, trace, uses
+from torch._inductor.utils import run_and_get_code
+from torch.distributed._functional_collectives import all_reduce
+from torch_helpers import assert_same, check, clones, counts, rms_norm, targets, trace, uses
 
 import fusible
 
@@ -130,6 +136,44 @@ def test_a_router_reads_the_padded_rows():
     assert [tuple(each.shape) for each in region.meta["val"]] == [(TOKENS, 90), (TOKENS, 128)]
 
 
+def compiled_alike(function, *inputs):
+    """Through Inductor, with a symbol for each token count. Gives the operators that the generated code calls."""
+    ours, theirs = clones(inputs), clones(inputs)
+    for tensor in ours:
+        if len(tensor) == TOKENS:
+            torch._dynamo.mark_dynamic(tensor, 0)
+    results, (code,) = run_and_get_code(torch.compile(function, backend="fusible"), *ours)
+    assert_same((results, ours), (function(*theirs), theirs))
+    return re.findall(r"(?:= |^ +)torch\.ops\.(\w+\.\w+)", code.partition("def call(")[2], re.MULTILINE)
+
+
+def test_scales_may_be_a_transposed_buffer():
+    def function(x):
+        codes, scales = codes_like(x), torch.empty(WIDTH // 64, x.shape[0]).permute(-1, -2)
+        C.per_token_group_fp8_quant(x, codes, scales, 64, 1e-10, -448.0, 448.0, False)
+        return codes, scales
+
+    assert compiled_alike(function, rand(TOKENS, WIDTH)) == ["fusible.run_region"]
+
+
+def test_norms_rope_and_cache_writes_are_one_kernel_at_any_token_count():
+    def function(qkv, w, table, positions, slots, keys, values):
+        def normed(x):
+            y = x.new_empty(x.shape)
+            C.rms_norm(y, x, w, 1e-6)
+            return y.flatten(1)
+
+        q, k, v = (part.unflatten(1, (-1, 16)) for part in qkv.split([32, 16, 16], -1))
+        q, k = normed(q), normed(k)
+        C.rotary_embedding(positions, q, k, 16, table, True)
+        keys[slots], values[slots] = k.view(-1, 1, 16), v
+        return q
+
+    places = [torch.randperm(9)[:TOKENS].clone() for _ in range(2)]
+    inputs = rand(TOKENS, 64), rand(16), rand(9, 16), *places, rand(9, 1, 16), rand(9, 1, 16)
+    assert compiled_alike(function, *inputs) == ["fusible.region"]
+
+
 def native_rope(heads, angles, is_neox):
     cos, sin = (half.unsqueeze(-2) for half in angles.chunk(2, -1))
     x, rest = heads[..., : angles.shape[-1]], heads[..., angles.shape[-1] :]
@@ -190,6 +234,29 @@ def test_an_overlapped_reduce_scatter_is_a_sum(group):
     module, report = fusible.rewrite(module, set={"world_size": 2, "overlap_collectives": True})
     assert counts(report) == {"overlap_all_gather": 1, "overlap_reduce_scatter": 1}
     assert [call["reduce_op"] for call in calls(module, "fused_matmul_reduce_scatter")] == ["sum"]
+
+
+def test_overlap_gets_pytorchs_name_for_vllms_group(group, monkeypatch):
+    coordinator = types.SimpleNamespace(device_group=torch.distributed.group.WORLD)
+    state = types.SimpleNamespace(_groups={"tp:0": lambda: coordinator})
+    monkeypatch.setitem(sys.modules, "vllm.distributed.parallel_state", state)
+    module = trace(lambda x, w: vllm.reduce_scatter(x.mm(w), 0, 2, "tp:0"), rand(4, 16), rand(16, 32))
+    module, _ = fusible.rewrite(module, set={"world_size": 2, "overlap_collectives": True})
+    assert [call["group_name"] for call in calls(module, "fused_matmul_reduce_scatter")] == [group]
+
+
+def normed_sum(x, w):
+    return F.layer_norm(all_reduce(x, "sum", torch.distributed.group.WORLD), w.shape, w)
+
+
+def test_a_layer_norm_without_a_bias_is_sharded(group):
+    _, report = fusible.rewrite(normed_sum, [rand(512, 8), rand(8)], set={"world_size": 2})
+    assert counts(report) == {"shard_first_norm": 1, "layer_norm": 1}
+
+
+def test_a_group_of_another_size_is_named(group):
+    with pytest.raises(fusible.Error, match=f"the process group '{group}' has 2 ranks, but world_size is 4"):
+        fusible.rewrite(normed_sum, [rand(512, 8), rand(8)], set={"world_size": 4})
 
 
 def test_fp8_products_overlap_too(group):

@@ -11,7 +11,7 @@ from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
 from torch._inductor.pattern_matcher import stable_topological_sort
 
 from fusible import _core
-from fusible.torch import _calls, _foreign, _one_shot, _operator, _primitives, _schemas
+from fusible.torch import _calls, _collectives, _foreign, _one_shot, _operator, _primitives, _schemas
 from fusible.torch._calls import example, storage_of
 from fusible.torch._editor import Editor
 from fusible.torch._importer import Importer
@@ -76,12 +76,12 @@ class Exporter:
 
         def run(operands: list[Any], symbols: dict[str, Any]) -> list[Any]:
             attributes = {name: to_torch(datum, symbols) for name, datum in added.attributes.items()}
-            if added.op in _primitives.COLLECTIVES:
+            if added.op in _collectives.NAMES:
                 namespace = self._imported.group_namespaces.get(attributes["group"], "")
-                return [_primitives.collective(added.op, operands[0], namespace, **attributes)]
+                return [_collectives.call(added.op, operands[0], namespace, **attributes)]
             return [_primitives.compute(added.op, operands, attributes, self._imported.device)]
 
-        if not _primitives.is_primitive(added.op) and added.op not in _primitives.COLLECTIVES:
+        if not _primitives.is_primitive(added.op) and added.op not in _collectives.NAMES:
             raise _core.Error(f"rule '{rule}' builds '{added.op}', which an FX graph cannot hold")
         nodes = self._editor.trace(run, [self._as_tensor(node) for node in inputs], self._symbols)
         if added.op == "full" and not isinstance(added.attributes["value"], _core.Size):
@@ -170,7 +170,13 @@ class Exporter:
         for argument in op._schema.arguments:
             name = pairs[argument.name].name if argument.name in pairs else ""
             value = given.get(name)
-            if isinstance(value, str):
+            if (
+                name == "group_name"
+                and op.namespace != "vllm"
+                and self._imported.group_namespaces.get(str(value)) == "vllm"
+            ):
+                given[name] = _collectives.name_in_torch(str(value))
+            elif isinstance(value, str):
                 given[name] = self._imported.objects.get(value, value)
             elif isinstance(value, fx.Node) and not _schemas.takes_tensors(argument):
                 given[name] = self._numbers.get(value, value)

@@ -38,7 +38,8 @@ def call(
     Mutation is wrapped, so that the graph stays functional. Inductor takes the wrapper off and works in place.
     """
     if op.namespace in _schemas.OWN_NAMESPACES:
-        return list(pytree.tree_leaves(op.overloadpacket(**given)))
+        absent = {it.name: None for it in op._schema.arguments if _is_optional(it) and not it.has_default_value()}
+        return list(pytree.tree_leaves(op.overloadpacket(**(absent | dict(given)))))
     schema, pairs = op._schema, _schemas.pair_up(op, parameters)
     mutated = [argument.name for argument in schema.arguments if _schemas.is_mutated(argument)]
     written = [name for parameter in parameters for name in mutated if name in pairs and pairs[name] is parameter]
@@ -51,7 +52,7 @@ def call(
             value = torch.empty_strided(**layout)
         if str(argument.type).startswith("List") and parameter and not isinstance(value, list | tuple):
             value = [value] if value is not None or "Optional" in str(argument.type) else None
-        if value is None and not argument.has_default_value() and not str(argument.type).startswith("Optional"):
+        if value is None and not argument.has_default_value() and not _is_optional(argument):
             raise _core.Error(f"{op.name()} needs its argument '{argument.name}', and the rule does not give it")
         arguments[argument.name] = argument.default_value if value is None else value
     if not mutated:
@@ -61,6 +62,10 @@ def call(
     returned = auto_functionalized(op, **arguments)
     own = pytree.tree_leaves(returned[: len(schema.returns)])
     return [*own, *(returned[mutated.index(name) - len(mutated)] for name in written)]
+
+
+def _is_optional(argument: torch.Argument) -> bool:
+    return str(argument.type).startswith("Optional")
 
 
 def result_types(op: OpOverload, arguments: Sequence[Any], symbols: Symbols, device: torch.device) -> list[Any]:

@@ -47,7 +47,7 @@ class Importer:
         tensors = [leaf for node in nodes for leaf in pytree.tree_leaves(example(node)) if torch.is_tensor(leaf)]
         self.device = next((each.device for each in tensors if each.device.type != "cpu"), torch.device("cpu"))
         # Copies into the inputs end a functional graph. Nothing can cross them, so they only read.
-        self._epilogue = set(itertools.takewhile(_is_epilogue, reversed(nodes)))
+        self._epilogue = set(filter(_is_epilogue, itertools.takewhile(_may_end_graph, reversed(nodes))))
         self._fixed = self._fixed_storages(nodes)
         self.changed_storages = _changed_storages(nodes, by=nodes)
         self._fixed_values: set[int] = set()
@@ -214,6 +214,12 @@ def _is_input(node: fx.Node) -> bool:
 
 def _is_epilogue(node: fx.Node) -> bool:
     return node.op == "output" or (node.target is aten.copy_.default and _is_input(node.all_input_nodes[0]))
+
+
+def _may_end_graph(node: fx.Node) -> bool:
+    """Views of the results may stand among the copies."""
+    is_view = storage_of(node) is not node and not _calls.mutated_by(node)
+    return _is_epilogue(node) or (is_view and not _is_input(storage_of(node)))
 
 
 def _has_effects(node: fx.Node) -> bool:

@@ -5,6 +5,7 @@ that one runs in place on a view.
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,14 +37,19 @@ class _View:
     rows: list[Any] | None = None
     part: tuple[Any, Any, Any] | None = None  # axis, start, stop
     shape: list[Any] | None = None
+    axes: list[int] | None = None  # in place of all those: the tensor with its axes in this order
 
     def read(self, editor: Editor, base: fx.Node) -> fx.Node:
+        if self.axes:
+            return editor.call(aten.permute.default, base, self.axes)
         node = editor.call(aten.reshape.default, base, self.rows) if self.rows else base
         node = editor.call(aten.slice.Tensor, node, *self.part) if self.part else node
         return editor.call(aten.reshape.default, node, self.shape) if self.shape else node
 
     def write(self, editor: Editor, base: fx.Node, value: fx.Node) -> fx.Node:
         def scatter(base: torch.Tensor, value: torch.Tensor) -> list[torch.Tensor]:
+            if self.axes:
+                return [value.movedim(tuple(range(value.dim())), tuple(self.axes))]
             if self.part is None:
                 return [value.reshape(base.shape)]
             if self.rows is None:
@@ -60,7 +66,7 @@ class _View:
 
 
 def _take_view(arguments: dict[str, Any], name: str, base: torch.Tensor) -> _View | None:
-    """Removes what version 2 says of a mutated argument. Nothing if that is no slice or reshape."""
+    """Removes what version 2 says of a mutated argument. Nothing if that is no slice, reshape or transpose."""
     keys = ("alias", "slice_dim", "slice_start", "slice_end", "size", "stride", "storage_offset")
     _, axis, start, stop, shape, strides, offset = (arguments.pop(f"_{name}_{key}", None) for key in keys)
     if axis is not None:
@@ -72,6 +78,9 @@ def _take_view(arguments: dict[str, Any], name: str, base: torch.Tensor) -> _Vie
         return None
     if _are_equal(steps, dense_strides(sizes)) and _are_equal([math.prod(sizes)], [base.numel()]):
         return _View(shape=shape)
+    for axes in itertools.permutations(range(base.dim())) if len(sizes) == base.dim() and offset == 0 else ():
+        if _are_equal([*sizes, *steps], [*map(base.size, axes), *map(base.stride, axes)]):
+            return _View(axes=list(axes))
     width, row = math.prod(sizes[1:]), steps[0]
     is_columns = _are_equal([*steps[1:], sizes[0] * row], [*dense_strides(sizes[1:]), base.numel()])
     if is_columns and isinstance(width, int) and isinstance(row, int) and offset + width <= row:
@@ -132,7 +141,7 @@ class _SpelledOut:
 
     def restore_if_untaken(self) -> None:
         editor = self._editor
-        if self._call is None or self._call._erased:
+        if self._call is None or self._call._erased or self._node._erased:
             return
         with editor.before(self._node.next):
             for place, result in self._results.items():

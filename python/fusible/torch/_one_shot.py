@@ -14,7 +14,7 @@ from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fusible import _core
-from fusible.torch import _calls, _operator, _primitives
+from fusible.torch import _calls, _collectives, _operator
 from fusible.torch._calls import example
 from fusible.torch._editor import Editor
 
@@ -66,11 +66,11 @@ def _folds(call: fx.Node, gather: fx.Node) -> bool:
 
 
 @functools.cache
-def has_symmetric_memory(group_name: Any, device: torch.device) -> bool:
+def has_symmetric_memory(group_name: str, device: torch.device) -> bool:
     """Whether each rank's GPU reaches all the others. The ranks ask together, and get one answer."""
     if device.type != "cuda" or torch.version.hip:
         return False
-    group = dist.distributed_c10d._resolve_process_group(group_name)  # type: ignore[attr-defined]
+    group = _collectives.process_group(group_name)
 
     def of_all_ranks(mine: object) -> list[Any]:
         answers: list[Any] = [None] * group.size()
@@ -88,12 +88,12 @@ def has_symmetric_memory(group_name: Any, device: torch.device) -> bool:
 
 
 @functools.cache
-def _symmetric_memory(group_name: Any, device: torch.device, size: int) -> tuple[Any, Tensor]:
+def _symmetric_memory(group_name: str, device: torch.device, size: int) -> tuple[Any, Tensor]:
     """Never freed, since a CUDA graph may hold its addresses."""
     import torch.distributed._symmetric_memory as symmetric
 
     buffer = symmetric.empty(size, dtype=torch.uint8, device=device)
-    return symmetric.rendezvous(buffer, group_name), buffer
+    return symmetric.rendezvous(buffer, _collectives.process_group(group_name)), buffer
 
 
 def _run(
@@ -104,7 +104,7 @@ def _run(
 
     own = inputs[shared]
     if own.numel() == 0 or not has_symmetric_memory(group, own.device):
-        gathered = _primitives.collective("all_gather", own, "", group, ranks)
+        gathered = _collectives.call("all_gather", own, "", group, ranks)
         return launch(list(gathered.view(ranks, *own.shape)))
     memory, _ = _symmetric_memory(group, own.device, max(_LEAST_BUFFER_BYTES, 1 << (own.nbytes - 1).bit_length()))
     pieces = [memory.get_buffer(rank, own.shape, own.dtype) for rank in range(ranks)]

@@ -88,8 +88,6 @@ _GENERATED: dict[str, Callable[..., Tensor]] = {
     ).reshape(shape),
 }
 
-COLLECTIVES = ("all_reduce", "reduce_scatter", "all_gather")
-
 
 def is_primitive(op: str) -> bool:
     return op in _COMPUTED or op in _GENERATED
@@ -99,24 +97,6 @@ def compute(op: str, operands: Sequence[Any], attributes: Mapping[str, Any], dev
     if op in _GENERATED:
         return _GENERATED[op](device, **attributes)
     return _COMPUTED[op](*operands, **attributes)
-
-
-def collective(op: str, x: Tensor, namespace: str, group: str, world_size: int = 1, axis: int = 0) -> Any:
-    """By the operators of the library that `group` belongs to."""
-    if namespace == "vllm":
-        sharding = () if op == "all_reduce" else (axis % x.dim(), world_size)
-        return getattr(torch.ops.vllm, op)(x, *sharding, group)
-    functional = torch.ops._c10d_functional
-    if op == "all_reduce":
-        return functional.wait_tensor(functional.all_reduce(x, "sum", group))
-    if axis % x.dim() != 0:
-        return collective(op, x.movedim(axis, 0), namespace, group, world_size).movedim(0, axis)
-    rows = x.contiguous()
-    if op == "all_gather":
-        started = functional.all_gather_into_tensor(rows, world_size, group)
-    else:
-        started = functional.reduce_scatter_tensor(rows, "sum", world_size, group)
-    return functional.wait_tensor(started)
 
 
 def run_unfused(
