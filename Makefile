@@ -9,8 +9,8 @@ export PATH := $(ENV)/bin:$(PATH)
 export CCACHE_DIR ?= $(FUSIBLE_HOME)/ccache
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
-# Protobuf's library is built without the sanitizer, and grows containers behind its back.
-sanitize fuzz: export ASAN_OPTIONS := detect_container_overflow=0
+# Protobuf's library is built without the sanitizer, and grows containers and arenas behind its back.
+sanitize fuzz: export ASAN_OPTIONS := detect_container_overflow=0:allow_user_poisoning=0
 
 # An environment is as good as its file's text, whichever checkout made it and when.
 stamp = $(ENV)/.installed-$(firstword $(shell cat $(1) | cksum))

@@ -196,4 +196,10 @@ bool runs_once(Primitive primitive) {
   return family == Family::matmul || family == Family::collective || family == Family::foreign;
 }
 
+const Datum& argument_for(const Node& node, std::string_view attribute) {
+  static const Datum none;
+  const Datum& held = node.attributes[attribute];
+  return attribute == "stop" && held == Datum(-1) ? none : held;
+}
+
 }  // namespace fusible

@@ -41,4 +41,8 @@ const PrimitiveInfo* find_primitive(std::string_view name);
 /// Whether running the node twice is never acceptable: a matmul, a collective, an opaque operator or a region.
 bool runs_once(Primitive primitive);
 
+/// The argument that gives a node with this attribute again. Only a backward slice's `stop` differs: the normal form's
+/// -1 is before the first element, but a call's is the last.
+const Datum& argument_for(const Node& node, std::string_view attribute);
+
 }  // namespace fusible

@@ -40,10 +40,8 @@ std::string_view infix_symbol(Primitive primitive) {
 
 /// Whether a call that leaves the attribute out gives the same node.
 bool is_implied(const Node& node, const AttributeInfo& attribute) {
-  const Datum& held = node.attributes[attribute.name];
+  const Datum& held = argument_for(node, attribute.name);
   if (attribute.name == "narrowest") return held == node.attributes["dtype"];
-  // Going backwards, the normal form's -1 is before the first element, but a call's is the last.
-  if (attribute.name == "stop") return held == Datum(-1);
   return held.is_none() || held == attribute.fallback;
 }
 

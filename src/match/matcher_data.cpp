@@ -28,7 +28,7 @@ void Matcher::match_attributes(const Term& term, const Node& node, std::size_t i
                   .value = node.outputs[0],
                   .attribute = attribute.name,
                   .node = &node};
-  match_datum(term.attributes[index], node.attributes[attribute.name], site,
+  match_datum(term.attributes[index], argument_for(node, attribute.name), site,
               [&] { match_attributes(term, node, index + 1, next); });
 }
 

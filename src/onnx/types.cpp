@@ -18,6 +18,20 @@
 namespace fusible::onnx {
 namespace {
 
+/// ONNX's inference divides by these without a check.
+void check_divisors(const pb::NodeProto& node) {
+  static const std::set<std::string_view> divisors{"blocksize",   "group",       "kv_num_heads", "num_heads",
+                                                   "num_outputs", "q_num_heads", "strides"};
+  for (const pb::AttributeProto& attribute : node.attribute()) {
+    const bool is_default = node.op_type() == "RotaryEmbedding" && attribute.i() == 0;
+    if (!divisors.contains(attribute.name()) || is_default) continue;
+    const auto is_bad = [](std::int64_t value) { return value <= 0; };
+    if (attribute.has_i() ? is_bad(attribute.i()) : std::ranges::any_of(attribute.ints(), is_bad)) {
+      throw Error(fmt::format("its attribute {} must be positive", attribute.name()));
+    }
+  }
+}
+
 using Dimension = pb::TensorShapeProto::Dimension;
 
 /// Inference reads operands such as scales and pads, which are this small.
@@ -124,6 +138,7 @@ struct TypeReader::State {
     const pb::OpSchema* schema = pb::OpSchemaRegistry::Instance()->GetSchema(node.op_type(), version, domain);
     if (schema == nullptr) return;
     schema->Verify(node);
+    check_divisors(node);
     pb::GraphProto alone;
     std::set<std::string_view> seen;
     for (const Operand& operand : operands) {

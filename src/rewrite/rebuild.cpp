@@ -44,6 +44,7 @@ Shape broadcast_alike(const Shape& before, Shape result, const Shape& now) {
 /// The node's attributes for an operand that may have another shape.
 Attributes attributes_for(const Node& node, const TensorType& before, const TensorType& now) {
   Attributes attributes = node.attributes;
+  if (attributes.find("stop") != nullptr) attributes.set("stop", argument_for(node, "stop"));
   if (before.shape == now.shape) return attributes;
   if (node.primitive == Primitive::reshape || node.primitive == Primitive::broadcast) {
     const auto alike = node.primitive == Primitive::reshape ? reshaped_alike : broadcast_alike;

@@ -73,7 +73,7 @@ class Unpacker {
     if constexpr (std::is_scalar_v<T>) {
       std::memcpy(&value, std::exchange(next_, next_ + sizeof value), sizeof value);
     } else {
-      boost::pfr::for_each_field(value, [this](auto& field) { fill(field); });
+      boost::pfr::for_each_field(value, [&](auto& field) { fill(field); });
     }
   }
   template <class T>

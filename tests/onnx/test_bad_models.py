@@ -55,6 +55,11 @@ BAD = {
     "shapes.onnxtxt": (graph("y = MatMul(x, x)"), "Incompatible dimensions"),
     "axis.onnxtxt": (graph("y = Softmax<axis = 5>(x)"), "axis"),
     "attribute.onnxtxt": (graph("y = Relu<alpha = 1.0>(x)"), "alpha"),
+    "no_heads.onnxtxt": (
+        '<ir_version: 10, opset_import: ["" : 23]> g (float[1,2,4] x) => (float[1,2,4] y)'
+        " { y = Attention<q_num_heads = 2, kv_num_heads = 0>(x, x, x) }",
+        "kv_num_heads must be positive",
+    ),
     "types.onnxtxt": (graph("y = Add(x, n)", "(float[4] x, int64[4] n) => (float[4] y)"), "inconsistent type"),
     "domain.onnxtxt": (graph("y = acme.Neg(x)"), 'no opset for the domain "acme"'),
     "absurd_input.onnxtxt": (graph("y = Neg(x)", f"(float[{1 << 62},8] x) => (float y)"), "overflow"),

@@ -191,6 +191,16 @@ TEST(Rebuild, ShapesAreInferredAgainAndTheHostGetsItsOperatorBack) {
                                  "all_gather bf16[8, 64]"));
 }
 
+TEST(Rebuild, ABackwardSliceStillReachesTheFirstElement) {
+  const std::string graph = "(a: f32[t, 8]) { return -(-slice(a, axis=-1, step=-1)) }";
+  for (const char* rule : {"rule r { match y = -(-slice(x, axis=i, start=s, stop=e, step=-1))"
+                           "  rewrite y -> slice(x, axis=i, start=s, stop=e, step=-1) }",
+                           "op flipped(x) = -slice(x, axis=-1, step=-1)"
+                           "  rule r { match y = -flipped(x) rewrite y -> flipped(-x) }"}) {
+    EXPECT_EQ(rewritten(rule, graph).result.report.count("r"), 1) << rule;
+  }
+}
+
 TEST(NormalForm, ASumOverItsLengthIsAMean) {
   EXPECT_EQ(rewritten("", "(a: f32[t, 8]) { return sum(a, axis=-1) / 8, sum(a, axis=-1) * 0.125, sum(a, axis=-1) / 4 }")
                 .outputs,
