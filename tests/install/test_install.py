@@ -1,5 +1,6 @@
-"""examples/embed, built as a project of its own against an install."""
+"""An install, and examples/embed as a project of its own against it."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -45,3 +46,15 @@ def test_the_rewriting_library_links_no_llvm_protobuf_or_gpu_library(prefix):
 def test_the_installed_program_runs(prefix):
     printed = output_of(prefix / "bin" / "fusible", "rewrite", ROOT / "examples" / "llama.onnx")
     assert "add_rms_norm" in printed
+
+
+def test_it_needs_no_library_of_the_build_environment(prefix):
+    found = re.findall(r"=> (/.*) \(0x", output_of("ldd", prefix / "bin" / "fusible"))
+    assert [path for path in found if not path.startswith((str(prefix), "/lib", "/usr/lib"))] == []
+
+
+def test_the_libraries_run_on_the_cxx_runtime_of_gcc_12(prefix):
+    libraries = [*prefix.glob("lib/libfusible_*.so"), *ROOT.glob("build/python/fusible/*.so")]
+    needs = output_of("objdump", "--private-headers", *libraries)
+    assert max(map(int, re.findall(r"GLIBCXX_3\.4\.(\d+)", needs))) <= 30
+    assert max(map(int, re.findall(r"CXXABI_1\.3\.(\d+)", needs))) <= 13
