@@ -60,12 +60,14 @@ build-address: $(DEV_ENV)
 	$(call sanitized,$@,address$(comma)undefined$(comma)fuzzer-no-link)
 	cmake --build $@
 
+# The tests left out bring a sanitizer or a memory limit of their own. ThreadSanitizer cannot see OpenMP's barriers.
 sanitize: build-address
 	ctest --test-dir build-address --output-on-failure --parallel $(shell nproc)
-	FUSIBLE_BUILD=$(CURDIR)/build-address python -m pytest tests/cli tests/onnx tests/patterns
+	FUSIBLE_BUILD=$(CURDIR)/build-address python -m pytest tests/cli tests/onnx tests/patterns \
+		-k 'not out_of_bounds and not sixteen_gigabytes'
 	$(call sanitized,build-thread,thread)
 	cmake --build build-thread --target test_rewrite test_runtime
-	ctest --test-dir build-thread --output-on-failure --tests-regex 'rewrite|runtime'
+	OMP_NUM_THREADS=1 ctest --test-dir build-thread --output-on-failure --tests-regex 'rewrite|runtime'
 
 fuzz: build-address
 	python tests/fuzz/seeds.py build-address/corpus

@@ -18,6 +18,15 @@
 namespace fusible::onnx {
 namespace {
 
+/// ONNX's inference reads the weights at the axes of the input, without a check.
+void check_convolution(const pb::GraphProto& operands) {
+  const auto rank = [&](int index) { return operands.input(index).type().tensor_type().shape().dim_size(); };
+  const auto is_ranked = [&](int index) { return operands.input(index).type().tensor_type().has_shape(); };
+  if (operands.input_size() >= 2 && is_ranked(0) && is_ranked(1) && rank(0) != rank(1)) {
+    throw Error(fmt::format("its input has {} axes, but its weights have {}", rank(0), rank(1)));
+  }
+}
+
 /// ONNX's inference divides by these without a check.
 void check_divisors(const pb::NodeProto& node) {
   static const std::set<std::string_view> divisors{"blocksize",   "group",       "kv_num_heads", "num_heads",
@@ -26,7 +35,8 @@ void check_divisors(const pb::NodeProto& node) {
     const bool is_default = node.op_type() == "RotaryEmbedding" && attribute.i() == 0;
     if (!divisors.contains(attribute.name()) || is_default) continue;
     const auto is_bad = [](std::int64_t value) { return value <= 0; };
-    if (attribute.has_i() ? is_bad(attribute.i()) : std::ranges::any_of(attribute.ints(), is_bad)) {
+    if (attribute.type() == pb::AttributeProto::INT ? is_bad(attribute.i())
+                                                    : std::ranges::any_of(attribute.ints(), is_bad)) {
       throw Error(fmt::format("its attribute {} must be positive", attribute.name()));
     }
   }
@@ -144,6 +154,7 @@ struct TypeReader::State {
     for (const Operand& operand : operands) {
       if (operand.value && seen.insert(operand.name).second && !describe(operand, values, alone)) return;
     }
+    if (node.op_type().starts_with("Conv")) check_convolution(alone);
     *alone.add_node() = node;
     alone.mutable_node(0)->set_domain(domain);
     pb::shape_inference::InferShapes(&alone, {opsets.begin(), opsets.end()}, pb::OpSchemaRegistry::Instance(),

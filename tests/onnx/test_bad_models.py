@@ -60,6 +60,10 @@ BAD = {
         " { y = Attention<q_num_heads = 2, kv_num_heads = 0>(x, x, x) }",
         "kv_num_heads must be positive",
     ),
+    "flat_weights.onnxtxt": (
+        graph("y = ConvTranspose(x, w)", "(float[1,2,3,3] x, float[2] w) => (float y)"),
+        "its input has 4 axes, but its weights have 1",
+    ),
     "types.onnxtxt": (graph("y = Add(x, n)", "(float[4] x, int64[4] n) => (float[4] y)"), "inconsistent type"),
     "domain.onnxtxt": (graph("y = acme.Neg(x)"), 'no opset for the domain "acme"'),
     "absurd_input.onnxtxt": (graph("y = Neg(x)", f"(float[{1 << 62},8] x) => (float y)"), "overflow"),
