@@ -46,6 +46,10 @@ function(fusible_library name)
                              $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
   target_link_libraries(fusible_${name} PUBLIC ${ARGN})
   target_link_options(fusible_${name} PRIVATE LINKER:-Bsymbolic-functions,--exclude-libs,ALL)
+  # For FetchContent: a linker with a sysroot, as conda's is, does not follow the library's own search path.
+  get_target_property(fmt_library fmt::fmt LOCATION)
+  cmake_path(GET fmt_library PARENT_PATH dependencies)
+  target_link_options(fusible_${name} INTERFACE $<BUILD_INTERFACE:LINKER:-rpath-link,${dependencies}>)
 endfunction()
 
 # fusible_folder(NAME IN library [USES dependency...]) compiles this folder's sources, as the target folder_NAME.
