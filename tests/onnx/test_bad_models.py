@@ -60,10 +60,6 @@ BAD = {
         " { y = Attention<q_num_heads = 2, kv_num_heads = 0>(x, x, x) }",
         "kv_num_heads must be positive",
     ),
-    "flat_weights.onnxtxt": (
-        graph("y = ConvTranspose(x, w)", "(float[1,2,3,3] x, float[2] w) => (float y)"),
-        "its input has 4 axes, but its weights have 1",
-    ),
     "types.onnxtxt": (graph("y = Add(x, n)", "(float[4] x, int64[4] n) => (float[4] y)"), "inconsistent type"),
     "domain.onnxtxt": (graph("y = acme.Neg(x)"), 'no opset for the domain "acme"'),
     "absurd_input.onnxtxt": (graph("y = Neg(x)", f"(float[{1 << 62},8] x) => (float y)"), "overflow"),
@@ -81,6 +77,13 @@ def test_a_bad_model_is_refused(fusible, write, tmp_path, name):
     done = fusible("rewrite", name, "-o", "out.onnx", "--report", "report.json", status=2)
     assert f"{name}: " in done.stderr and cause in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_an_invalid_operator_that_is_not_opened_passes_through(fusible, write, tmp_path):
+    """ONNX's own inference would crash on it."""
+    model = graph("y = ConvTranspose<group = 2>(x, w)", "(float[1,2,3,3] x, float[2,3] w) => (float y)")
+    fusible("rewrite", write("model.onnxtxt", model), "-o", "out.onnxtxt")
+    assert "ConvTranspose" in (tmp_path / "out.onnxtxt").read_text()
 
 
 def test_a_damaged_model_is_refused_or_rewritten(fusible, write):
