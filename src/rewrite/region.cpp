@@ -76,7 +76,7 @@ class RegionPlanner {
           const bool saves =
               saves_at_output(node) || (node.primitive == Primitive::reshape && is_inside_operator(value));
           if (!saves && node.primitive != Primitive::reshape) break;
-          if (is_start_of_operator(node) || effects_.between(members_[i], reader)) break;
+          if (is_inside_operator(node.outputs[0]) || effects_.between(members_[i], reader)) break;
           run.push_back(reader);
           if (saves) take_run(run);
           value = node.outputs[0];
@@ -134,15 +134,10 @@ class RegionPlanner {
     return bit_width(graph_.type(cast.outputs[0]).dtype) - bit_width(graph_.type(cast.inputs[0]).dtype);
   }
 
+  // The host has no name for such a value, and taking a view at an edge must not lay one bare.
   [[nodiscard]] bool is_inside_operator(ValueId value) const {
     const Source* source = opened_source(graph_, *graph_.producer(value));
     return source != nullptr && !contains(source->outputs, value);
-  }
-
-  // Taking such a view would lay bare a value inside an operator that is otherwise left as it came.
-  [[nodiscard]] bool is_start_of_operator(const Node& view) const {
-    const Source* source = opened_source(graph_, view);
-    return source != nullptr && !contains(source->outputs, view.outputs[0]);
   }
   [[nodiscard]] bool is_end_of_operator(const Node& view) const {
     const Node* before = graph_.producer(view.inputs[0]);
