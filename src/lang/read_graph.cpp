@@ -165,13 +165,11 @@ class GraphReader {
         node.inputs.push_back(operand.is_none() ? ValueId{} : to_tensor(*builder_, operand));
       }
     }
-    std::vector<Datum> results;
-    for (std::size_t i = 0; i < stated.size(); ++i) {
-      const bool is_absent = line.targets[i].name.is("_") && !line.targets[i].type;
-      node.outputs.push_back(is_absent ? ValueId{} : graph_.add_value(stated[i]));
-      results.emplace_back(node.outputs.back());
-    }
-    if (node.outputs == std::vector{ValueId{}}) node.outputs.clear();
+    // A lone `_` says that there is no result. Among several, it is a result that nothing reads.
+    const bool has_results = stated.size() > 1 || !line.targets[0].name.is("_") || line.targets[0].type;
+    std::vector<Datum> results(stated.size());
+    for (std::size_t i = 0; i < stated.size() && has_results; ++i)
+      results[i] = node.outputs.emplace_back(graph_.add_value(stated[i]));
     if (node.has_effects) builder_.emplace(graph_);  // what follows is not merged with what came before
     sources_.insert(std::move(node), line);
     return results;

@@ -111,6 +111,14 @@ TEST(GraphText, AnyNameSurvives) {
   }
 }
 
+TEST(GraphText, AnOpaqueResultMayGoUnnamed) {
+  for (const std::string line : {"_, y: f32[4] = my::two(x) @opaque", "y: f32[4], _ = my::two(x) @opaque",
+                                 "_, _ = my::two(x) @effects  y = x", "_ = my::log(x) @effects  y = x"}) {
+    const GraphFile file = graph_from("graph (x: f32[4]) { " + line + "  return sigmoid(y) * y }");
+    expect_same_rewrite(file.graph, file.rules);
+  }
+}
+
 TEST(GraphText, ADumpKeepsItsOptionsAndNoData) {
   const RuleSet rules = Context().load_text("option shards = 1", "mine.fuse", {.standard_rules = false});
   const Graph graph = graph_from("graph (x: f32[2]) { w: f32[2] = [1.5, 2.5]  return x * w }").graph;
