@@ -53,8 +53,9 @@ Shape normalise_slice(Attributes& attributes, const TensorType& x, const SizeFac
       clamp_bound(defaulted(attributes, "start", step > 0 ? INT64_MIN : INT64_MAX).size(), length, first, facts);
   const Size stop =
       clamp_bound(defaulted(attributes, "stop", step > 0 ? INT64_MAX : INT64_MIN).size(), length, first, facts);
-  attributes.set("start", start);
-  attributes.set("stop", stop);
+  // A slice that starts before the first element is empty. In a call, its -1 would mean the last.
+  attributes.set("start", start == -1 ? Size(0) : start);
+  attributes.set("stop", start == -1 ? Size(0) : stop);
   const Size distance = step > 0 ? stop - start : start - stop;
   const Size stride = step > 0 ? Size(step) : -Size(step);
   length = facts.simplify(ceil_div(distance == length ? length : max(distance, 0), stride));

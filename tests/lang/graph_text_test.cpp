@@ -119,6 +119,15 @@ TEST(GraphText, AnOpaqueResultMayGoUnnamed) {
   }
 }
 
+TEST(GraphText, ABackwardSliceReadsBack) {
+  for (const std::string length : {"0", "8", "t"}) {
+    for (const std::string bounds : {"", "start=-20,", "start=-20, stop=3,", "start=2, stop=5,", "stop=-5,"}) {
+      expect_round_trip(
+          graph_from("graph (x: f32[" + length + "]) { return slice(x, axis=0, " + bounds + " step=-1) }").graph);
+    }
+  }
+}
+
 TEST(GraphText, ADumpKeepsItsOptionsAndNoData) {
   const RuleSet rules = Context().load_text("option shards = 1", "mine.fuse", {.standard_rules = false});
   const Graph graph = graph_from("graph (x: f32[2]) { w: f32[2] = [1.5, 2.5]  return x * w }").graph;
