@@ -40,7 +40,9 @@ std::vector<NodeId> nodes_between(const Graph& graph, const ExtractOptions& opti
 
   std::set<NodeId> needed;
   for (const std::string& name : options.to) {
-    const NodeId last = graph[values_named(graph, name).at(0)].producer;
+    const std::vector<ValueId> values = values_named(graph, name);
+    if (values.empty()) throw Error(printable(fmt::format("'{}' has no result to extract", name)));
+    const NodeId last = graph[values[0]].producer;
     if (!contains(nodes, last)) {
       throw Error(printable(
           fmt::format("no node computes '{}' from {}", name,

@@ -180,6 +180,11 @@ def test_extract_needs_a_way(pattern_debug):
     assert "no node computes 'pow_1' from 'mul_105'" in failed.stderr
 
 
+def test_extract_needs_a_result(pattern_debug, write):
+    model = write("m.fuse", "graph (x: f32[8]) { _ = my::log(x) @effects return exp(x) }")
+    assert "'my::log' has no result" in pattern_debug("extract", model, "--to", "my::log", status=2).stderr
+
+
 def test_suggestions_are_ranked_by_the_bytes_that_they_save(pattern_debug, write):
     model = write("m.fuse", "graph (a: f32[8], b: f32[t, 64]) { return exp(abs(a)), sin(cos(b)), sin(cos(b * b)) }")
     found = json.loads(pattern_debug("suggest", model, "--dim", "t=4", "--json").stdout)["suggestions"]
