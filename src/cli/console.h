@@ -12,7 +12,7 @@ namespace fusible::cli {
 /// Only on a terminal, and not under `NO_COLOR`.
 bool wants_colour(std::FILE* stream = stdout);
 
-enum class Colour : std::uint8_t { bold = 1, dim = 2, red = 31, green = 32, yellow = 33 };
+enum class Colour : std::uint8_t { bold = 1, red = 31, green = 32 };
 /// For standard output: the text as it is, unless that wants colour.
 std::string paint(std::string_view text, Colour colour);
 

@@ -265,10 +265,6 @@ TensorType stated(Operands /*operands*/, Attributes& /*attributes*/, const SizeF
   throw Error("its type cannot be inferred");
 }
 
-TensorType all_reduce(Operands operands, Attributes& attributes, const SizeFacts& facts) {
-  return arithmetic(operands, attributes, facts);
-}
-
 TensorType reduce_scatter(Operands operands, Attributes& attributes, const SizeFacts& facts) {
   Shape shape = operands[0]->dims();
   Size& size = shape[normalise_axis(attributes, *operands[0])];

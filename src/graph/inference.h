@@ -15,7 +15,7 @@ Rule arithmetic, float_function, logical, comparison, float_test, select, cast, 
 Rule reduction, cumsum, matmul;
 Rule reshape, transpose, slice, concat, broadcast, pad, gather, take_along, scatter, slice_scatter;
 Rule full, sizes, iota, stated;
-Rule all_reduce, reduce_scatter, all_gather;
+Rule reduce_scatter, all_gather;
 
 // What the rules share.
 

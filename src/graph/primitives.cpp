@@ -158,7 +158,7 @@ void add_others(std::vector<PrimitiveInfo>& table) {
   put(row(slice_scatter, "slice_scatter", Family::indexed, {"x", "updates"}, slicing, infer::slice_scatter));
   put(row(cumsum, "cumsum", Family::indexed, {"x"}, {axis}, infer::cumsum));
   put(last_operand_optional(row(matmul, "matmul", Family::matmul, {"a", "b", "offsets"}, {}, infer::matmul)));
-  put(row(all_reduce, "all_reduce", Family::collective, {"x"}, {{"group"}, {"world_size"}}, infer::all_reduce));
+  put(row(all_reduce, "all_reduce", Family::collective, {"x"}, {{"group"}, {"world_size"}}, infer::arithmetic));
   put(row(reduce_scatter, "reduce_scatter", Family::collective, {"x"}, sharding, infer::reduce_scatter));
   put(row(all_gather, "all_gather", Family::collective, {"x"}, sharding, infer::all_gather));
   put(row(opaque, "opaque", Family::foreign, {}, {}, infer::stated));

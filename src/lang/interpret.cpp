@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lang/arithmetic.h"
-#include "lang/frame.h"
 #include "lang/interpreter.h"
 
 namespace fusible {
@@ -34,16 +33,6 @@ void build(const Line& line, Scope& scope, Builder& builder, const CallHook& hoo
 std::optional<std::size_t> input_position(const Definition& op, std::size_t parameter) {
   if (!is_input(op.parameters[parameter])) return std::nullopt;
   return std::ranges::count_if(std::span(op.parameters).first(parameter), is_input);
-}
-
-std::optional<std::vector<ValueId>> open(const Program& program, const Definition& op, std::span<const Datum> arguments,
-                                         Builder& builder) {
-  const Attributes options;
-  const std::size_t mark = builder.added().size();
-  Frame frame({program, builder.graph(), options, &builder}, op, {arguments.begin(), arguments.end()});
-  auto values = frame.bind() ? std::nullopt : frame.open();
-  if (!values) builder.roll_back(mark);
-  return values;
 }
 
 }  // namespace fusible

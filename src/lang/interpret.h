@@ -53,9 +53,4 @@ void build(const Line& line, Scope& scope, Builder& builder, const CallHook& hoo
 /// is not an input.
 std::optional<std::size_t> input_position(const Definition& op, std::size_t parameter);
 
-/// Adds an extern op through the first meaning that fits its arguments, one for each parameter. Gives nothing,
-/// and adds nothing, if none does.
-std::optional<std::vector<ValueId>> open(const Program& program, const Definition& op, std::span<const Datum> arguments,
-                                         Builder& builder);
-
 }  // namespace fusible
