@@ -53,9 +53,7 @@ void check_command_name(const std::string& word) {
   std::vector<std::string> names;
   for (const auto& command : commands()) names.push_back(command->about().name);
   if (word.starts_with('-') || std::ranges::count(names, word) > 0) return;
-  const auto closest = closest_name(word, names);
-  throw CLI::ValidationError(
-      fmt::format("there is no command '{}'{}", word, closest ? fmt::format("; did you mean '{}'?", *closest) : ""));
+  throw CLI::ValidationError(fmt::format("there is no command '{}'{}", word, did_you_mean(word, names)));
 }
 
 Status parse_and_run(const About& program, int argc, char** argv) {

@@ -4,8 +4,9 @@
 #include <cstdlib>
 #include <system_error>
 
-#include <fmt/format.h>
 #include <unistd.h>
+
+#include "support/text.h"
 
 namespace fusible::cli {
 
@@ -15,7 +16,7 @@ bool wants_colour(std::FILE* stream) {
 }
 
 std::string paint(std::string_view text, Colour colour) {
-  return wants_colour() ? fmt::format("\x1b[{}m{}\x1b[0m", static_cast<int>(colour), text) : std::string(text);
+  return painted(text, std::to_string(static_cast<int>(colour)), wants_colour());
 }
 
 void say(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }

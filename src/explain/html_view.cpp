@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "explain/picture.h"
+#include "support/text.h"
 #include "viewer_page.h"
 
 namespace fusible {
@@ -35,7 +36,7 @@ std::vector<std::size_t> boxes_of(const Picture& picture, const std::vector<Node
 PageData page_source(const Span& span, const Span& rule, const std::string& note) {
   const std::string_view text = span.file->text;
   const bool is_in_rule = span.file == rule.file && rule.begin <= span.begin && span.end <= rule.end;
-  const std::size_t begin = is_in_rule ? rule.begin : text.substr(0, span.begin).find_last_of("\r\n") + 1;
+  const std::size_t begin = is_in_rule ? rule.begin : line_start(text, span.begin);
   const std::size_t end = is_in_rule ? rule.end : text.find_first_of("\r\n", span.end);
   return {{"location", span.location()},
           {"note", note},

@@ -54,7 +54,7 @@ class TextView {
   static constexpr std::string_view green = "32";
 
   [[nodiscard]] std::string paint(std::string_view text, std::string_view code) const {
-    return colour_ ? fmt::format("\x1b[{}m{}\x1b[0m", code, text) : std::string(text);
+    return painted(text, code, colour_);
   }
 
   void write_explanation(const Explanation& explanation) {
@@ -98,7 +98,7 @@ class TextView {
       return;
     }
     const std::string_view file = fix.span.file->text;
-    const std::size_t first = file.substr(0, fix.span.begin).find_last_of("\r\n") + 1;
+    const std::size_t first = line_start(file, fix.span.begin);
     const std::string_view before = file.substr(first, file.find_first_of("\r\n", fix.span.end) - first);
     write_change(fix.span.line(), '-', before);
     write_change(fix.span.line(), '+',

@@ -120,9 +120,8 @@ void Resolver::report_unbound(const ast::Name& name) {
   for (const auto& [text, id] : names_) known.push_back(text);
   known.insert(known.end(), visible_.options.begin(), visible_.options.end());
   known.insert(known.end(), {"none", "true", "false"});
-  const auto closest = name.text.size() > 1 ? closest_name(name.text, known) : std::nullopt;
   findings_.error(name.span, fmt::format("nothing binds '{}'{}", name.text,
-                                         closest ? fmt::format("; did you mean '{}'?", *closest) : ""));
+                                         name.text.size() > 1 ? did_you_mean(name.text, known) : ""));
 }
 
 Expr Resolver::name(const ast::Name& source, Role role) {

@@ -10,6 +10,7 @@
 
 #include "graph/primitives.h"
 #include "lang/builtins.h"
+#include "support/text.h"
 
 namespace fusible::lsp {
 namespace {
@@ -58,10 +59,6 @@ constexpr auto keywords = std::to_array<Keyword>({
     {"rule.action", Kind::option, R"(`"fuse"` or `"rewrite"`: what the rule that is being matched does.)"},
     {"f8", Kind::type, "Any float type of 8 bits."},
 });
-
-std::size_t line_start(std::string_view text, std::size_t offset) {
-  return text.substr(0, offset).find_last_of("\r\n") + 1;
-}
 
 /// The comment lines that stand directly above a declaration.
 std::string comment_above(const Span& span) {

@@ -13,9 +13,7 @@ namespace {
 std::size_t find_name(std::string_view kind, std::string_view name, const std::vector<std::string>& known) {
   const auto found = std::ranges::find(known, name);
   if (found != known.end()) return static_cast<std::size_t>(found - known.begin());
-  const std::optional<std::string> closest = closest_name(name, known);
-  throw Error(fmt::format("there is no {} '{}'{}", kind, printable(name),
-                          closest ? fmt::format("; did you mean '{}'?", *closest) : ""));
+  throw Error(fmt::format("there is no {} '{}'{}", kind, printable(name), did_you_mean(name, known)));
 }
 
 template <class Named>

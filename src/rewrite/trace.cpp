@@ -88,9 +88,8 @@ NodeId node_named(const Graph& graph, std::string_view name) {
     names.push_back(display_name(graph, graph[node]));
     for (const ValueId value : graph[node].outputs) names.push_back(plain_name(graph, value));
   }
-  const std::optional<std::string> closest = closest_name(name, names);
   throw Error(printable(fmt::format("there is no node '{}' in the graph as rules see it, which 'fusible print' shows{}",
-                                    name, closest ? fmt::format("; did you mean '{}'?", *closest) : "")));
+                                    name, did_you_mean(name, names))));
 }
 
 void Trace::Filter::check(const Graph& graph, const RuleSet& rules) const {

@@ -15,18 +15,10 @@ std::size_t character_count(std::string_view text) {
       std::ranges::count_if(text, [](char c) { return (static_cast<unsigned char>(c) & 0xc0U) != 0x80U; }));
 }
 
-std::size_t line_start(const Span& span) {
-  return std::string_view(span.file->text).substr(0, span.begin).find_last_of("\r\n") + 1;
-}
-
 std::string shown(std::string_view text) {
   std::string spaced(text);
   std::ranges::replace(spaced, '\t', ' ');
   return printable(spaced);
-}
-
-std::string painted(std::string_view text, std::string_view code, bool colour) {
-  return colour ? fmt::format("\x1b[{}m{}\x1b[0m", code, text) : std::string(text);
 }
 
 /// The span's first line, cut to what is near it, over a caret.
@@ -34,7 +26,7 @@ std::string excerpt(const Span& span, std::string_view code, bool colour) {
   constexpr std::size_t reach = 120;
   const std::string_view text = span.file->text;
   const std::size_t begin = std::min<std::size_t>(span.begin, text.size());
-  const std::size_t first = std::max(line_start(span), begin - std::min(begin, reach));
+  const std::size_t first = std::max(line_start(text, span.begin), begin - std::min(begin, reach));
   const std::size_t last = std::min({text.find_first_of("\r\n", begin), text.size(), begin + reach});
   const std::size_t indent = character_count(shown(text.substr(first, begin - first)));
   const std::size_t width = character_count(text.substr(begin, std::clamp<std::size_t>(span.end, begin, last) - begin));
@@ -68,7 +60,7 @@ int Span::line() const {
 
 int Span::column() const {
   if (!file) return 0;
-  const std::size_t start = line_start(*this);
+  const std::size_t start = line_start(file->text, begin);
   return static_cast<int>(character_count(std::string_view(file->text).substr(start, begin - start))) + 1;
 }
 

@@ -34,13 +34,7 @@ bool has_other_meaning(std::string_view name) {
 }  // namespace
 
 std::string name_text(std::string_view name) {
-  if (is_one_token(name) && !has_other_meaning(name)) return std::string(name);
-  std::string escaped;
-  for (const char c : name) {
-    if (c == '`' || c == '\\') escaped += '\\';
-    escaped += c;
-  }
-  return '`' + printable(escaped) + '`';
+  return is_one_token(name) && !has_other_meaning(name) ? std::string(name) : quote(name, '`');
 }
 
 }  // namespace fusible

@@ -55,13 +55,13 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string quote(std::string_view text) {
+std::string quote(std::string_view text, char mark) {
   std::string escaped;
   for (const char c : text) {
-    if (c == '"' || c == '\\') escaped += '\\';
+    if (c == mark || c == '\\') escaped += '\\';
     escaped += c;
   }
-  return '"' + printable(escaped) + '"';
+  return mark + printable(escaped) + mark;
 }
 
 std::string printable(std::string_view text) {
@@ -89,9 +89,22 @@ std::optional<std::string> closest_name(std::string_view name, std::span<const s
   return best;
 }
 
+std::string did_you_mean(std::string_view name, std::span<const std::string> candidates) {
+  const std::optional<std::string> closest = closest_name(name, candidates);
+  return closest ? fmt::format("; did you mean '{}'?", *closest) : "";
+}
+
 std::string counted(std::size_t count, std::string_view singular, std::string_view plural) {
   if (count == 1) return fmt::format("1 {}", singular);
   return plural.empty() ? fmt::format("{} {}s", count, singular) : fmt::format("{} {}", count, plural);
+}
+
+std::size_t line_start(std::string_view text, std::size_t offset) {
+  return text.substr(0, offset).find_last_of("\r\n") + 1;
+}
+
+std::string painted(std::string_view text, std::string_view style, bool colour) {
+  return colour ? fmt::format("\x1b[{}m{}\x1b[0m", style, text) : std::string(text);
 }
 
 }  // namespace fusible

@@ -10,6 +10,7 @@
 #include "cli/table.h"
 #include "fusible/graph_text.h"
 #include "fusible/trace.h"
+#include "rewrite/settings.h"
 #include "support/files.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
@@ -24,12 +25,7 @@ struct ExpectedCount {
 
 ExpectedCount parse_expectation(const std::string& text, const RuleSet& rules) {
   const auto [rule, count] = split_setting("--expect", text, "RULE=COUNT");
-  const std::vector<std::string> names = rules.rule_names();
-  if (std::ranges::count(names, rule) == 0) {
-    const auto closest = closest_name(rule, names);
-    throw Error(fmt::format("--expect: there is no rule '{}'{}", printable(rule),
-                            closest ? fmt::format("; did you mean '{}'?", *closest) : ""));
-  }
+  blaming("--expect", [&] { rule_named(rules.program(), rule); });
   return {rule, parse_count("--expect", count)};
 }
 
