@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -12,6 +11,7 @@
 #include "rewrite/change.h"
 #include "rewrite/pipeline.h"
 #include "rewrite/reload.h"
+#include "support/groups.h"
 #include "support/text.h"
 
 namespace fusible {
@@ -28,14 +28,13 @@ struct AlikeChains {
 /// Chains are alike if they make the same rule. The greatest saving comes first.
 std::vector<AlikeChains> group_chains(const Program& program, const Graph& graph,
                                       const std::vector<UnfusedChain>& chains) {
+  const auto rule_for = [&](const UnfusedChain& chain) {
+    return write_rule(program, subgraph_of(graph, chain.nodes), {.keeps_names = false});
+  };
   std::vector<AlikeChains> groups;
-  std::map<std::string, std::size_t> known;
-  for (const UnfusedChain& chain : chains) {
-    const auto [entry, is_new] =
-        known.try_emplace(write_rule(program, subgraph_of(graph, chain.nodes), {.keeps_names = false}), groups.size());
-    if (is_new) groups.emplace_back();
-    groups[entry->second].chains.push_back(&chain);
-    groups[entry->second].bytes_saved += chain.bytes_saved;
+  for (auto& alike : grouped_by(chains, rule_for)) {
+    AlikeChains& group = groups.emplace_back(std::move(alike));
+    for (const UnfusedChain* chain : group.chains) group.bytes_saved += chain->bytes_saved;
   }
   std::ranges::stable_sort(groups, std::greater(), &AlikeChains::bytes_saved);
   return groups;

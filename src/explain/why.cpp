@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 #include <tuple>
 
 #include "explain/excerpt.h"
@@ -8,6 +7,7 @@
 #include "explain/uses.h"
 #include "fusible/trace.h"
 #include "rewrite/settings.h"
+#include "support/groups.h"
 
 namespace fusible {
 namespace {
@@ -25,18 +25,6 @@ auto likeness(const Finding& finding) {
                     finding.mismatch() == nullptr ? message.substr(0, names)
                     : is_guard                    ? message
                                                   : finding.difference.found);
-}
-
-/// In the order of their first members. In a group, the closest are in the order of the graph.
-std::vector<Group> grouped(const std::vector<Finding>& findings) {
-  std::vector<Group> groups;
-  std::map<std::invoke_result_t<decltype(likeness), const Finding&>, std::size_t> known;
-  for (const Finding& finding : findings) {
-    const auto [entry, is_new] = known.try_emplace(likeness(finding), groups.size());
-    if (is_new) groups.emplace_back();
-    groups[entry->second].push_back(&finding);
-  }
-  return groups;
 }
 
 Explanation explanation_of(const Program& program, const Group& group) {
@@ -90,7 +78,7 @@ WhyResult why(const Graph& graph, const RuleSet& rules, const WhyOptions& option
   Trace::Filter{options.rule, options.at}.check(graph, rules);
   History history = replay(graph, rules, options.rewrite);
   const std::vector<Finding> findings = select_findings(gather_findings(history, rules, options), history, options);
-  std::vector<Group> groups = grouped(findings);
+  std::vector<Group> groups = grouped_by(findings, likeness);
 
   WhyResult result{.rule = options.rule,
                    .at = options.at,

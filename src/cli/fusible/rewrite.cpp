@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <tuple>
 
@@ -12,6 +11,7 @@
 #include "fusible/trace.h"
 #include "rewrite/settings.h"
 #include "support/files.h"
+#include "support/groups.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
 
@@ -44,25 +44,13 @@ bool check_expectations(const std::vector<ExpectedCount>& expectations, const Re
   return met;
 }
 
-/// For each key, in the order of first sight: how many items have it, and the first of them.
-template <class Item, class Key>
-std::vector<std::pair<const Item*, int>> tally(const std::vector<Item>& items, Key key) {
-  std::vector<std::pair<const Item*, int>> groups;
-  std::map<std::invoke_result_t<Key, const Item&>, std::size_t> places;
-  for (const Item& item : items) {
-    const auto [place, is_new] = places.emplace(key(item), groups.size());
-    if (is_new) groups.emplace_back(&item, 0);
-    ++groups[place->second].second;
-  }
-  return groups;
-}
-
 std::string last_node(const std::vector<std::string>& nodes) { return nodes.empty() ? "" : nodes.back(); }
 
 std::string matches_table(const Report& report) {
   std::vector<Row> rows;
-  for (const auto& [match, count] : tally(report.matches, [](const auto& m) { return std::tie(m.pass, m.rule); })) {
-    rows.push_back({match->rule, match->action == Action::fuse ? "fused" : "rewritten", std::to_string(count),
+  for (const auto& group : grouped_by(report.matches, [](const auto& m) { return std::tie(m.pass, m.rule); })) {
+    const Report::Applied* match = group.front();
+    rows.push_back({match->rule, match->action == Action::fuse ? "fused" : "rewritten", std::to_string(group.size()),
                     last_node(match->nodes)});
   }
   if (rows.empty()) return "No rule matched. 'pattern-debug why' shows the near misses.\n";
@@ -71,8 +59,9 @@ std::string matches_table(const Report& report) {
 
 std::string declined_table(const Report& report) {
   std::vector<Row> rows;
-  for (const auto& [first, count] : tally(report.declined, [](const auto& d) { return std::tie(d.rule, d.reason); })) {
-    rows.push_back({first->rule, std::to_string(count), last_node(first->nodes), first->reason});
+  for (const auto& group : grouped_by(report.declined, [](const auto& d) { return std::tie(d.rule, d.reason); })) {
+    const Report::Declined* first = group.front();
+    rows.push_back({first->rule, std::to_string(group.size()), last_node(first->nodes), first->reason});
   }
   return rows.empty() ? "" : "\n" + table({"declined", "times", "first at", "reason"}, "<><<", rows);
 }
