@@ -7,6 +7,7 @@
 
 #include "explain/uses.h"
 #include "graph/primitives.h"
+#include "lang/node_printer.h"
 #include "match/matcher.h"
 
 namespace fusible {
@@ -21,11 +22,6 @@ std::string step_text(const Node& node, std::vector<std::string> arguments, bool
     }
   }
   return fmt::format("{}{}({})", to_string(node.primitive), optional ? "?" : "", fmt::join(arguments, ", "));
-}
-
-std::string_view symbol_of(Primitive primitive) {
-  using enum Primitive;
-  return primitive == add ? "+" : primitive == sub ? "-" : primitive == mul ? "*" : primitive == div ? "/" : "";
 }
 
 Span point_at(const Span& span, std::size_t offset) {
@@ -84,7 +80,7 @@ class Proposer {
   /// The name of the term's operator, or its symbol.
   [[nodiscard]] Span operator_span() const {
     const std::string_view name = to_string(term_.primitive);
-    const std::string_view symbol = symbol_of(term_.primitive);
+    const std::string_view symbol = infix_symbol(term_.primitive);
     const bool is_infix = !symbol.empty() && !span_.text().starts_with(std::string(name) + "(");
     const std::size_t begin =
         span_.file->text.find(is_infix ? symbol : name, is_infix ? operands()[0].span.end : span_.begin);
@@ -146,8 +142,8 @@ class Proposer {
     if (node_->primitive == Primitive::opaque) return;
     const std::string summary = "ask for the graph's operator";
     if (const Span written = operator_span(); written.file) {
-      const bool is_infix = written.text() == symbol_of(term_.primitive);
-      const std::string_view found = is_infix ? symbol_of(node_->primitive) : to_string(node_->primitive);
+      const bool is_infix = written.text() == infix_symbol(term_.primitive);
+      const std::string_view found = is_infix ? infix_symbol(node_->primitive) : to_string(node_->primitive);
       if (!found.empty()) add(summary, written, std::string(found));
     }
     std::vector<std::string> arguments = operand_texts();

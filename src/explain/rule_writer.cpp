@@ -112,15 +112,10 @@ class RuleWriter {
 
   [[nodiscard]] Phrase primitive_phrase(const Node& node) const {
     using enum Primitive;
-    if (const Primitive op = node.primitive; op == add || op == sub || op == mul || op == div) {
-      const Phrase::Binding binding = op == add || op == sub ? Phrase::sum : Phrase::product;
-      const auto operand = [&](ValueId value) { return phrases_[value.index].within(binding + 1); };
-      return {fmt::format("{} {} {}", phrases_[node.inputs[0].index].within(binding),
-                          op == add   ? '+'
-                          : op == sub ? '-'
-                          : op == mul ? '*'
-                                      : '/',
-                          operand(node.inputs[1])),
+    if (const std::string_view symbol = infix_symbol(node.primitive); !symbol.empty()) {
+      const Phrase::Binding binding = node.primitive == add || node.primitive == sub ? Phrase::sum : Phrase::product;
+      return {fmt::format("{} {} {}", phrases_[node.inputs[0].index].within(binding), symbol,
+                          phrases_[node.inputs[1].index].within(binding + 1)),
               binding};
     }
     std::vector<std::string> arguments = operand_texts(node);

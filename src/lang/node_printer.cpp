@@ -23,21 +23,6 @@ bool is_plain_scalar(const Graph& graph, ValueId value) {
   return (size == nullptr || size->is_constant()) && graph.producer(value)->attributes["narrowest"] == type.dtype;
 }
 
-std::string_view infix_symbol(Primitive primitive) {
-  switch (primitive) {
-    case Primitive::add:
-      return "+";
-    case Primitive::sub:
-      return "-";
-    case Primitive::mul:
-      return "*";
-    case Primitive::div:
-      return "/";
-    default:
-      return "";
-  }
-}
-
 /// Whether a call that leaves the attribute out gives the same node.
 bool is_implied(const Node& node, const AttributeInfo& attribute) {
   const Datum& held = argument_for(node, attribute.name);
@@ -60,6 +45,21 @@ std::string primitive_text(const Graph& graph, const Node& node, std::vector<std
 }
 
 }  // namespace
+
+std::string_view infix_symbol(Primitive primitive) {
+  switch (primitive) {
+    case Primitive::add:
+      return "+";
+    case Primitive::sub:
+      return "-";
+    case Primitive::mul:
+      return "*";
+    case Primitive::div:
+      return "/";
+    default:
+      return "";
+  }
+}
 
 std::string plain_name(const Graph& graph, ValueId value) {
   if (!graph[value].name.empty()) return graph[value].name;

@@ -12,6 +12,9 @@ namespace fusible {
 
 using ValueText = std::function<std::string(ValueId)>;
 
+/// "+", "-", "*" or "/". Empty for a primitive that is printed as a call.
+std::string_view infix_symbol(Primitive primitive);
+
 /// The user's name, or else one such as `mul_12`. It is not yet quoted.
 std::string plain_name(const Graph& graph, ValueId value);
 
