@@ -76,7 +76,7 @@ class FixFinder {
              std::ranges::any_of(op.spellings, [&](const Spelling& each) { return encloses(each.span, edit.span); });
     };
     if (std::ranges::any_of(program_.definitions, is_shared_meaning)) return std::nullopt;
-    if (!edit.span.file->path.starts_with(builtin_prefix)) return checked(edit, rule.name);
+    if (!is_builtin(edit.span)) return checked(edit, rule.name);
     if (!encloses(rule.extent, edit.span) || rule.action != Action::fuse) return std::nullopt;
     return checked({.summary = edit.summary + ", in a copy of the rule", .text = edited(rule.extent, edit)}, rule.name);
   }

@@ -12,6 +12,7 @@
 #include "lang/expr.h"
 #include "lang/interpret.h"
 #include "lang/interpreter.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {
@@ -29,7 +30,7 @@ class Explainer {
       verdict.detail = cause.span.text();
       verdict.remedy = fixing(error.symbols);
     } catch (const Error& error) {
-      verdict.detail = error.diagnostics().empty() ? error.what() : error.diagnostics().front().message;
+      verdict.detail = first_message(error);
       if (!error.diagnostics().empty()) verdict.span = error.diagnostics().front().span;
     }
   }

@@ -116,7 +116,7 @@ std::optional<std::vector<Datum>> Frame::run(const Spelling& spelling) {
   });
   const auto holds = [&](const Expr* term) {
     const Truth truth = interpreter.decide_safely(*term).truth;
-    if (truth == Truth::unknown && environment_.needs_verdicts && !term->span.file->path.starts_with(builtin_prefix)) {
+    if (truth == Truth::unknown && environment_.needs_verdicts && !is_builtin(term->span)) {
       throw Error(fmt::format("the sizes do not settle '{}', a guard of '{}'", term->span.text(), definition_.name));
     }
     return truth == Truth::yes;

@@ -3,19 +3,10 @@
 #include <mutex>
 #include <optional>
 
-#include "lang/check.h"
 #include "match/rule_index.h"
+#include "rewrite/reload.h"
 
 namespace fusible {
-namespace {
-
-RuleSet checked(std::span<const std::filesystem::path> files, const CheckOptions& options) {
-  Analysis analysis = analyze(files, options);
-  if (!analysis.errors.empty()) throw Error(std::move(analysis.errors));
-  return RuleSet(std::move(analysis.program));
-}
-
-}  // namespace
 
 RuleSet::RuleSet(std::shared_ptr<const Program> program)
     : program_(std::move(program)), index_(std::make_shared<const RuleIndex>(*program_)) {}
@@ -35,7 +26,8 @@ struct Context::State {
 
   RuleSet load(std::span<const std::filesystem::path> files, const LoadOptions& options, UnsavedFiles texts = {}) {
     const std::scoped_lock lock(mutex);
-    return latest.emplace(checked(files, {options.standard_rules, functions, std::move(texts)}));
+    return latest.emplace(
+        load_rules({{files.begin(), files.end()}, {options.standard_rules, functions, std::move(texts)}}));
   }
 };
 
@@ -61,7 +53,7 @@ RuleSet Context::load_text(std::string text, std::string name, const LoadOptions
 
 RuleSet Context::rules() const {
   const std::scoped_lock lock(state_->mutex);
-  if (!state_->latest) return state_->latest.emplace(checked({}, {.functions = state_->functions}));
+  if (!state_->latest) return state_->latest.emplace(load_rules({.options = {.functions = state_->functions}}));
   return *state_->latest;
 }
 

@@ -7,6 +7,7 @@
 #include "lang/host_ops.h"
 #include "rewrite/pipeline.h"
 #include "support/text.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 
@@ -73,9 +74,8 @@ Results GraphBuilder::add(std::string_view op, std::vector<ValueId> inputs, Attr
   } catch (const Error& error) {
     builder.roll_back(mark);
     builder.end_source({});
-    const std::string cause = error.diagnostics().empty() ? error.what() : error.diagnostics().front().message;
-    throw Error(printable(
-        fmt::format("cannot add {} '{}': {}", options.name.empty() ? "an operator" : options.name, op, cause)));
+    throw Error(printable(fmt::format("cannot add {} '{}': {}", options.name.empty() ? "an operator" : options.name, op,
+                                      first_message(error))));
   }
 }
 

@@ -9,6 +9,7 @@
 #include "graph/primitives.h"
 #include "rewrite/rebuild.h"
 #include "support/text.h"
+#include "syntax/errors.h"
 
 namespace fusible {
 namespace {
@@ -88,7 +89,7 @@ class Replacer {
       }
       if (change_.replaced.empty()) refusal = {"it would change nothing"};
     } catch (const Error& error) {
-      refusal = {error.diagnostics().empty() ? error.what() : error.diagnostics()[0].message};
+      refusal = {first_message(error)};
     }
     builder.end_source({});
     return refusal;

@@ -47,6 +47,10 @@ void fail_at(const Span& span, std::string_view message, std::vector<Diagnostic>
   throw Error({error_at(span, message, std::move(notes))});
 }
 
+std::string first_message(const Error& error) {
+  return error.diagnostics().empty() ? error.what() : error.diagnostics().front().message;
+}
+
 std::string unknown_name(std::string_view kind, std::string_view name, std::span<const std::string> candidates) {
   const auto closest = likely_meant(name, candidates);
   return fmt::format("unknown {} '{}'{}", kind, name, closest ? fmt::format("; did you mean '{}'?", *closest) : "");

@@ -16,6 +16,9 @@ Diagnostic help(std::string_view message);
 /// Throws `Error` with that one diagnostic.
 [[noreturn]] void fail_at(const Span& span, std::string_view message, std::vector<Diagnostic> notes = {});
 
+/// What went wrong first, without its place.
+std::string first_message(const Error& error);
+
 /// "unknown operator 'sqt'; did you mean 'sqrt'?"
 std::string unknown_name(std::string_view kind, std::string_view name, std::span<const std::string> candidates);
 
