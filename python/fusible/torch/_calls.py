@@ -11,7 +11,7 @@ from torch._higher_order_ops.auto_functionalize import auto_functionalized, auto
 from torch._ops import HigherOrderOperator, OpOverload
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
-from fusible.torch._schemas import is_mutated
+from fusible.torch._schemas import first_mutated_place, is_mutated, mutated_names
 
 aten = torch.ops.aten
 
@@ -73,9 +73,9 @@ def read_call(node: fx.Node) -> Call | None:
     op = node.args[0] if is_wrapper(node) else None
     if not isinstance(op, OpOverload):
         return None
-    own_count = max(len(op._schema.returns), 1)
+    own_count = first_mutated_place(op)
     call = Call(op, dict(node.kwargs), [path for path in paths_in(example(node)) if path[0] < own_count])
-    mutated = [argument.name for argument in op._schema.arguments if is_mutated(argument)]
+    mutated = mutated_names(op)
     if node.target is auto_functionalized:
         places = {name: place for place, name in enumerate(mutated) if call.arguments.get(name) is not None}
     else:

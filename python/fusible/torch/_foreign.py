@@ -41,7 +41,7 @@ def call(
         absent = {it.name: None for it in op._schema.arguments if _is_optional(it) and not it.has_default_value()}
         return list(pytree.tree_leaves(op.overloadpacket(**(absent | dict(given)))))
     schema, pairs = op._schema, _schemas.pair_up(op, parameters)
-    mutated = [argument.name for argument in schema.arguments if _schemas.is_mutated(argument)]
+    mutated = _schemas.mutated_names(op)
     written = [name for parameter in parameters for name in mutated if name in pairs and pairs[name] is parameter]
     layouts = dict(zip(written, results[len(schema.returns) :], strict=False))
     arguments = {}

@@ -92,10 +92,6 @@ def _are_equal(a: Any, b: Any) -> bool:
     return all(statically_known_true(x == y) for x, y in zip(a, b, strict=True))
 
 
-def _mutated(op: OpOverload) -> list[str]:
-    return [argument.name for argument in op._schema.arguments if _schemas.is_mutated(argument)]
-
-
 @contextlib.contextmanager
 def views_spelled_out(editor: Editor, rules: _core.RuleSet) -> Iterator[None]:
     """Meanwhile, a declared operator that mutates views is version 1 between slices and scatters."""
@@ -119,10 +115,10 @@ class _SpelledOut:
         self._call: fx.Node | None = None
         arguments: dict[str, Any] = dict(node.kwargs)
         bases = list(arguments.pop("_all_bases"))
-        own_count = max(len(op._schema.returns), 1)
+        own_count = _schemas.first_mutated_place(op)
         self._views: dict[int, tuple[int, _View]] = {}  # for a result of version 1: that of version 2, and the view
         with editor.before(node):
-            for place, name in enumerate(_mutated(op), own_count):
+            for place, name in enumerate(_schemas.mutated_names(op), own_count):
                 base, arguments[name] = arguments.pop(f"_{name}_base_index", None), None
                 if base is not None:
                     if (view := _take_view(arguments, name, example(bases[base]))) is None:
@@ -170,11 +166,11 @@ def write_through_slices(editor: Editor) -> None:
 def _write_through_slices(editor: Editor, call: fx.Node) -> bool:
     op, arguments = call.args[0], dict[str, Any](call.kwargs)
     assert isinstance(op, OpOverload)
-    own_count = max(len(op._schema.returns), 1)
+    own_count = _schemas.first_mutated_place(op)
     bases: list[fx.Node] = []
     latest: dict[fx.Node, fx.Node] = {}  # each sliced base after the scatters so far
     views: dict[int, tuple[int, _View]] = {}
-    for place, name in enumerate(_mutated(op), own_count):
+    for place, name in enumerate(_schemas.mutated_names(op), own_count):
         if (argument := arguments.pop(name)) is None:
             arguments[f"_{name}_base_index"] = None
             continue

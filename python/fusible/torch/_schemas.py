@@ -35,6 +35,15 @@ def is_mutated(argument: Argument) -> bool:
     return argument.alias_info is not None and bool(argument.alias_info.is_write)
 
 
+def mutated_names(op: OpOverload) -> list[str]:
+    return [argument.name for argument in op._schema.arguments if is_mutated(argument)]
+
+
+def first_mutated_place(op: OpOverload) -> int:
+    """Among the results of `auto_functionalized`. An operator that returns nothing still takes up one place."""
+    return max(len(op._schema.returns), 1)
+
+
 def takes_tensors(argument: Argument) -> bool:
     return "Tensor" in str(argument.type)
 
