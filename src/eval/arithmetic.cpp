@@ -38,16 +38,17 @@ void write_all(Tensor& tensor, const std::vector<Number>& numbers) {
   for (std::int64_t i = 0; i < tensor.count(); ++i) write(tensor, i, numbers[i]);
 }
 
-double apply(Primitive primitive, const double* operands, DType /*result*/) {
+double apply(Primitive primitive, const double* operands, DType /*dtype*/) {
   return info(primitive).on_floats(operands);
 }
-std::int64_t apply(Primitive primitive, const std::int64_t* operands, DType result) {
-  return apply_to_integers(primitive, operands, result);
+std::int64_t apply(Primitive primitive, const std::int64_t* operands, DType dtype) {
+  return apply_to_integers(primitive, operands, dtype);
 }
 
+/// Integers join in 64 bits, whatever their type.
 template <class Number>
-Number join(Primitive primitive, Number a, Number b, DType result) {
-  return apply(primitive, std::array{a, b}.data(), result);
+Number join(Primitive primitive, Number a, Number b, DType dtype) {
+  return apply(primitive, std::array{a, b}.data(), dtype == DType::u64 ? dtype : DType::i64);
 }
 
 /// The larger of each pair of extents, unless that is 1. `broadcast_strides` finds those that do not fit.
@@ -76,7 +77,7 @@ Tensor pointwise(const Operation& operation) {
   std::vector<Number> row(numbers.size());
   for (std::int64_t i = 0; i < result.count(); ++i) {
     for (std::size_t k = 0; k < row.size(); ++k) row[k] = numbers[k][offsets[k][i]];
-    write(result, i, apply(operation.node.primitive, row.data(), operation.held));
+    write(result, i, apply(operation.node.primitive, row.data(), operation.operands.back().dtype()));
   }
   return result;
 }
@@ -135,10 +136,10 @@ Tensor reduction(const Operation& operation) {
   const std::vector<Number> numbers = read<Number>(x);
   const Extents targets = broadcast_offsets(kept, x.shape());
   for (std::size_t i = 0; i < numbers.size(); ++i) {
-    totals[targets[i]] = join(joiner, totals[targets[i]], numbers[i], DType::i64);
+    totals[targets[i]] = join(joiner, totals[targets[i]], numbers[i], x.dtype());
   }
   if (primitive == Primitive::mean) {
-    for (Number& total : totals) total = join(Primitive::div, total, static_cast<Number>(length), DType::i64);
+    for (Number& total : totals) total = join(Primitive::div, total, static_cast<Number>(length), x.dtype());
   }
   write_all(result, totals);
   return result;
@@ -151,7 +152,7 @@ Tensor cumsum(const Operation& operation) {
   const std::int64_t length = x.shape()[operation.axis()];
   std::vector<Number> numbers = read<Number>(x);
   for (std::int64_t i = 0; i < x.count(); ++i) {
-    if (i / stride % length > 0) numbers[i] = join(Primitive::add, numbers[i - stride], numbers[i], DType::i64);
+    if (i / stride % length > 0) numbers[i] = join(Primitive::add, numbers[i - stride], numbers[i], x.dtype());
   }
   Tensor result(operation.held, x.shape());
   write_all(result, numbers);

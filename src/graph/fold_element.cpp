@@ -123,7 +123,12 @@ Datum reinterpreted(const Datum& element, DType from, DType to) {
 }
 
 Datum fold_constants(const Node& node, std::span<const Datum> operands, DType from, DType to) {
-  if (node.primitive == Primitive::cast) return as_element(operands[0], to, node.attributes["saturate"] == true);
+  if (node.primitive == Primitive::cast) {
+    const bool is_unsigned = from == DType::u64 && is_float(to);
+    const Datum number =
+        is_unsigned ? static_cast<double>(static_cast<std::uint64_t>(operands[0].integer())) : operands[0];
+    return as_element(number, to, node.attributes["saturate"] == true);
+  }
   if (node.primitive == Primitive::bitcast) return reinterpreted(operands[0], from, to);
   if (is_float(from)) {
     std::array<double, most_operands> numbers{};
@@ -132,7 +137,7 @@ Datum fold_constants(const Node& node, std::span<const Datum> operands, DType fr
   }
   std::array<std::int64_t, most_operands> integers{};
   std::ranges::transform(operands, integers.begin(), [](const Datum& x) { return element_size(x).offset(); });
-  return as_element(apply_to_integers(node.primitive, integers.data(), to), to);
+  return as_element(apply_to_integers(node.primitive, integers.data(), from), to);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/inference.h"
+#include "graph/scalar.h"
 
 namespace fusible {
 namespace {
@@ -27,11 +28,7 @@ Integer divide(Integers x) {
 
 Integer power(Integers x) {
   if (x[1] < 0 && x[0] != 1 && x[0] != -1) return 0;
-  std::uint64_t result = 1;
-  for (std::uint64_t base = bits(x[0]), exponent = bits(x[1]); exponent != 0; base *= base, exponent /= 2) {
-    if (exponent % 2 == 1) result *= base;
-  }
-  return wrapped(result);
+  return wrapped(wrapping_power(bits(x[0]), bits(x[1])));
 }
 
 Integer unchanged(Integers x) { return x[0]; }

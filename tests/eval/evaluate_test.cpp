@@ -51,6 +51,21 @@ TEST(Evaluate, IntegersAreExact) {
   EXPECT_EQ(run(P::rem, {list(i32, {-7, 7}), list(i32, {2, -2})}).elements(), (Numbers{-1, 1}));
 }
 
+TEST(Evaluate, TheUpperHalfOfU64IsNotNegative) {
+  const Tensor x = list(u64, {0x1p63, 3});
+  const Tensor four = list(u64, {4});
+  EXPECT_EQ(run(P::greater, {x, four}).elements(), (Numbers{1, 0}));
+  EXPECT_EQ(run(P::div, {x, four}).elements(), (Numbers{0x1p61, 0}));
+  EXPECT_EQ(run(P::min, {x, four}).elements(), (Numbers{4, 3}));
+  EXPECT_EQ(run(P::reduce_max, {x}).elements(), Numbers{0x1p63});
+
+  Graph graph;
+  Builder builder(graph);
+  const ValueId large = builder.scalar(0x1p63, u64);
+  EXPECT_EQ(*splat_value(graph, builder.add(P::less, {large, builder.scalar(4, u64)})), Datum(false));
+  EXPECT_EQ(*splat_value(graph, builder.add(P::cast, {large}, {{"to", f32}})), Datum(0x1p63));
+}
+
 TEST(Evaluate, Reductions) {
   EXPECT_EQ(run(P::sum, {matrix()}, {{"axis", 0}}).elements(), (Numbers{5, 7, 9}));
   EXPECT_EQ(run(P::mean, {matrix()}, {{"keep", false}}).elements(), Numbers{3.5});

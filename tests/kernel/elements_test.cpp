@@ -105,7 +105,7 @@ Sample on_all_pairs(DType dtype, const std::vector<double>& numbers) {
 }
 
 TEST_P(Elements, IntegersWrapAndDivideByAnything) {
-  for (const DType dtype : {DType::i64, DType::i32, DType::i8, DType::u32, DType::u8, DType::boolean}) {
+  for (const DType dtype : {DType::i64, DType::i32, DType::i8, DType::u64, DType::u32, DType::u8, DType::boolean}) {
     const Sample sample = on_all_pairs(dtype, {0, 1, -1, 2, -2, 3, 7, -100, infinite, -infinite});
     EXPECT_TRUE(are_close(run(sample), sample.evaluated())) << to_string(dtype);
   }
