@@ -67,3 +67,17 @@ function(fusible_folder name)
   endif()
   target_link_libraries(fusible_${arg_IN} PRIVATE $<BUILD_INTERFACE:folder_${name}>)
 endfunction()
+
+# fusible_embed(NAME file...) gives folder_NAME a header, NAME_text.h, with each file as a string named for its stem.
+function(fusible_embed name)
+  set(strings "")
+  foreach(file IN LISTS ARGN)
+    file(READ ${file} text)
+    cmake_path(GET file STEM stem)
+    string(APPEND strings "inline constexpr std::string_view ${stem} = R\"text(\n${text})text\";\n")
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  file(CONFIGURE OUTPUT ${name}_text.h @ONLY CONTENT
+       "#pragma once\n#include <string_view>\nnamespace fusible::${name}::text {\n@strings@}\n")
+  target_include_directories(folder_${name} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()

@@ -89,6 +89,10 @@ class Translator {
       block->addParamAttr(i, llvm::Attribute::NoAlias);
       block->getArg(i)->setName("b" + std::to_string(kernel_->parameters[i].buffer));
     }
+    for (const auto& [dtype, count] : kernel_->shared) {
+      arrays_.push_back(ir_.CreateAlloca(element_type(dtype), ir_.getInt32(count)));
+      arrays_.back()->setAlignment(llvm::Align(64));
+    }
     emit(kernel_->body);
     ir_.CreateRetVoid();
     return block;
@@ -230,6 +234,9 @@ class Translator {
 
   /// Of the first lane, or a vector of each lane's own.
   llvm::Value* pointer(const kernel::Address& address) {
+    if (address.is_shared) {
+      return ir_.CreateGEP(arrays_[address.array]->getAllocatedType(), arrays_[address.array], value(address.offset));
+    }
     llvm::Type* element = element_type(kernel_->parameters[address.array].dtype);
     return ir_.CreateGEP(element, function_->getArg(address.array), value(address.offset));
   }
@@ -282,7 +289,8 @@ class Translator {
 
   void emit(const kernel::Assign& assign) { locals_[assign.result.index] = compute(assign); }
   void emit(const kernel::Update& update) { ir_.CreateStore(value(update.value), locals_[update.variable.index]); }
-  void emit(const kernel::Barrier& /*barrier*/) { throw std::logic_error("a block on a CPU has one thread"); }
+  template <class OnlyOnGpus>
+  void emit(const OnlyOnGpus& /*statement*/) { throw std::logic_error("a block on a CPU has one thread"); }
   void emit(const kernel::Await& /*await*/) {}
   void emit(const kernel::If& branch) {
     when(value(branch.condition), [&] { emit(branch.body); });
@@ -303,6 +311,7 @@ class Translator {
   llvm::Module* module_;
   llvm::IRBuilder<> ir_;
   llvm::Function* function_ = nullptr;
+  std::vector<llvm::AllocaInst*> arrays_;  // the shared ones
   Values locals_;  // each one's value, or its slot
 };
 

@@ -20,6 +20,7 @@ inline bool runs_on(int binary, int chip) { return binary / 10 == chip / 10 && b
 
 inline bool has_fp8(int capability) { return capability >= 89; }
 inline bool has_dependent_launch(int capability) { return capability >= 90; }
+inline bool has_warpgroups(int capability) { return capability == 90; }
 inline bool has_clusters(int capability) { return capability >= 90; }
 
 }  // namespace fusible::cuda

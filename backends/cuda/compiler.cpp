@@ -48,6 +48,11 @@ std::vector<std::string> nvrtc_options(const std::string& target, bool relocatab
   return options;
 }
 
+/// Hopper's own instructions need a target that no later chip runs.
+std::string architecture(const std::string& target, const std::string& code) {
+  return has_warpgroups(capability_of(target)) && code.find("wgmma.") != std::string::npos ? target + "a" : target;
+}
+
 /// The number just before `unit`, or 0 if the line has none.
 std::int64_t number_before(const std::string& line, std::string_view unit) {
   const std::size_t end = line.find(unit);
@@ -75,15 +80,16 @@ void read_usage(const std::string& log, Build& build) {
 /// When NVRTC refuses too much shared memory, its log has only the statistics.
 gpu::RuntimeCompiler::Result run_nvrtc(const std::string& target, const Build& build, bool relocatable) {
   try {
-    return nvrtc().compile(build.products.at(".cu"), build.name + ".cu", nvrtc_options(target, relocatable),
+    const std::string& source = build.products.at(".cu");
+    return nvrtc().compile(source, build.name + ".cu", nvrtc_options(architecture(target, source), relocatable),
                            {"PTX", "CUBIN"});
   } catch (const Error& error) {
     Build failed;
     read_usage(error.what(), failed);
     for (const auto& [entry, usage] : failed.usage) {
-      if (usage.shared_bytes <= declarable_shared_bytes) continue;
-      throw Error(fmt::format("a block needs {} bytes of shared memory, and the target has {}", usage.shared_bytes,
-                              declarable_shared_bytes));
+      const int room = architecture(target, build.products.at(".cu")) == target ? declarable_shared_bytes : kernel::warpgroup_shared_limit;
+      if (usage.shared_bytes <= room) continue;
+      throw Error(fmt::format("a block needs {} bytes of shared memory, and the target has {}", usage.shared_bytes, room));
     }
     throw;
   }
@@ -139,7 +145,7 @@ class Linker {
 };
 
 void assemble(const std::string& target, Build& build) {
-  std::vector<std::string> options{"-arch=" + target, "-verbose", "-Xptxas=-v", "-no-cache"};
+  std::vector<std::string> options{"-arch=" + architecture(target, build.products.at(".ptx")), "-verbose", "-Xptxas=-v", "-no-cache"};
   if (std::ranges::any_of(build.libraries, [](const auto& library) { return library.name.ends_with(".ltoir"); })) {
     options.emplace_back("-lto");
   }

@@ -15,6 +15,36 @@
 namespace fusible::cuda {
 namespace {
 
+constexpr std::string_view warpgroup_code = R"(
+typedef struct { uint64_t opaque[16]; } __attribute__((aligned(128))) tensor_map;
+static int (*encode_tiled)(tensor_map*, int, uint32_t, void*, const int64_t*, const int64_t*, const uint32_t*,
+                           const uint32_t*, int, int, int, int);
+
+static void find_encoder(void) {
+  cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", (void**)&encode_tiled, 12000, cudaEnableDefault, NULL);
+}
+
+// `sizes` has three extents, innermost first, and then the stride of the second in bytes.
+static int encode_map(tensor_map* map, void* data, const int64_t* sizes, int element_bytes, uint32_t box) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, find_encoder);
+  if (!encode_tiled) return cudaErrorInsufficientDriver;
+  if (sizes[0] == 0 || sizes[1] == 0) return 0;
+  int device = 0, status = cudaGetDevice(&device);
+  if (!status) status = cudaSetDevice(device);  // gives the thread a context
+  return status ? status : encode_tiled(map, element_bytes - 1, 3, data, sizes, (const int64_t[]){sizes[3], 16},
+                      (const uint32_t[]){128 / element_bytes, box, 1}, (const uint32_t[]){1, 1, 1}, 0, 3, 3, 0);
+}
+
+// At most one block for each processor.
+static inline unsigned resident(unsigned blocks, int cluster) {
+  int device = 0, processors = cluster;
+  if (!cudaGetDevice(&device)) cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device);
+  return (unsigned)size_min(blocks, processors - processors % cluster);
+}
+
+)";
+
 gpu::LauncherRuntime launcher_runtime(bool overlap) {
   return {"cuda_runtime_api.h", fmt::format(R"(
 // Needs the runtime of CUDA 12.8 or later.
@@ -39,7 +69,7 @@ static int launch(int entry, unsigned blocks, unsigned threads, void** arguments
   return cudaLaunchKernelExC(&config, (const void*)kernels[entry], arguments);
 }}
 )",
-                                            overlap ? 1 : 0)};
+                                            overlap ? 1 : 0), std::string(warpgroup_code)};
 }
 
 gpu::Description describe(std::string_view name) {

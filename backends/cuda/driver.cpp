@@ -50,6 +50,10 @@ struct PackedArguments {
   std::uintptr_t end = 0;
 };
 
+struct alignas(128) EncodedMap {
+  std::array<std::uint64_t, 16> opaque{};
+};
+
 class CudaDriver final : public gpu::Driver {
  public:
   CudaDriver() : Driver(gpu::SharedLibrary({"libcuda.so.1"})) {
@@ -108,12 +112,41 @@ class CudaDriver final : public gpu::Driver {
                               .stream = launch.stream,
                               .attributes = &may_overlap,
                               .attribute_count = overlap ? 1U : 0U};
+    if (!launch.maps.empty()) {
+      launch_with_maps(function, config, launch);
+      return;
+    }
     const std::size_t size = launch.words.size_bytes();
     PackedArguments arguments{.pointer = launch.words.data(), .size = &size};
     launch_(&config, function, nullptr, &arguments);
   }
 
  private:
+  // Only the driver knows where a map lies among the parameters.
+  void launch_with_maps(void* function, const LaunchConfig& config, const kernel::Launch& launch) const {
+    std::array<EncodedMap, 3> maps;
+    thread_local std::vector<const void*> parameters;  // keeps its capacity
+    parameters.clear();
+    for (const std::uint64_t& word : launch.words) parameters.push_back(&word);
+    for (std::size_t i = 0; i < launch.maps.size(); ++i) {
+      encode(launch.maps[i], maps.at(i));
+      parameters.push_back(&maps.at(i));
+    }
+    launch_(&config, function, parameters.data(), nullptr);
+  }
+
+  // An empty tensor has no map, and the kernel reads nothing of it.
+  void encode(const kernel::MappedTensor& tensor, EncodedMap& map) const {
+    if (tensor.extents[0] == 0 || tensor.extents[1] == 0) return;
+    constexpr int swizzle_128_bytes = 3;
+    constexpr int promote_to_256_bytes = 3;
+    constexpr std::array<std::uint32_t, 3> steps{1, 1, 1};
+    const std::array<std::uint32_t, 3> box{128 / tensor.element_bytes, tensor.box, 1};
+    const int unsigned_type = static_cast<int>(tensor.element_bytes) - 1;
+    encode_map_(&map, unsigned_type, 3, tensor.address, tensor.extents.data(), tensor.strides.data(), box.data(),
+                steps.data(), 0, swizzle_128_bytes, promote_to_256_bytes, 0);
+  }
+
   [[nodiscard]] int enter(int device) const override {
     std::atomic<void*>& context = contexts_[static_cast<std::size_t>(device)];
     if (context == nullptr) {
@@ -170,7 +203,10 @@ class CudaDriver final : public gpu::Driver {
   DriverCall<void**> current_context_{*this, "cuCtxGetCurrent"};
   DriverCall<void*> push_context_{*this, "cuCtxPushCurrent_v2"};
   DriverCall<void**> pop_context_{*this, "cuCtxPopCurrent_v2"};
-  DriverCall<const LaunchConfig*, void*, void**, PackedArguments*> launch_{*this, "cuLaunchKernelEx"};
+  DriverCall<const LaunchConfig*, void*, const void**, PackedArguments*> launch_{*this, "cuLaunchKernelEx"};
+  DriverCall<EncodedMap*, int, std::uint32_t, std::uint64_t, const std::uint64_t*, const std::uint64_t*,
+             const std::uint32_t*, const std::uint32_t*, int, int, int, int>
+      encode_map_{*this, "cuTensorMapEncodeTiled"};
   mutable std::vector<std::atomic<void*>> contexts_;
 };
 

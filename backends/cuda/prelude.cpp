@@ -7,6 +7,8 @@
 #include <fmt/format.h>
 
 #include "backends/cuda/chips.h"
+#include "backends/cuda/wgmma.h"
+#include "cuda_text.h"
 
 namespace fusible::cuda {
 namespace {
@@ -46,7 +48,6 @@ template <int Threads> DEVICE u32 cluster_thread() {
 }
 DEVICE u32 cluster_index() { u32 index; asm("mov.u32 %0, %%clusterid.x;" : "=r"(index)); return index; }
 DEVICE void cluster_barrier() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
-DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
 // A signal counts the bytes that arrive in an array. Unlike the barrier, it needs no fence over the whole GPU.
 DEVICE void open_signal(u64& signal) {
@@ -117,6 +118,9 @@ std::vector<Definition> prelude(int capability) {
       {"thread_index", "DEVICE u32 thread_index() { return threadIdx.x; }"},
       {"block_index", "DEVICE u32 block_index() { return blockIdx.x; }"},
       {"barrier", "DEVICE void barrier() { __syncthreads(); }"},
+      {"shared_address", "DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }"},
+      {"INLINE", std::string(text::mma)},
+      {"TENSOR_MAP", std::string(text::hopper)},
       {"CLUSTER", std::string(clusters)},
       {"shuffle_word", "DEVICE u32 shuffle_word(u32 word, u32 mask) { return __shfl_xor_sync(~0u, word, mask); }"},
       binary("maximum", "max.NaN.f32"),
@@ -155,12 +159,15 @@ gpu::Dialect dialect(int capability) {
                           .shared_bytes = declarable_shared_bytes,
                           .block_registers = 64 * 1024,
                           .has_estimates = true,
+ .matrix_unit = kernel::MatrixUnit::mma,
+ .has_warpgroups = has_warpgroups(capability),
                           .native_floats = {DType::f16, DType::bf16}};
   if (has_fp8(capability)) machine.native_floats.insert(machine.native_floats.end(), {DType::f8e4m3, DType::f8e5m2});
   return {.target = target_name(capability),
           .remark = "It needs no header. Compile it with --std=c++20 --fmad=false.",
           .machine = machine,
-          .prelude = prelude(capability)};
+          .prelude = prelude(capability),
+ .own_prelude = wgmma_definitions};
 }
 
 }  // namespace fusible::cuda

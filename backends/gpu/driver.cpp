@@ -19,16 +19,19 @@ using Handle = std::shared_ptr<void>;
 class GpuModule : public kernel::Module {
  public:
   GpuModule(const Driver& driver, int device, bool overlap, std::vector<void*> functions)
-      : driver_(driver), device_(device), overlap_(overlap), functions_(std::move(functions)) {}
+      : driver_(driver), device_(device), processors_(driver.describe_device(device).processors), overlap_(overlap), functions_(std::move(functions)) {}
 
   void launch(const kernel::Launch& launch) const override {
     const Driver::Using current(driver_, device_);
-    driver_.launch(functions_[launch.entry], launch, overlap_);
+    kernel::Launch fitted = launch;
+    if (launch.is_persistent) fitted.blocks = std::min(launch.blocks, processors_ - processors_ % launch.cluster);
+    driver_.launch(functions_[launch.entry], fitted, overlap_);
   }
 
  private:
   const Driver& driver_;
   int device_;
+  std::int64_t processors_;
   bool overlap_;
   std::vector<void*> functions_;
 };

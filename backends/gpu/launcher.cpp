@@ -131,6 +131,7 @@ enum {{ ENTRY_COUNT = sizeof entries / sizeof *entries }};
 {3}{4}
 )",
                                    name_, runtime.include, fmt::join(entries, ", "), runtime.code, helpers);
+    if (std::ranges::any_of(program_.kernels, &kernel::Kernel::uses_warpgroups)) text += runtime.warpgroup_code;
     if (has_scratch()) text += scratch_function();
     return text + fmt::format("{} {{\n{}{}{}  int status = FUSIBLE_OK;\n{}  return status;\n}}\n", signature(),
                               null_checks(), symbol_definitions(), fact_checks(), body_);
@@ -232,14 +233,29 @@ enum {{ ENTRY_COUNT = sizeof entries / sizeof *entries }};
         arguments.push_back(fmt::format("&{}.data", buffer_name(program_, parameter.buffer)));
       }
       for (const Size& size : kernel.arguments) arguments.push_back(fmt::format("&(int64_t){{{}}}", expression(size)));
+      std::string blocks = fmt::format("(unsigned)({})", expression(kernel.blocks));
+      if (kernel.is_persistent) blocks = fmt::format("resident({}, {})", blocks, kernel.cluster);
+      const std::string maps = map_definitions(kernel, arguments);
       const std::string is_needed =
           kernel.is_copy ? fmt::format(" && {}.data != {}.data", buffer_name(program_, kernel.parameters[0].buffer),
                                        buffer_name(program_, kernel.parameters[1].buffer))
                          : "";
       text += fmt::format(
-          "  if (!status && {0} > 0{4}) {{\n    void* arguments[] = {{{1}}};\n"
-          "    status = launch({2}, (unsigned)({0}), {3}, arguments, stream);\n  }}\n",
-          expression(kernel.blocks), fmt::join(arguments, ", "), index++, kernel.threads, is_needed);
+          "  if (!status && {0} > 0{4}) {{\n{6}    void* arguments[] = {{{1}}};\n"
+          "    if (!status) status = launch({2}, {5}, {3}, arguments, stream);\n  }}\n",
+          expression(kernel.blocks), fmt::join(arguments, ", "), index++, kernel.threads, is_needed, blocks, maps);
+    }
+    return text;
+  }
+
+  std::string map_definitions(const kernel::Kernel& kernel, std::vector<std::string>& arguments) {
+    if (!kernel.core) return "";
+    std::string text;
+    for (int index = 0; const kernel::TensorMap& map : kernel.core->maps) {
+      const std::string sizes = array({map.inner, map.outer, map.origins, map.stride});
+      text += fmt::format("    tensor_map map{0};\n    if (!status) status = encode_map(&map{0}, {1}.data, {2}, {3}, {4});\n",
+                          index, buffer_name(program_, kernel.parameters[map.parameter].buffer), sizes, map.element_bytes, map.box);
+      arguments.push_back(fmt::format("&map{}", index++));
     }
     return text;
   }

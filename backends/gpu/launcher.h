@@ -14,6 +14,7 @@ namespace fusible::gpu {
 struct LauncherRuntime {
   std::string include;
   std::string code;
+  std::string warpgroup_code;  // defines `tensor_map`, `encode_map` and `resident`, for kernels that use warpgroups
 };
 
 /// For `kernel::Backend::launcher`.

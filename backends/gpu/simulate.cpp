@@ -12,9 +12,11 @@
 #include <fmt/ranges.h>
 
 #include "backends/gpu/block_runner.h"
+#include "backends/gpu/core_source.h"
 #include "backends/gpu/source.h"
 #include "backends/gpu/tools.h"
 #include "fusible/diagnostic.h"
+#include "gpu_text.h"
 #include "support/files.h"
 
 namespace fusible::gpu {
@@ -27,6 +29,8 @@ constexpr std::string_view intrinsics = R"(
 #define SHARED static
 #define RESTRICT
 #define UNROLL
+#define ROLLED
+#define INLINE
 
 static const struct SimulatorCalls {
   u32 (*thread_index)();
@@ -36,6 +40,8 @@ static const struct SimulatorCalls {
   void (*fault)(const char*);
   u32 (*encode)(f32, int);
   f32 (*decode)(u32, int);
+  u32 (*block_count)();
+  bool (*pause)(u32);
 }* simulator;
 
 template <class... Parameter>
@@ -93,6 +99,11 @@ DEVICE u32 pack_{0}(f32 low, f32 high) {{ return simulator->encode(low, {1}) | s
 DEVICE f32 unpack_{0}(u32 pair, int half) {{ return simulator->decode(pair >> half * {2} & ((1 << {2}) - 1), {1}); }})",
                                        to_string(dtype), static_cast<int>(dtype), bit_width(dtype))});
   }
+  std::vector<int> codes;
+  for (const DType dtype : formats()) codes.push_back(static_cast<int>(dtype));
+  prelude.push_back({"format_codes", fmt::format("constexpr int format_codes[] = {{{}}};", fmt::join(codes, ", "))});
+  prelude.push_back({"Format", std::string(text::simulated_mma)});
+  prelude.push_back({"TENSOR_MAP", std::string(text::simulated_hopper)});
   return prelude;
 }
 

@@ -16,6 +16,7 @@
 //   math_NAME of f32 and f64, for each of `math_functions`
 //   pack_TYPE(low, high) and unpack_TYPE(pair, half), for each of `Machine::native_floats`
 //   where `Machine::max_cluster` allows: CLUSTER(blocks), cluster_*, open_signal, await_cluster and await_filled
+//   for cores: INLINE, ROLLED, await_copies and the matrix instructions, as in `cores/simulated_*.cuh`
 namespace fusible::gpu {
 
 /// A file holds a definition only if what follows it has the name. One with no name is always there.
@@ -29,6 +30,7 @@ struct Dialect {
   std::string remark;  // how to compile the file, for its first lines
   kernel::Machine machine;
   std::vector<Definition> prelude;  // each may use those before it
+  std::vector<Definition> (*own_prelude)(const kernel::Program&) = nullptr;  // what follows it, if that depends on the program
 };
 
 struct MathFunction {

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "backends/gpu/core_source.h"
 #include "backends/gpu/expressions.h"
 #include "support/text.h"
 
@@ -83,6 +84,11 @@ class Uses {
       } else if (const auto* write = std::get_if<kernel::Write>(&held)) {
         note(write->value);
         note(write->address);
+      } else if (const auto* copy = std::get_if<kernel::Copy>(&held)) {
+        note(copy->from);
+      } else if (const auto* function = std::get_if<kernel::Function>(&held)) {
+        note(function->result);
+        count(function->body);
       } else if (const auto* await = std::get_if<kernel::Await>(&held)) {
         for (const Address& address : await->upcoming) note(address);
       } else if (const auto* loop = std::get_if<kernel::Loop>(&held)) {
@@ -109,13 +115,17 @@ class Writer {
     write_declarations();
     if (is_clustered()) line("await_cluster();");
     write_body(kernel_.body);
-    return std::move(text_) + "}\n";
+    if (!kernel_.core) return std::move(text_) + "}\n";
+    const std::string settings = fmt::format("{}_core", entry);
+    write_core_call(*kernel_.core, settings);
+    return core_settings(kernel_, settings) + text_ + "}\n";
   }
 
  private:
   void line(std::string_view text) { text_ += fmt::format("{:{}}{}\n", "", 2 * depth_, text); }
 
-  [[nodiscard]] bool is_clustered() const { return kernel_.cluster > 1; }
+  // A core looks after its own cluster and shared memory.
+  [[nodiscard]] bool is_clustered() const { return kernel_.cluster > 1 && !kernel_.core; }
   [[nodiscard]] int lanes(Var var) const { return kernel_.type(var).lanes; }
   [[nodiscard]] std::string_view type(Var var) const { return type_name(kernel_.type(var).dtype); }
 
@@ -154,10 +164,13 @@ class Writer {
     for (std::size_t index = 0; index < kernel_.arguments.size(); ++index) {
       parameters.emplace_back(fmt::format("i64 size{}", index), to_string(kernel_.arguments[index]));
     }
+    for (std::size_t index = 0; kernel_.core && index < kernel_.core->maps.size(); ++index) {
+      parameters.emplace_back(fmt::format("TENSOR_MAP map{}", index), parameter_name(kernel_.core->maps[index].parameter));
+    }
     // Quoting keeps a symbol's name, which is the user's, inside its comment.
     text_ =
         fmt::format("// Blocks: {}\nKERNEL({}, {}) {}{}(\n", quote(to_string(kernel_.blocks)), kernel_.threads,
-                    kernel_.resident_blocks, is_clustered() ? fmt::format("CLUSTER({}) ", kernel_.cluster) : "", entry);
+                    kernel_.resident_blocks, kernel_.cluster > 1 ? fmt::format("CLUSTER({}) ", kernel_.cluster) : "", entry);
     for (const auto& parameter : parameters) {
       text_ += fmt::format("    {}{}  // {}\n", parameter.first, &parameter == &parameters.back() ? "" : ",",
                            quote(parameter.second));
@@ -166,7 +179,7 @@ class Writer {
   }
 
   void write_declarations() {
-    for (std::size_t index = 0; index < kernel_.shared.size(); ++index) {
+    for (std::size_t index = 0; !kernel_.core && index < kernel_.shared.size(); ++index) {
       const kernel::SharedArray& array = kernel_.shared[index];
       line(fmt::format("alignas(16) SHARED {} shared{}[{}];", type_name(array.dtype), index, array.count));
       if (is_clustered()) line(fmt::format("SHARED u64 signal{0}; u32 phase{0} = 0; open_signal(signal{0});", index));
@@ -174,6 +187,14 @@ class Writer {
     for (Var var{0}; var.index < kernel_.variables.size(); ++var.index) {
       if (kernel_[var].kind == Variable::Kind::lane && uses_.is_used(var)) define(var, lanes(var) == 1 ? "0" : "i");
     }
+  }
+
+  void write_core_call(const kernel::Core& core, std::string_view settings) {
+    std::vector<std::string> sizes;
+    for (const Var size : core.sizes) sizes.push_back(name(size));
+    const std::string maps = core.maps.empty() ? "" : fmt::format("{{&map0, &map1, &map{}}}, ", core.maps.size() - 1);
+    line(fmt::format("{}<{}>(Sizes{{{}}}, {}{});", core_function(core), settings, fmt::join(sizes, ", "), maps,
+                     fmt::join(core.calls, ", ")));
   }
 
   /// A buffer that is accessed in two types is two parameters.
@@ -297,6 +318,8 @@ class Writer {
     return lanes(value) > 1 && lanes(address.offset) == 1 && (!address.guard || lanes(address.guard) == 1);
   }
 
+  [[nodiscard]] std::string guard_text(const Address& address) const { return address.guard ? lane(address.guard).text : "true"; }
+
   /// What follows the name in a call to `load` or `store`.
   [[nodiscard]] std::string vector_access(const Address& address, Var value) const {
     const int piece =
@@ -329,6 +352,25 @@ class Writer {
     }
   }
 
+  void write_statement(const kernel::Copy& copy) {
+    line(fmt::format("copy_async({} + {}, {} + {}, {});", array_name(copy.to), lane(copy.to.offset).text,
+                     array_name(copy.from), lane(copy.from.offset).text, guard_text(copy.from)));
+  }
+
+  void write_statement(const kernel::Function& function) {
+    std::vector<std::string> parameters;
+    for (const Var var : function.parameters) parameters.push_back(fmt::format("{} {}", type(var), name(var)));
+    if (function.array) {
+      parameters.push_back(fmt::format("{}* shared{}", type_name(kernel_.shared[*function.array].dtype), *function.array));
+    }
+    line(fmt::format("const auto {} = [&]({}) INLINE {{", function.name, fmt::join(parameters, ", ")));
+    ++depth_;
+    write_body(function.body);
+    if (function.result) line(fmt::format("return {};", lane(function.result).text));
+    --depth_;
+    line("};");
+  }
+
   void write_statement(const kernel::Barrier& barrier) {
     if (is_clustered() && barrier.filled) {
       line(fmt::format("await_filled(signal{0}, phase{0}, sizeof shared{0});", *barrier.filled));
@@ -339,8 +381,7 @@ class Writer {
 
   void write_statement(const kernel::Await& await) {
     for (const Address& address : await.upcoming) {
-      line(fmt::format("prefetch({} + {}, {});", array_name(address), lane(address.offset).text,
-                       lane(address.guard).text));
+      line(fmt::format("prefetch({} + {}, {});", array_name(address), lane(address.offset).text, guard_text(address)));
     }
     line("await_inputs();");
   }

@@ -1,4 +1,5 @@
 fusible_folder(rocm IN kernels USES nlohmann_json::nlohmann_json)
+fusible_embed(rocm matrix.cuh)
 
 # Run to compile HIP where ROCM_PATH has no clang. The build works without it.
 find_program(FUSIBLE_HIP_CLANG clang++)

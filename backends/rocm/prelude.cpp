@@ -8,6 +8,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "rocm_text.h"
+
 namespace fusible::rocm {
 namespace {
 
@@ -105,6 +107,7 @@ std::vector<Definition> intrinsics(const Chip& chip) {
       unary("estimate_exp2", "exp2f"),
       unary("estimate_reciprocal", "rcpf"),
       unary("estimate_rsqrt", "rsqf"),
+      {"INLINE", std::string(text::matrix)},
       {"Pair", "template <class T> using Pair = T __attribute__((ext_vector_type(2)));"},
       {"saturate",
        "DEVICE f32 saturate(f32 a, f32 top) { return a != a ? a : __builtin_amdgcn_fmed3f(a, top, -top); }"},
@@ -121,7 +124,8 @@ gpu::Dialect dialect(const Chip& chip) {
                                    .vector_bytes = 16,
                                    .shared_bytes = chip.shared_bytes,
                                    .block_registers = chip.block_registers,
-                                   .has_estimates = true},
+                                   .has_estimates = true,
+ .matrix_unit = chip.wave_size == 64 ? kernel::MatrixUnit::mfma : kernel::MatrixUnit::wmma},
                        .prelude = intrinsics(chip)};
   add_16_bit_float(dialect, DType::f16, "_Float16");
   if (chip.converts_bf16) add_16_bit_float(dialect, DType::bf16, "__bf16");

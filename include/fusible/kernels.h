@@ -59,6 +59,12 @@ std::string to_json(const DeviceSurvey& survey);
 
 // One kernel.
 
+/// When a region with a large matmul or attention is taken.
+enum class Cores : std::uint8_t {
+  faster,  // where its kernel should beat the vendor's, with the epilogue run apart
+  always,
+};
+
 struct KernelOptions {
   std::string target = "cpu";
   bool simulate = false;  // run a GPU target's source on the CPU
@@ -69,6 +75,9 @@ struct KernelOptions {
   std::filesystem::path kernels_from;
   /// Told of each kernel of a graph as it becomes ready, by one thread at a time.
   std::function<void(std::size_t done, std::size_t total, std::string_view name)> progress;
+  Cores cores = Cores::faster;
+  /// Times the tiles of each matmul and attention on device 0. The cache keeps the winner for later compilations.
+  bool tune = false;
 };
 
 /// For `RewriteOptions::check_region`: declines what the target has no kernel for. It compiles nothing.

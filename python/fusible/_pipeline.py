@@ -1,6 +1,7 @@
 """The options that every entry point takes, and the rules that they load."""
 
 import difflib
+import functools
 import json
 import os
 import time
@@ -26,6 +27,8 @@ class Options(TypedDict, total=False):
     assume: str | Sequence[str]  # facts about sizes, such as "tokens % 8 == 0"
     functions: Mapping[str, Callable[..., Any]]  # the bodies of `extern fn`s
     numerics: Literal["fast", "exact"]
+    cores: Literal["faster", "always"]  # when a large matmul or attention is fused
+    tune: bool  # time the tiles of each such kernel, when it is first called
 
 
 def _several(items: Any) -> list[Any]:
@@ -36,8 +39,9 @@ def _check(options: Options) -> None:
     for name in options.keys() - Options.__optional_keys__:
         close = difflib.get_close_matches(name, Options.__optional_keys__, n=1)
         raise _core.Error(f"there is no option '{name}'" + (f"; did you mean '{close[0]}'?" if close else ""))
-    if options.get("numerics", "fast") not in ("fast", "exact"):
-        raise _core.Error(f"numerics must be 'fast' or 'exact', not {options['numerics']!r}")
+    for name, (usual, other) in {"numerics": ("fast", "exact"), "cores": ("faster", "always")}.items():
+        if (given := options.get(name, usual)) not in (usual, other):
+            raise _core.Error(f"{name} must be '{usual}' or '{other}', not {given!r}")
     for name, value in options.get("set", {}).items():
         if not isinstance(value, bool | int | float | str | list | tuple | _core.DType | None):
             raise _core.Error(f"option '{name}' must be a number, a string, a type or a list, not {value!r}")
@@ -51,6 +55,7 @@ class Pipeline:
         began = time.perf_counter()
         self.options = options
         self.exact = options.get("numerics") == "exact"
+        self.forces_cores = options.get("cores") == "always"
         self.context = _core.Context()
         for name, function in options.get("functions", {}).items():
             self.context.define(name, function)
@@ -62,18 +67,18 @@ class Pipeline:
 
     def settings(self, target: str) -> _core.RewriteOptions:
         values, disabled = dict(self.options.get("set", {})), _several(self.options.get("disable", []))
-        return _core.RewriteOptions(
-            values, self.options.get("pipeline", ""), disabled, target, self.exact, self.why_declined
-        )
+        pipeline, check = self.options.get("pipeline", ""), functools.partial(self.why_declined, target=target)
+        return _core.RewriteOptions(values, pipeline, disabled, target, self.exact, self.forces_cores, check)
 
-    def why_declined(self, region: _core.Graph) -> str | None:
+    def why_declined(self, region: _core.Graph, target: str) -> str | None:
         """The host may decline a region that the target would take."""
         return None
 
     def fingerprint(self) -> str:
         """Of all that decides a rewrite besides the graph and its device, and what the functions return."""
         facts = _several(self.options.get("assume", []))
-        return " ".join([_core.fingerprint(self.rules, self.settings("cpu")), *facts, *["exact"] * self.exact])
+        modes = ["exact"] * self.exact + ["cores"] * self.forces_cores + ["tune"] * self.options.get("tune", False)
+        return " ".join([_core.fingerprint(self.rules, self.settings("cpu")), *facts, *modes])
 
     def narrow(self, graph: _core.Graph) -> _core.Graph:
         for fact in _several(self.options.get("assume", [])):

@@ -1,5 +1,7 @@
 // Regions as kernels.
+#include "kernel/cores/rivals.h"
 #include "launcher.h"
+#include "runtime/targets.h"
 
 namespace fusible::python {
 
@@ -8,12 +10,16 @@ void bind_kernels(nb::module_& module) {
   module.def("check_target", &check_target);
   module.def("default_target", &default_target);
   module.def("kernel_count", [] { return compile_counts().compiled + compile_counts().cached; });
+  module.def("why_slower", [](const Graph& region, const std::string& target, bool exact) {
+    return kernel::why_slower(region, runtime::find_backend({.target = target}).machine(), exact);
+  });
   module.def("describe", &describe);
   module.def("describe_in_pieces", &describe_in_pieces);
   nb::class_<DescribedRegion>(module, "Region")
       .def(nb::init<std::string, bool>())
       .def_prop_ro("graph", &DescribedRegion::graph)
       .def_prop_ro("given_sizes", &DescribedRegion::given_sizes)
+      .def("tune", &DescribedRegion::tune)
       .def("is_compiled", &DescribedRegion::is_compiled);
   nb::class_<Binding>(module, "Binding")
       .def(nb::init<std::shared_ptr<DescribedRegion>, std::string, std::vector<std::int64_t>, nb::callable>());

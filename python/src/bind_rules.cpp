@@ -66,11 +66,11 @@ const Definition* definition_named(const RuleSet& rules, std::string_view name) 
   return found != rules.program().callable.end() ? &rules.program()[found->second] : nullptr;
 }
 
-RegionCheck check_for(const std::string& target, bool exact, HostCheck host_check) {
+RegionCheck check_for(const std::string& target, bool exact, Cores cores, HostCheck host_check) {
   if (std::ranges::count(all_targets(), target) == 0) {
     return [target](const Graph&, const Node&) { return fmt::format("there are no kernels for {}", target); };
   }
-  RegionCheck check = region_check({.target = target, .exact = exact});
+  RegionCheck check = region_check({.target = target, .exact = exact, .cores = cores});
   if (!host_check) return check;
   return [check = std::move(check), host_check = std::move(host_check)](const Graph& graph, const Node& region) {
     const std::optional<std::string> reason = host_check(region_graph(graph, region));
@@ -152,11 +152,11 @@ void bind_rewriting(nb::module_& module) {
       .def(
           "__init__",
           [](RewriteOptions* options, Attributes values, std::string pipeline, std::vector<std::string> disabled,
-             const std::string& target, bool exact, HostCheck check) {
+             const std::string& target, bool exact, bool forces_cores, HostCheck check) {
             new (options) RewriteOptions{std::move(values), std::move(pipeline), std::move(disabled), target,
-                                         check_for(target, exact, std::move(check))};
+                                         check_for(target, exact, forces_cores ? Cores::always : Cores::faster, std::move(check))};
           },
-          "values"_a, "pipeline"_a, "disabled"_a, "target"_a, "exact"_a, "check"_a.none());
+          "values"_a, "pipeline"_a, "disabled"_a, "target"_a, "exact"_a, "forces_cores"_a, "check"_a.none());
   module.def("fingerprint", &fingerprint);
   module.def("rewrite", &rewrite, nb::call_guard<nb::gil_scoped_release>());
   module.def("why", [](const Graph& graph, const RuleSet& rules, const RewriteOptions& options, std::string rule,

@@ -143,7 +143,7 @@ Kernel DescribedRegion::kernel(const std::string& target, const std::vector<std:
   const std::scoped_lock lock(mutex_);
   const std::pair key(target, by_value);
   if (const auto found = kernels_.find(key); found != kernels_.end()) return found->second;
-  const Kernel made(with_inputs_by_value(graph_, by_value), {.target = target, .exact = exact_});
+  const Kernel made(with_inputs_by_value(graph_, by_value), {.target = target, .exact = exact_, .tune = tunes_});
   return kernels_.emplace(key, made).first->second;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -29,6 +30,9 @@ class DescribedRegion {
   [[nodiscard]] const std::vector<std::string>& given_sizes() const { return given_sizes_; }
   [[nodiscard]] bool is_compiled(const std::string& target) const;
 
+  /// Has the kernels that are yet to be compiled tuned: see `KernelOptions::tune`.
+  void tune() { tunes_ = true; }
+
   /// The inputs at the positions `by_value` are left out. The bits of each, as an f32, are the size `bits_symbol`.
   [[nodiscard]] Kernel kernel(const std::string& target, const std::vector<std::size_t>& by_value) const;
   static std::string bits_symbol(std::size_t input);
@@ -36,6 +40,7 @@ class DescribedRegion {
  private:
   Graph graph_;
   bool exact_;
+  std::atomic<bool> tunes_ = false;
   std::vector<std::string> given_sizes_;
   mutable std::mutex mutex_;
   mutable std::map<std::pair<std::string, std::vector<std::size_t>>, Kernel> kernels_;

@@ -10,6 +10,7 @@ namespace fusible::cli {
 void KernelFlags::declare(Flags& flags, bool runs_kernels) {
   if (runs_kernels)
     flags.add({"--kernels", &folder, "DIR", "Take the kernels, edited or not, from a folder of 'compile'"});
+  flags.add({"--tune", &tune, "", "Time the tiles of each matmul and attention, and keep the fastest in the cache"});
   flags.add({"--link", &link, "FILE", "Link in device source or bitcode, for an edited kernel to call"});
 }
 
@@ -17,6 +18,8 @@ Job KernelFlags::load(const ModelFlags& model) const {
   Job job = model.load();
   job.kernels.link = {link.begin(), link.end()};
   job.kernels.kernels_from = folder;
+  job.kernels.tune = tune;
+  job.options.check_region = region_check(job.kernels);
   if (isatty(STDERR_FILENO) != 0) job.kernels.progress = show_progress;
   if (model.target.empty() && job.kernels.target == "cpu") {
     complain({Severity::note, "no GPU was found, so the target is cpu; 'fusible devices' says why"});

@@ -11,6 +11,7 @@ namespace fusible::cli {
 struct KernelFlags {
   std::vector<std::string> link;
   std::string folder;
+  bool tune = false;
 
   /// Only a command that runs kernels can take them from a folder.
   void declare(Flags& flags, bool runs_kernels = true);

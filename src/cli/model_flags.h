@@ -36,6 +36,7 @@ struct ModelFlags {
   std::string target;
   bool simulate = false;
   std::string numerics = "fast";
+  std::string cores = "faster";
 
   void declare(Flags& flags, bool needs_model = true);
   /// With no MODEL, the job's graph is empty.

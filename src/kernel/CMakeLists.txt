@@ -1,1 +1,2 @@
 fusible_folder(kernel IN kernels)
+add_subdirectory(cores)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -51,6 +52,15 @@ inline std::string entry_name(std::string_view name, std::size_t index) {
   return std::string(name) + "_" + std::to_string(index);
 }
 
+/// A `TensorMap` with its address and sizes, innermost first. Simulated kernels declare the same structure.
+struct MappedTensor {
+  std::uint64_t address = 0;
+  std::array<std::uint64_t, 3> extents{};
+  std::array<std::uint64_t, 2> strides{};
+  std::uint32_t element_bytes = 0;
+  std::uint32_t box = 0;
+};
+
 struct Launch {
   std::size_t entry = 0;                 // among those loaded
   std::int64_t blocks = 1;               // at least 1
@@ -59,6 +69,8 @@ struct Launch {
   std::span<const std::uint64_t> words;  // the parameters' addresses, then the arguments
   std::int64_t bytes = 0;                // of the parameters' buffers: a guide to how much work it is
   void* stream = nullptr;
+  bool is_persistent = false;  // see `Kernel::is_persistent`
+  std::span<const MappedTensor> maps;
 };
 
 /// A binary that is loaded on a device.

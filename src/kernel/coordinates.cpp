@@ -33,7 +33,7 @@ bool Assumptions::aligned(std::size_t buffer, int bytes) {
 }
 
 Coordinates::Coordinates(const Expressions& exprs, const Schedule& schedule, Emitter& emitter, Assumptions& assumptions,
-                         Code block, int threads, Atoms atoms)
+                         Code block, const Window* window, int threads, Atoms atoms)
     : exprs_(&exprs),
       schedule_(&schedule),
       emitter_(&emitter),
@@ -46,6 +46,12 @@ Coordinates::Coordinates(const Expressions& exprs, const Schedule& schedule, Emi
   for (const std::size_t axis : schedule.order) {
     block_starts_[axis] = emitter.integer(coordinate_type(axis), 0);
     if (schedule.splits[axis].blocks != 1) spanning.push_back(axis);
+  }
+  if (window != nullptr) {
+    thread_ = window->thread;
+    overhanging_ = window->overhanging;
+    for (const auto& [axis, start] : window->starts) block_starts_[axis] = start.to(coordinate_type(axis));
+    return;
   }
   for (const std::size_t axis : spanning) {
     const Split& split = schedule.splits[axis];
@@ -66,19 +72,25 @@ DType Coordinates::coordinate_type(std::size_t axis) const {
   return narrow ? DType::i32 : DType::i64;
 }
 
+Code Coordinates::from_start(std::size_t axis) const {
+  const Place& place = places_[axis];
+  return (place.start.to(DType::i32) - block_starts_[axis].to(DType::i32)) + static_cast<double>(place.offset);
+}
+
 Code Coordinates::thread_on(std::size_t axis) {
   const Split& split = schedule_->splits[axis];
   if (split.threads == 1) return emitter_->integer(DType::u32, 0);
-  const Code shifted = emitter_->thread() / split.thread_stride;
+  const Code shifted = thread() / split.thread_stride;
   return split.thread_stride * split.threads < threads_ ? shifted % split.threads : shifted;
 }
 
 Code Coordinates::inside_extent(std::size_t axis, Code start, std::int64_t offset) {
   const Split& split = schedule_->splits[axis];
   const Size& extent = exprs_->axes[axis].extent;
-  if (exprs_->facts().divides(split.tile(), extent) == Truth::yes) return {};
+  const bool starts_inside = !contains(overhanging_, axis);
+  if (starts_inside && exprs_->facts().divides(split.tile(), extent) == Truth::yes) return {};
   const std::int64_t step_end = offset + std::int64_t{split.threads} * split.lanes;
-  if (extent.is_constant() && step_end <= extent.offset() % split.tile()) return {};
+  if (starts_inside && extent.is_constant() && step_end <= extent.offset() % split.tile()) return {};
 
   const Code end = emitter_->size(extent - offset).to(start.dtype());
   if (assumptions_->divides(split.lanes, extent)) return start < end;
@@ -142,7 +154,7 @@ Code Coordinates::inside(AxisSet axes) const {
 }
 
 Code Coordinates::leads(AxisSet axes) {
-  Code first = schedule_->threads < threads_ ? emitter_->thread() < schedule_->threads : Code{};
+  Code first = schedule_->threads < threads_ ? thread() < schedule_->threads : Code{};
   for (const std::size_t axis : schedule_->order) {
     if (!contains(axes, axis) && schedule_->splits[axis].threads > 1) first = both(first, equal(thread_on(axis), 0));
   }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -31,6 +32,13 @@ class Assumptions {
   bool allowed_;
 };
 
+/// Where a core has put the code, in place of the block's and the thread's own indices.
+struct Window {
+  std::map<std::size_t, Code> starts;  // by axis, each a multiple of its split's tile. The other axes stand at 0
+  Code thread;
+  AxisSet overhanging = 0;  // the axes on which the start itself may be past the extent
+};
+
 /// Where a thread stands on each axis of a part as its code is generated, and the arithmetic on indices there.
 class Coordinates {
  public:
@@ -39,7 +47,7 @@ class Coordinates {
 
   /// `block` counts within the part, and `threads` is the size of a block.
   Coordinates(const Expressions& exprs, const Schedule& schedule, Emitter& emitter, Assumptions& assumptions,
-              Code block, int threads, Atoms atoms);
+              Code block, const Window* window, int threads, Atoms atoms);
 
   /// Emits the body for each of the thread's places on the axes, in order.
   void for_each(AxisSet axes, const std::function<void()>& body);
@@ -54,6 +62,8 @@ class Coordinates {
   Code leads(AxisSet axes);
   /// Likewise among the threads of all blocks, and never none.
   Code leads_grid(AxisSet axes);
+  /// How far the first lane is from where the block or the window starts on the axis: i32.
+  [[nodiscard]] Code from_start(std::size_t axis) const;
   /// The thread's own index on the axis: u32.
   Code thread_on(std::size_t axis);
 
@@ -75,6 +85,7 @@ class Coordinates {
     Code inside;
   };
 
+  [[nodiscard]] Code thread() const { return thread_ ? thread_ : emitter_->thread(); }
   Code sum(const Index& index, bool every_lane);
   [[nodiscard]] bool is_wide(ExprId atom) const;
   [[nodiscard]] DType coordinate_type(std::size_t axis) const;
@@ -85,6 +96,8 @@ class Coordinates {
   const Schedule* schedule_;
   Emitter* emitter_;
   Assumptions* assumptions_;
+  Code thread_;  // none for the thread's own index
+  AxisSet overhanging_ = 0;
   int threads_;
   Atoms atoms_;
   std::vector<Code> block_starts_;  // of each axis

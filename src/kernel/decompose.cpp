@@ -1,11 +1,14 @@
 #include "kernel/decompose.h"
 
+#include <algorithm>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "graph/primitives.h"
 #include "graph/shapes.h"
+#include "kernel/expression.h"
+#include "kernel/softmax.h"
 
 namespace fusible::kernel {
 namespace {
@@ -14,6 +17,27 @@ namespace {
 constexpr std::int64_t run_length = 16;
 // Levels of runs for a length that is not known. What is left above them takes quadratic time.
 constexpr int symbolic_levels = 3;
+
+// A core's tile would be nearly empty for a matrix with fewer elements.
+constexpr double fewest_core_elements = 64;
+constexpr double most_core_extent = 1 << 30;
+
+bool attends(const Graph& region) {
+  return std::ranges::any_of(region.nodes(), [&](NodeId id) {
+    return region[id].primitive == Primitive::matmul && find_softmax(region, region[id].inputs[0]);
+  });
+}
+
+bool can_take_core(const TensorType& type) {
+  const auto is_in_reach = [](const Size& size) { return size != 0 && typical(size) < most_core_extent; };
+  return type.rank() > 1 && is_float(type.dtype) && type.dtype != DType::f64 && std::ranges::all_of(type.dims(), is_in_reach);
+}
+
+// A product with one row or column is bound by memory, like any sum. Warpgroups still stream a matrix faster.
+bool gains_from_core(const TensorType& a, const TensorType& b, const Machine& machine) {
+  const bool has_rows = a.dim(-2) != 1 || (machine.has_warpgroups && a.dtype != DType::f32);
+  return has_rows && b.dim(-1) != 1 && typical(b.dim(-2) * b.dim(-1)) >= fewest_core_elements;
+}
 
 bool is_packed(const TensorType& type) { return bit_width(type.dtype) < 8; }
 
@@ -34,8 +58,10 @@ Shape with_axis(Shape shape, int from_end, const Size& size = 1) {
 
 class Decomposer {
  public:
-  Decomposer(const Graph& region, Numerics numerics)
-      : region_(&region), numerics_(numerics), copies_(region.value_slots()) {
+  Decomposer(const Graph& region, const Machine& machine, const GenerateOptions& options)
+      : region_(&region), machine_(&machine), numerics_(options.numerics),
+        has_cores_(options.uses_cores && options.numerics == Numerics::fast && options.strategy != Strategy::plain),
+        attends_(has_cores_ && attends(region)), copies_(region.value_slots()) {
     graph_.facts = region.facts;
   }
 
@@ -95,11 +121,17 @@ class Decomposer {
     return more == 0 ? x : make(pad, {x}, {{"axis", axis}, {"after", more}});
   }
 
+  [[nodiscard]] bool takes_core(const Node& node) const {
+    const TensorType& a = region_->type(node.inputs[0]);
+    const TensorType& b = region_->type(node.inputs[1]);
+    return has_cores_ && can_take_core(a) && can_take_core(b) && (attends_ || gains_from_core(a, b, *machine_));
+  }
+
   ValueId copy(const Node& node) {
     std::vector<ValueId> inputs;
     for (const ValueId input : node.inputs) inputs.push_back(copies_[input.index]);
     const TensorType& type = region_->type(node.outputs[0]);
-    if (node.primitive != matmul && node.primitive != cumsum) {
+    if (node.primitive == matmul ? takes_core(node) : node.primitive != cumsum) {
       return insert(node.primitive, std::move(inputs), node.attributes, type);
     }
     const DType real = numerics_ == Numerics::exact || type.dtype == DType::f64 ? DType::f64 : DType::f32;
@@ -181,13 +213,18 @@ class Decomposer {
   }
 
   const Graph* region_;
+  const Machine* machine_;
   Numerics numerics_;
+  bool has_cores_;
+  bool attends_;
   Graph graph_;
   std::vector<ValueId> copies_;  // of the region's values
 };
 
 }  // namespace
 
-Graph decompose(const Graph& region, Numerics numerics) { return Decomposer(region, numerics).run(); }
+Graph decompose(const Graph& region, const Machine& machine, const GenerateOptions& options) {
+  return Decomposer(region, machine, options).run();
+}
 
 }  // namespace fusible::kernel

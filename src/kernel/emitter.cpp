@@ -219,10 +219,26 @@ void Emitter::loop(Code count, const std::function<void(Code)>& body) {
 
 void Emitter::branch(Code condition, const std::function<void()>& body) {
   scopes_.emplace_back();
-  const std::size_t outer_floor = std::exchange(floor_, depth());
-  body();
-  floor_ = outer_floor;
+  in_place(body);
   If made{condition.var, std::move(scopes_.back().body)};
+  scopes_.pop_back();
+  append(std::move(made));
+}
+
+void Emitter::in_place(const std::function<void()>& emit) {
+  const std::size_t outer_floor = std::exchange(floor_, depth());
+  emit();
+  floor_ = outer_floor;
+}
+
+void Emitter::function(std::string name, const std::vector<DType>& parameters, std::optional<std::size_t> array,
+                       const std::function<Code(const std::vector<Code>&)>& body) {
+  scopes_.emplace_back();
+  Function made{.name = std::move(name), .array = array};
+  std::vector<Code> given;
+  for (const DType dtype : parameters) made.parameters.push_back(given.emplace_back(local({dtype}, depth())).var);
+  in_place([&] { made.result = body(given).var; });
+  made.body = std::move(scopes_.back().body);
   scopes_.pop_back();
   append(std::move(made));
 }

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <map>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -106,6 +107,12 @@ class Emitter {
   void loop(Code count, const std::function<void(Code counter)>& body);
   /// Nothing is moved out of a branch.
   void branch(Code condition, const std::function<void()>& body);
+
+  /// Likewise, with no condition.
+  void in_place(const std::function<void()>& emit);
+  /// The body gets a variable for each of the parameters' types, and returns the result or none.
+  void function(std::string name, const std::vector<DType>& parameters, std::optional<std::size_t> array,
+                const std::function<Code(const std::vector<Code>&)>& body);
 
   /// How many bodies enclose a variable's definition, or else the next statement.
   [[nodiscard]] std::size_t depth(Code code) const { return std::max(depths_[code.var.index], floor_); }

@@ -1,6 +1,7 @@
 #include "kernel/expression.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "support/hash.h"
@@ -85,7 +86,7 @@ std::vector<ExprId> Expr::children() const {
 ExprId Expressions::add(Expr expr) {
   expr.axes = expr.kind == Expr::Kind::axis ? only(expr.number) : 0;
   for (const ExprId child : expr.children()) expr.axes |= (*this)[child].axes;
-  if (expr.kind == Expr::Kind::reduce) expr.axes &= ~expr.number;
+  if (expr.binds()) expr.axes &= ~expr.number;
 
   const std::size_t hash = hash_of(expr);
   for (auto [entry, end] = by_hash_.equal_range(hash); entry != end; ++entry) {
@@ -146,6 +147,17 @@ ExprId Expressions::within(const Index& index, const Size& size) {
   const ExprId from_start = below(index * -1 + Size(-1), 0);
   const ExprId in_range = both(from_start, below(index, size));
   return both(in_range, nonempty(index));
+}
+
+std::vector<ExprId> Expressions::binders(std::vector<ExprId> roots) const {
+  std::set<ExprId> seen;
+  while (!roots.empty()) {
+    const ExprId id = roots.back();
+    roots.pop_back();
+    if (seen.insert(id).second && !(*this)[id].binds()) std::ranges::copy((*this)[id].children(), back_inserter(roots));
+  }
+  std::erase_if(seen, [&](ExprId id) { return !(*this)[id].binds(); });
+  return {seen.begin(), seen.end()};
 }
 
 AxisSet Expressions::axes_of(const Index& index) const {

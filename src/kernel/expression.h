@@ -61,6 +61,8 @@ struct Expr {
     load,       // buffer `number` at index, if the operand (where there is one) holds
     apply,      // a pointwise primitive. A cast rounds, even to the operand's type, and saturates if `number` is 1
     reduce,     // the first operand joined by the primitive over the axes in `number`, where a second (if any) holds
+    product,    // the sum over the axes in `number` of one operand times the other, which a core works out
+    attention,  // likewise, with the first operand's softmax over those axes in its place
   };
   Kind kind = Kind::constant;
   DType dtype = DType::i64;
@@ -77,6 +79,8 @@ struct Expr {
     return kind == Kind::constant ? std::optional(std::bit_cast<double>(number)) : std::nullopt;
   }
   [[nodiscard]] bool is_bounded_by_size() const { return kind >= Kind::quotient && kind <= Kind::stretched; }
+  /// Whether it runs over the axes in `number`.
+  [[nodiscard]] bool binds() const { return kind >= Kind::reduce; }
   /// Its operands and the atoms of its index.
   [[nodiscard]] std::vector<ExprId> children() const;
   bool operator==(const Expr&) const = default;
@@ -104,6 +108,8 @@ class Expressions {
   /// That `0 <= index < size`; none if that is certain.
   ExprId within(const Index& index, const Size& size);
 
+  /// The outermost expressions that bind axes, among these and all that they need, in order.
+  [[nodiscard]] std::vector<ExprId> binders(std::vector<ExprId> roots) const;
   [[nodiscard]] AxisSet axes_of(const Index& index) const;
   /// Bounds over all coordinates, where they can be told.
   [[nodiscard]] std::optional<Size> least(const Index& index) const { return bound(index, false); }

@@ -10,6 +10,7 @@
 #include "fusible/diagnostic.h"
 #include "graph/primitives.h"
 #include "kernel/conversions.h"
+#include "kernel/cores/cores.h"
 #include "kernel/decompose.h"
 #include "kernel/lower.h"
 #include "kernel/passes.h"
@@ -22,8 +23,6 @@ constexpr int most_dimensions = 16;
 // What a thread needs besides its values. It is little, because the runtime falls back on loops if the compiler spills.
 constexpr int spare_registers = 4;
 constexpr int most_registers = 128;
-// A matrix with more elements than this is no longer in the nearest caches when the next row needs it.
-constexpr double most_matrix_elements = 1 << 16;
 
 std::optional<std::string> why_unfit(const TensorType& type) {
   if (!type.is_known()) return "a kernel needs the type and rank of every value";
@@ -34,37 +33,21 @@ std::optional<std::string> why_unfit(const TensorType& type) {
   return std::nullopt;
 }
 
-std::optional<std::string> why_impossible(const Graph& graph, const Node& node) {
-  const Family family = info(node.primitive).family;
-  if (family == Family::collective || family == Family::foreign || node.primitive == Primitive::weight) {
-    const std::string_view name = node.primitive == Primitive::opaque ? node.op : to_string(node.primitive);
-    return fmt::format("there is no kernel for {}", name);
-  }
-  for (const ValueId input : node.inputs) {
-    if (auto reason = why_unfit(graph.type(input))) return reason;
-  }
-  return why_unfit(graph.type(node.outputs[0]));
-}
-
-// A product is a sum like any other, which reads the matrix again for each row.
-std::optional<std::string> why_slow(const TensorType& a, const TensorType& b) {
-  if (a.rank() == 1 || b.rank() == 1 || a.dim(-2) == 1 || b.dim(-1) == 1) return std::nullopt;
-  if (typical(b.dim(-2) * b.dim(-1)) <= most_matrix_elements) return std::nullopt;
-  return fmt::format("a product with a matrix of {} x {} would be far slower than a matmul library's",
-                     to_string(b.dim(-2)), to_string(b.dim(-1)));
-}
-
 class Generator {
  public:
   Generator(const Graph& region, const Machine& machine, const GenerateOptions& options)
       : region_(&region), machine_(&machine), options_(options) {}
 
   Program run() && {
-    const Graph decomposed = decompose(*region_, options_.numerics);
+    const Graph decomposed = decompose(*region_, *machine_, options_);
     Plan plan = plan_parts(decomposed, options_);
     program_.buffers = std::move(plan.buffers);
     for (Buffer& buffer : program_.buffers) buffer.alignment = element_bytes(buffer.type.dtype);
-    for (const auto& [parts, is_copy] : plan.launches) {
+    for (auto& [parts, is_copy] : plan.launches) {
+      for (const Part& part : parts) {
+        if (part.core) add_core_kernels(part, *machine_, options_, program_);
+      }
+      if (std::erase_if(parts, [](const Part& part) { return part.core.has_value(); }) > 0 && parts.empty()) continue;
       Kernel& kernel = program_.kernels.emplace_back(assemble(schedule_together(parts)));
       kernel.is_copy = is_copy;
       if (!machine_->is_cpu()) hide_latency(kernel);
@@ -170,10 +153,16 @@ class Generator {
 
 }  // namespace
 
-std::optional<std::string> why_declined(const Graph& graph, const Node& node) {
-  if (auto reason = why_impossible(graph, node)) return reason;
-  if (node.primitive != Primitive::matmul) return std::nullopt;
-  return why_slow(graph.type(node.inputs[0]), graph.type(node.inputs[1]));
+std::optional<std::string> why_impossible(const Graph& graph, const Node& node) {
+  const Family family = info(node.primitive).family;
+  if (family == Family::collective || family == Family::foreign || node.primitive == Primitive::weight) {
+    const std::string_view name = node.primitive == Primitive::opaque ? node.op : to_string(node.primitive);
+    return fmt::format("there is no kernel for {}", name);
+  }
+  for (const ValueId input : node.inputs) {
+    if (auto reason = why_unfit(graph.type(input))) return reason;
+  }
+  return why_unfit(graph.type(node.outputs[0]));
 }
 
 Program generate(const Graph& region, const Machine& machine, const GenerateOptions& options) {
@@ -184,6 +173,14 @@ Program generate(const Graph& region, const Machine& machine, const GenerateOpti
     if (const auto reason = why_unfit(region.type(input.value))) throw Error(*reason);
   }
   return Generator(region, machine, options).run();
+}
+
+std::vector<std::string> tile_choices(const Graph& region, const Machine& machine) {
+  const std::vector<Problem> problems = core_problems(region, machine);
+  std::vector<std::string> names;
+  if (problems.empty()) return names;
+  for (const Tile& tile : rank_tiles(problems[0], machine)) names.push_back(to_string(tile));
+  return names;
 }
 
 }  // namespace fusible::kernel

@@ -114,6 +114,7 @@ class Printer {
   void print(const Update& s) { line(fmt::format("{} <- {}", name(s.variable), name(s.value))); }
   void print(const Read& s) { line(fmt::format("{} = read {}", declared(s.result), place(s.address))); }
   void print(const Write& s) { line(fmt::format("write {} to {}", name(s.value), place(s.address))); }
+  void print(const Copy& s) { line(fmt::format("copy {} to {}", place(s.from), place(s.to))); }
   void print(const Barrier& /*barrier*/) { line("barrier"); }
   void print(const Await& s) {
     for (const Address& address : s.upcoming) line("prefetch " + place(address));
@@ -128,14 +129,37 @@ class Printer {
     print(s.body);
   }
 
+  void print(const Function& s) {
+    line(fmt::format("function {}({}){}", s.name, names(s.parameters), s.result ? " gives " + name(s.result) : ""));
+    print(s.body);
+  }
+
   const Kernel* kernel_;
   std::string* text_;
   std::string indent_;
 };
 
+std::string describe(const Core& core) {
+  std::string text = fmt::format("  {} core: tile {}, {} stages of {}, {} x {}, handed over as {}\n",
+                                 core.is_attention ? "attention" : "matmul", to_string(core.tile), core.tile.stages,
+                                 core.tile.depth, to_string(core.formats[0]), to_string(core.formats[1]),
+                                 to_string(core.tile.handed));
+  for (const TensorMap& map : core.maps) {
+    text += fmt::format("  map of parameter {}: {} x {}, stride {}, in boxes of {}\n", map.parameter, to_string(map.outer),
+                        to_string(map.inner), to_string(map.stride), map.box);
+  }
+  return text;
+}
+
 }  // namespace
 
+std::string to_string(const Tile& tile) {
+  return fmt::format("{}{}x{}{}", tile.engine == Engine::waves ? "w" : "", tile.rows, tile.columns,
+                     tile.cluster > 1 ? fmt::format("x{}", tile.cluster) : "");
+}
+
 int Kernel::shared_bytes() const {
+  if (core) return core->shared_bytes;
   int bytes = 0;
   for (const SharedArray& array : shared) bytes += (array.count * bit_width(array.dtype) / 8 + 15) / 16 * 16;
   return bytes;
@@ -155,6 +179,7 @@ std::string to_string(const Program& program) {
   for (const Kernel& kernel : program.kernels) {
     fmt::format_to(out, "\nkernel of {} blocks, {} threads\n", to_string(kernel.blocks), kernel.threads);
     if (kernel.cluster > 1) fmt::format_to(out, "  in clusters of {}\n", kernel.cluster);
+    if (kernel.core) text += describe(*kernel.core);
     for (std::size_t i = 0; const Size& argument : kernel.arguments) {
       fmt::format_to(out, "  argument a{} = {}\n", i++, to_string(argument));
     }

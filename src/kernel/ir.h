@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -112,6 +113,13 @@ struct Write {
   Address address;
 };
 
+/// Moves 16 bytes from a buffer to a shared array, or zeros where the first's guard is false. They may arrive at any
+/// time until the core waits for them.
+struct Copy {
+  Address from;
+  Address to;
+};
+
 /// Every thread of the block arrives, and then sees what the others wrote to shared arrays.
 struct Barrier {
   /// The shared array of which each element was written once since the last barrier. It is enough to wait for those.
@@ -139,8 +147,17 @@ struct If {
   Body body;
 };
 
+/// Code for the kernel's core to call.
+struct Function {
+  std::string name;
+  std::vector<Var> parameters;
+  std::optional<std::size_t> array;  // the shared array that stands for its last parameter, a pointer
+  Body body;
+  Var result;  // or none
+};
+
 struct Statement {
-  std::variant<Assign, Pick, Update, Read, Write, Barrier, Await, Loop, If> held;
+  std::variant<Assign, Pick, Update, Read, Write, Copy, Barrier, Await, Loop, If, Function> held;
 };
 
 struct Parameter {
@@ -155,7 +172,64 @@ struct SharedArray {
   int count = 0;
 };
 
-/// One launch of a one-dimensional grid. It takes a pointer for each parameter, then an i64 for each argument.
+/// What attention gives for a query whose softmax is NaN. The graph may zero those that are masked all through, or all.
+enum class EmptyRows : std::uint8_t { nan, zero_if_masked, zero_if_nan };
+
+enum class Engine : std::uint8_t {
+  loops,       // a CPU's, made of ordinary statements
+  waves,       // on any GPU and any layout: threads fetch the operands, and each wave multiplies
+  warpgroups,  // see `Machine::has_warpgroups`
+};
+
+/// What a block of a core works on at a time.
+struct Tile {
+  Engine engine = Engine::loops;
+  int rows = 0;
+  int columns = 0;  // of all products together, or the keys of attention
+  int depth = 0;    // of a stage
+  int stages = 1;
+  int cluster = 1;            // blocks that share their columns
+  DType handed = DType::f32;  // the type in which the epilogue gets the result
+  bool operator==(const Tile&) const = default;
+};
+
+/// As "128x256x2": rows, columns, and the cluster if there is one. That of the `waves` engine begins with "w".
+std::string to_string(const Tile& tile);
+
+/// How the copy engine sees a matrix: `outer` lines of `inner` elements, from any multiple of 16 bytes into its buffer
+/// that is below `origins`. One copy takes 128 bytes of each of `box` lines.
+struct TensorMap {
+  std::size_t parameter = 0;
+  int element_bytes = 0;
+  int box = 0;
+  Size inner;
+  Size outer;
+  Size stride;  // in bytes
+  Size origins;
+};
+
+/// The main loop that a GPU kernel is: see `backends/gpu/cores`. The kernel's body is the functions that it calls.
+struct Core {
+  bool is_attention = false;
+  Tile tile;
+  int products = 1;
+  std::array<DType, 2> formats{};    // of the two sides of a product
+  std::array<bool, 3> along_rows{};  // of each operand: whether it lies in memory with its rows adjacent, not its depth
+  int slice = 0;                     // the rows that one call of the epilogue takes
+  int width = 0;                     // and its columns
+  int head = 0;                      // the next four are attention's, with the sizes padded
+  int value_head = 0;
+  double scale = 1;
+  EmptyRows empty_rows = EmptyRows::nan;
+  bool has_groups = false;
+  int shared_bytes = 0;
+  std::vector<Var> sizes;  // batches, rows, columns, depth, keys
+  std::vector<TensorMap> maps;
+  std::vector<std::string> calls;  // the functions that it takes, in order
+};
+
+/// One launch of a one-dimensional grid. It takes a pointer for each parameter, an i64 for each argument, and then its
+/// core's tensor maps.
 struct Kernel {
   std::vector<Parameter> parameters;
   std::vector<Size> arguments;
@@ -167,6 +241,9 @@ struct Kernel {
   int cluster = 1;
   /// It copies its one input to its one output, so it may be skipped where they are the same memory.
   bool is_copy = false;
+  /// Its blocks share out the work however many they are, so at most one for each processor should be launched.
+  bool is_persistent = false;
+  std::optional<Core> core;
   std::vector<SharedArray> shared;
   std::vector<Variable> variables;
   Body body;
@@ -174,6 +251,7 @@ struct Kernel {
   [[nodiscard]] const Variable& operator[](Var id) const { return variables[id.index]; }
   [[nodiscard]] const Type& type(Var id) const { return variables[id.index].type; }
   [[nodiscard]] int shared_bytes() const;
+  [[nodiscard]] bool uses_warpgroups() const { return core && core->tile.engine == Engine::warpgroups; }
 };
 
 struct Buffer {

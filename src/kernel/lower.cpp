@@ -67,11 +67,12 @@ class Lowering {
         emitter_(options.block.emitter),
         threads_(options.threads),
         buffers_(options.buffers),
+        from_core_(options.from_core),
         notes_(take_notes(part)),
-        coordinates_(part.exprs, schedule, *emitter_, assumptions, options.block, threads_,
+        coordinates_(part.exprs, schedule, *emitter_, assumptions, options.block, options.window, threads_,
                      [this](ExprId atom) { return value(atom); }),
         accesses_(buffers_, *emitter_, coordinates_, assumptions, schedule.lanes()) {
-    if (!emitter_->machine().is_cpu()) {
+    if (!emitter_->machine().is_cpu() && options.window == nullptr) {
       int row_threads = 1;
       for (const std::size_t axis : members(part.columns())) row_threads *= schedule.splits[axis].threads;
       const bool has_barriers = row_threads > emitter_->machine().wave_size;
@@ -93,6 +94,17 @@ class Lowering {
     } else {
       for (const Store& store : stores) store_within({store}, schedule_->order.size());
     }
+  }
+
+  Code only_value(ExprId id, DType dtype, AxisSet overhanging) {
+    Code stored;
+    coordinates_.for_each(~AxisSet{0}, [&] {
+      Code held = value(id);
+      const Code inside = coordinates_.inside(overhanging & ~expr(id).axes);
+      if (inside) held = select(inside, held, held.like(0));
+      stored = narrowed(held, dtype, false).spread(schedule_->lanes());
+    });
+    return stored;
   }
 
  private:
@@ -178,6 +190,9 @@ class Lowering {
         return apply_primitive(id);
       case Expr::Kind::reduce:
         return reduce(own);
+      case Expr::Kind::product:
+      case Expr::Kind::attention:
+        return from_core_(id, coordinates_);
       default:
         return index_function(own);
     }
@@ -317,6 +332,7 @@ class Lowering {
   Emitter* emitter_;
   int threads_;
   std::span<const Buffer> buffers_;
+  std::function<Code(ExprId, const Coordinates&)> from_core_;
   std::vector<Notes> notes_;  // on each expression
   Coordinates coordinates_;
   Accesses accesses_;
@@ -330,6 +346,11 @@ class Lowering {
 
 void lower(const Part& part, const Schedule& schedule, Assumptions& assumptions, const LoweringOptions& options) {
   Lowering(part, schedule, assumptions, options).store_all(part.stores);
+}
+
+Code lower_value(const Part& part, ExprId id, DType dtype, const Schedule& schedule, Assumptions& assumptions,
+                 const LoweringOptions& options) {
+  return Lowering(part, schedule, assumptions, options).only_value(id, dtype, options.window->overhanging);
 }
 
 }  // namespace fusible::kernel

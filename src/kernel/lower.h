@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "kernel/coordinates.h"
@@ -10,10 +11,18 @@ struct LoweringOptions {
   std::span<const Buffer> buffers;
   Numerics numerics = Numerics::fast;
   Code block;       // counted within the part
-  int threads = 1;  // in a block
+  int threads = 1;  // in a block, or in the window
+  const Window* window = nullptr;
+  /// The f32 value of a `product` or an `attention`.
+  std::function<Code(ExprId, const Coordinates&)> from_core;
 };
 
 /// Emits the statements of a part.
 void lower(const Part& part, const Schedule& schedule, Assumptions& assumptions, const LoweringOptions& options);
+
+/// One expression, in the stored form of `dtype`, for a schedule with no steps or loops. Where the window overhangs,
+/// a load gives 0.
+Code lower_value(const Part& part, ExprId id, DType dtype, const Schedule& schedule, Assumptions& assumptions,
+                 const LoweringOptions& options);
 
 }  // namespace fusible::kernel

@@ -7,6 +7,12 @@
 
 namespace fusible::kernel {
 
+/// The instructions with which a wave multiplies matrices.
+enum class MatrixUnit : std::uint8_t { none, mma, mfma, wmma };
+
+/// The shared memory that a block may declare if it multiplies on warpgroups.
+constexpr int warpgroup_shared_limit = 227 * 1024;
+
 /// What the generator needs to know of a machine. Each back end describes its own.
 struct Machine {
   int wave_size = 1;           // threads that can shuffle among themselves: 32 or 64, and 1 on a CPU
@@ -16,6 +22,8 @@ struct Machine {
   int shared_bytes = 0;        // the most that a block may declare
   int block_registers = 0;     // 32-bit registers for all threads of a block together; 0 on a CPU
   bool has_estimates = false;  // whether the `estimate_*` operations exist
+  MatrixUnit matrix_unit = MatrixUnit::none;
+  bool has_warpgroups = false;  // Hopper's: four waves multiply together, from tiles that a copy engine fetches
 
   /// The floats narrower than f32 that `Op::convert` takes to and from f32. The generator converts the others itself.
   std::vector<DType> native_floats;

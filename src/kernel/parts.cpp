@@ -60,7 +60,7 @@ bool run_as_one(const Part& part, std::span<const ExprId> needed, std::size_t ou
   };
   const auto agrees = [&](ExprId id) {
     const Expr& expr = part.exprs[id];
-    if (expr.kind == Expr::Kind::reduce) return contains(expr.number, outer) == contains(expr.number, inner);
+    if (expr.binds()) return contains(expr.number, outer) == contains(expr.number, inner);
     return in_step(expr.index);
   };
   const auto stores_alike = [&](const Store& store) {
@@ -82,8 +82,17 @@ void merge_axes(Part& part) {
   }
 }
 
+// A store that left out a row axis would be repeated along it, and lost when it is empty.
+Attempt if_stores_agree(Part part) {
+  AxisSet rows = part.rows();
+  for (const std::size_t axis : members(rows)) {
+    if (part.exprs.axes[axis].written_out) rows &= ~only(axis);
+  }
+  if (!std::ranges::all_of(part.stores, [&](const Store& store) { return includes(store.axes, rows); })) return {};
+  return {.part = std::move(part)};
+}
+
 Attempt judge(Part part, const Walk& walk, ValueId first) {
-  if (walk.wanted_cut()) return {.cut = walk.wanted_cut()};
   std::vector<ValueId> suspects = misfits(part, walk);
   if (!suspects.empty()) {
     // The part's own value cannot be cut from it, but the reductions that it clashes with can.
@@ -91,13 +100,14 @@ Attempt judge(Part part, const Walk& walk, ValueId first) {
     std::erase(suspects, first);
     if (!suspects.empty()) return {.cut = suspects[0]};
   }
-  // A store that left out a row axis would be repeated along it, and lost when it is empty.
-  AxisSet rows = part.rows();
-  for (const std::size_t axis : members(rows)) {
-    if (part.exprs.axes[axis].written_out) rows &= ~only(axis);
-  }
-  if (!std::ranges::all_of(part.stores, [&](const Store& store) { return includes(store.axes, rows); })) return {};
-  return {.part = std::move(part)};
+  return if_stores_agree(std::move(part));
+}
+
+Attempt judge_core(const Graph& graph, const Sources& sources, Part part, const Walk& walk, ValueId first) {
+  for (Axis& axis : part.exprs.axes) axis.written_out = false;
+  merge_axes(part);
+  if (const ValueId cut = fit_core(graph, sources, walk, first, part)) return {.cut = cut};
+  return if_stores_agree(std::move(part));
 }
 
 bool add_store(const Graph& graph, const Target& target, Part& part, IndexSpace& space, Walk& walk) {
@@ -120,13 +130,19 @@ bool add_store(const Graph& graph, const Target& target, Part& part, IndexSpace&
 
 }  // namespace
 
+std::vector<ExprId> Part::roots() const {
+  std::vector<ExprId> named;
+  for (const Store& store : stores) {
+    named.push_back(store.value);
+    if (store.guard) named.push_back(store.guard);
+    for (const Term& term : store.offset.terms) named.push_back(term.atom);
+  }
+  return named;
+}
+
 std::vector<ExprId> Part::needed() const {
   std::vector<bool> marked(exprs.size());
-  for (const Store& store : stores) {
-    marked[store.value.index] = true;
-    if (store.guard) marked[store.guard.index] = true;
-    for (const Term& term : store.offset.terms) marked[term.atom.index] = true;
-  }
+  for (const ExprId id : roots()) marked[id.index] = true;
   std::vector<ExprId> found;
   for (auto index = static_cast<std::uint32_t>(exprs.size()); index-- > 0;) {
     if (!marked[index]) continue;
@@ -170,7 +186,10 @@ Attempt make_part(const Graph& graph, const Sources& sources, std::span<const Ta
       factors = *space.finer_factors();
       continue;
     }
-    Attempt attempt = placed ? judge(std::move(part), walk, targets[0].value) : Attempt{};
+    if (!placed) return {};
+    if (walk.wanted_cut()) return {.cut = walk.wanted_cut()};
+    if (!walk.products().empty()) return judge_core(graph, sources, std::move(part), walk, targets[0].value);
+    Attempt attempt = judge(std::move(part), walk, targets[0].value);
     if (attempt.part && !is_plain) merge_axes(*attempt.part);
     return attempt;
   }

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "kernel/core_use.h"
 #include "kernel/expression.h"
 #include "kernel/generate.h"
 #include "kernel/walk.h"
@@ -23,7 +24,10 @@ struct Store {
 struct Part {
   Expressions exprs;
   std::vector<Store> stores;  // the first is the largest
+  std::optional<CoreUse> core;  // whose epilogue the stores are
 
+  /// The expressions that the stores name.
+  [[nodiscard]] std::vector<ExprId> roots() const;
   /// The expressions that the stores need, children first.
   [[nodiscard]] std::vector<ExprId> needed() const;
   /// The axes that some reduction binds.

@@ -27,6 +27,7 @@ Flow flow_of(const Statement& statement) {
   if (const auto* write = std::get_if<Write>(&held)) {
     flow.operands = {write->value, write->address.offset, write->address.guard};
   }
+  if (const auto* copy = std::get_if<Copy>(&held)) flow.operands = {copy->from.offset, copy->from.guard, copy->to.offset};
   if (const auto* await = std::get_if<Await>(&held)) {
     for (const Address& address : await->upcoming)
       flow.operands.insert(flow.operands.end(), {address.offset, address.guard});
@@ -42,12 +43,16 @@ template <class AnyStatement>
 auto* inner_body(AnyStatement& statement) {
   auto* loop = std::get_if<Loop>(&statement.held);
   auto* branch = std::get_if<If>(&statement.held);
+  auto* function = std::get_if<Function>(&statement.held);
+  if (function != nullptr) return &function->body;
   return loop != nullptr ? &loop->body : branch != nullptr ? &branch->body : nullptr;
 }
 
 void remove_unused(Body& body, std::vector<bool>& used) {
   Body kept;
   for (Statement& statement : body | std::views::reverse) {
+    const auto* function = std::get_if<Function>(&statement.held);
+    if (function != nullptr && function->result) used[function->result.index] = true;
     if (Body* inner = inner_body(statement)) remove_unused(*inner, used);
     const Flow flow = flow_of(statement);
     if (flow.result && !used[flow.result.index]) continue;
@@ -97,7 +102,9 @@ void await_inputs(const Kernel& kernel, Body& body) {
     const Flow flow = flow_of(statement);
     const bool is_early = flow.result && !is_pinned(statement) && std::ranges::all_of(flow.operands, is_ready);
     const auto* read = std::get_if<Read>(&statement.held);
-    if (is_early && read != nullptr) await.upcoming.emplace_back(read->address).guard = read->prefetches;
+    if (is_early && read != nullptr) {
+      await.upcoming.emplace_back(read->address).guard = read->prefetches ? read->prefetches : read->address.guard;
+    }
     if (flow.result) waits[flow.result.index] = !is_early || read != nullptr;
     (flow.result && !waits[flow.result.index] ? before : after).push_back(std::move(statement));
   }
@@ -159,6 +166,25 @@ void await_inputs(Kernel& kernel) {
     }
   }
   if (!has_parts) await_inputs(kernel, kernel.body);
+}
+
+void copy_asynchronously(Kernel& kernel) {
+  for (Statement& function : kernel.body) {
+    Body& body = std::get<Function>(function.held).body;
+    const auto* write = body.empty() ? nullptr : std::get_if<Write>(&body.back().held);
+    if (write == nullptr || !write->address.is_shared) continue;
+    const auto source = std::ranges::find(body, write->value, [](const Statement& one) { return flow_of(one).result; });
+    const auto* read = source == body.end() ? nullptr : std::get_if<Read>(&source->held);
+    if (read != nullptr && read->address.alignment == 16) body.back() = {Copy{read->address, write->address}};
+  }
+}
+
+Function prefetches_of(const Kernel& kernel, Function function) {
+  await_inputs(kernel, function.body);
+  const auto is_await = [](const Statement& one) { return std::holds_alternative<Await>(one.held); };
+  function.body.erase(std::ranges::find_if(function.body, is_await) + 1, function.body.end());
+  function.array.reset();
+  return function;
 }
 
 int live_registers(const Kernel& kernel) { return Liveness(kernel).peak(kernel.body); }

@@ -14,6 +14,12 @@ void issue_reads_first(Kernel& kernel);
 /// Puts an `Await` in each part, as late as it can: after the addresses of the first reads are worked out.
 void await_inputs(Kernel& kernel);
 
+/// In each function, makes a `Copy` of a read that is only written to a shared array.
+void copy_asynchronously(Kernel& kernel);
+
+/// The function with nothing left of it but prefetches of what it reads from buffers.
+Function prefetches_of(const Kernel& kernel, Function function);
+
 /// The 32-bit registers that a thread's values fill at the worst point.
 int live_registers(const Kernel& kernel);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -132,6 +133,20 @@ class Planner {
   ValueId add_launches() {
     for (auto& [order, targets] : launches()) {
       if (const ValueId value = group(std::move(targets), plan_.launches.emplace_back().parts)) return value;
+    }
+    return repeated_product();
+  }
+
+  // A matmul is too costly to work out for two parts.
+  [[nodiscard]] ValueId repeated_product() const {
+    std::set<ValueId> seen;
+    for (const PlannedLaunch& launch : plan_.launches) {
+      for (const Part& part : launch.parts) {
+        if (!part.core) continue;
+        for (const ValueId value : std::set(part.core->values.begin(), part.core->values.end())) {
+          if (!seen.insert(value).second && !sources_.contains(value)) return value;
+        }
+      }
     }
     return {};
   }

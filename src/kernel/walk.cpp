@@ -61,7 +61,9 @@ ExprId Walk::at(ValueId value, const Position& position) {
   const Node& node = *graph_->producer(value);
   const Family family = info(node.primitive).family;
   if (met.size() >= most_positions && family != Family::generator) return give_up(value);
-  if (exprs_->axes.size() > most_axes && family == Family::reduction) return give_up(value);
+  if (exprs_->axes.size() > most_axes && (family == Family::reduction || node.primitive == Primitive::matmul)) {
+    return give_up(value);
+  }
   return compute(value, position);
 }
 
@@ -124,6 +126,8 @@ ExprId Walk::expand(const Node& node, const Position& position) {
     }
     case Primitive::broadcast:
       return stretched(node.inputs[0], type.dims(), position);
+    case Primitive::matmul:
+      return product(node, position);
     case Primitive::concat:
       return concat(node, position);
     case Primitive::pad:
@@ -145,24 +149,28 @@ ExprId Walk::expand(const Node& node, const Position& position) {
   }
 }
 
-ExprId Walk::stretched(ValueId operand, const Shape& shape, const Position& position) {
-  const Shape& dims = graph_->type(operand).dims();
+Position Walk::broadcast_position(const Shape& dims, const Shape& shape, const Position& position) {
   const std::size_t skipped = shape.size() - dims.size();
-  const std::size_t outer = spread_over_.size();
   Position source(dims.size());
   for (std::size_t i = 0; i < dims.size(); ++i) {
     const Size& full = shape[skipped + i];
     const Index& index = position[skipped + i];
-    if (dims[i] == 1) {
-      if (full != 1) spread_over_.push_back(index);
-      continue;
-    }
+    if (dims[i] == 1) continue;
     const bool same = graph_->facts.equal(dims[i], full) == Truth::yes || graph_->facts.equal(dims[i], 1) == Truth::no;
     source[i] =
         same ? index
              : Index::of(exprs_->add({.kind = Expr::Kind::stretched, .index = index, .size = dims[i], .full = full}));
   }
-  const ExprId element = at(operand, source);
+  return source;
+}
+
+ExprId Walk::stretched(ValueId operand, const Shape& shape, const Position& position) {
+  const Shape& dims = graph_->type(operand).dims();
+  const std::size_t outer = spread_over_.size();
+  for (std::size_t i = 0, skipped = shape.size() - dims.size(); i < dims.size(); ++i) {
+    if (dims[i] == 1 && shape[skipped + i] != 1) spread_over_.push_back(position[skipped + i]);
+  }
+  const ExprId element = at(operand, broadcast_position(dims, shape, position));
   spread_over_.resize(outer);
   return element;
 }

@@ -9,6 +9,7 @@
 
 #include "fusible/graph.h"
 #include "kernel/index_space.h"
+#include "kernel/ir.h"
 #include "kernel/machine.h"
 
 namespace fusible::kernel {
@@ -20,6 +21,25 @@ using Sources = std::map<ValueId, std::size_t>;
 struct Element {
   Index offset;
   ExprId guard;
+};
+
+/// Which matrix of a matmul with offsets a place is for.
+struct Group {
+  Index matrix;
+  Index row;
+  ExprId first_row;  // of those that the matrix writes. Each row is written by one
+  ExprId end_row;
+  ExprId owns;        // that the row is among those
+  ExprId multiplies;  // and that it is not zero
+};
+
+/// What the walk knows of a `product` or an `attention`.
+struct Product {
+  const Node* node = nullptr;
+  const Group* group = nullptr;
+  bool is_direct = false;  // its row and column are sums of axes, and inside it
+  double scale = 1;        // these two are of an attention's softmax
+  EmptyRows empty_rows = EmptyRows::nan;
 };
 
 /// A node's `axis`, counted from the first.
@@ -50,16 +70,23 @@ class Walk {
   [[nodiscard]] ValueId wanted_cut() const { return wanted_cut_; }
   /// Each `reduce` expression with its value, inner ones first.
   [[nodiscard]] const std::vector<std::pair<ExprId, ValueId>>& reductions() const { return reductions_; }
+  [[nodiscard]] const std::map<ExprId, Product>& products() const { return products_; }
 
  private:
+  using Scaling = std::vector<std::pair<Primitive, ExprId>>;  // what to multiply or divide by
+
   ExprId give_up(ValueId value);
   ExprId load(ValueId value, const Position& position);
   ExprId expand(const Node& node, const Position& position);
+  Position broadcast_position(const Shape& dims, const Shape& shape, const Position& position);
   ExprId stretched(ValueId operand, const Shape& shape, const Position& position);
   ExprId pointwise(const Node& node, const Position& position);
   ExprId cast(ExprId operand, DType to, bool saturate);
   Index column(Origin origin, AxisSet free, const Size& extent);
   ExprId reduction(const Node& node, const Position& position);
+  ExprId product(const Node& node, const Position& position);
+  ExprId bare(ExprId operand, AxisSet depth, Scaling& scaling) const;
+  const Group& group(const Node& node, const Index& row);
   ExprId concat(const Node& node, Position position);
   ExprId pad(const Node& node, Position position);
   ExprId gather(const Node& node, const Position& position);
@@ -84,6 +111,9 @@ class Walk {
   std::vector<Index> spread_over_;  // the indices along which the value being walked is broadcast
   std::set<ValueId> unplaced_;
   std::vector<std::pair<ExprId, ValueId>> reductions_;
+  std::map<ExprId, Product> products_;
+  std::map<ValueId, Index> depths_;                     // of each product's first operand
+  std::map<std::pair<ValueId, ValueId>, Group> groups_;  // by that operand and the offsets
   ValueId wanted_cut_;
 };
 

@@ -202,7 +202,15 @@ class Round {
       notify(Event::Kind::refused, match, lone_matmul);
       return;
     }
-    if (std::optional<std::string> reason = declined(region)) {
+    std::optional<std::string> reason = declined(region);
+    if (reason && match.rule().grow) {
+      // What a region saves may come only with its readers.
+      if (RegionPlan grown = grow(region); grown.members.size() > region.members.size() && !declined(grown)) {
+        region = std::move(grown);
+        reason.reset();
+      }
+    }
+    if (reason) {
       if (session_.report != nullptr) {
         session_.report->declined.push_back({match.rule().name, user_names(graph_, *region.node.region), *reason});
       }

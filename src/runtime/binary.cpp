@@ -8,6 +8,7 @@
 #include "runtime/regions.h"
 #include "runtime/stages.h"
 #include "runtime/targets.h"
+#include "runtime/tune.h"
 #include "support/stopwatch.h"
 
 namespace fusible::runtime {
@@ -20,7 +21,7 @@ std::string excess_of(const kernel::Machine& machine, const Compiled& compiled) 
     const kernel::Usage usage = reported != compiled.build.usage.end()
                                     ? reported->second
                                     : kernel::Usage{.shared_bytes = kernel.shared_bytes()};
-    if (std::string reason = excess(machine, usage, kernel.threads); !reason.empty()) return reason;
+    if (std::string reason = excess(machine, usage, kernel.threads, kernel.uses_warpgroups()); !reason.empty()) return reason;
   }
   return "";
 }
@@ -57,15 +58,18 @@ Recipe make_recipe(const Graph& region, const KernelOptions& options) {
   return recipe;
 }
 
-Compiled compile(const Recipe& recipe) {
+Compiled compile(const Recipe& recipe) { return compile_with_tile(recipe, tuned_tile(recipe)); }
+
+Compiled compile_with_tile(const Recipe& recipe, const std::string& tile) {
   const kernel::Machine& machine = recipe.backend->machine();
-  const kernel::Numerics numerics = recipe.numerics();
-  Compiled best = attempt(recipe, {.numerics = numerics});
+  kernel::GenerateOptions options{.numerics = recipe.numerics(), .tile = tile};
+  Compiled best = attempt(recipe, options);
   const bool fits = excess_of(machine, best).empty();
   const std::int64_t spilled = peak_usage(best.build).spilled_bytes;
   if (fits && spilled == 0) return best;
 
-  Compiled looped = attempt(recipe, {.numerics = numerics, .strategy = kernel::Strategy::looped});
+  options.strategy = kernel::Strategy::looped;
+  Compiled looped = attempt(recipe, options);
   const bool is_better = excess_of(machine, looped).empty() && peak_usage(looped.build).spilled_bytes < spilled;
   return fitting(recipe, std::move(!fits || is_better ? looped : best));
 }

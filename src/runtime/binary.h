@@ -39,6 +39,8 @@ struct Compiled {
 
 /// The best schedule that the target has room for and the compiler does not spill. Throws `Error` if none fits.
 Compiled compile(const Recipe& recipe);
+/// Likewise, with one of `kernel::tile_choices`.
+Compiled compile_with_tile(const Recipe& recipe, const std::string& tile);
 /// With exactly these options.
 Compiled compile(const Recipe& recipe, const kernel::GenerateOptions& options);
 

@@ -13,6 +13,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/gpu/core_source.h"
 #include "fusible/graph_text.h"
 #include "runtime/json.h"
 #include "runtime/regions.h"
@@ -50,6 +51,8 @@ Metadata describe(const Recipe& recipe, const Compiled& compiled, std::size_t us
                     .target = recipe.options.target,
                     .exact = recipe.options.exact,
                     .looped = compiled.generated_with.strategy == kernel::Strategy::looped,
+.uses_cores = true,
+.tile = compiled.generated_with.tile,
                     .program = digest(to_string(compiled.program)),
                     .uses = uses};
   for (const kernel::Buffer& buffer : compiled.program.buffers) {
@@ -65,6 +68,10 @@ Metadata describe(const Recipe& recipe, const Compiled& compiled, std::size_t us
                             .cluster = kernel.cluster};
     for (const kernel::Parameter& parameter : kernel.parameters) launch.buffers.push_back(parameter.buffer);
     for (const Size& size : kernel.arguments) launch.arguments.push_back(to_string(size));
+    if (kernel.core) {
+      launch.core = gpu::core_function(*kernel.core);
+      launch.tile = to_string(kernel.core->tile);
+    }
     metadata.launches.push_back(std::move(launch));
   }
   return metadata;
@@ -79,7 +86,7 @@ void note_build(Metadata& metadata, const kernel::Backend& backend, const kernel
     const auto found = build.usage.find(launch.entry);
     if (found == build.usage.end()) throw Error(fmt::format("it has no entry point {}", launch.entry));
     launch.usage = found->second;
-    const std::string reason = runtime::excess(backend.machine(), launch.usage, launch.threads);
+    const std::string reason = runtime::excess(backend.machine(), launch.usage, launch.threads, launch.core.starts_with("warpgroup"));
     if (!reason.empty()) throw Error(fmt::format("{} does not fit {}: {}", launch.entry, metadata.target, reason));
   }
 }
@@ -257,12 +264,23 @@ KernelSummary resume_kernel(const fs::path& file, const ResumeOptions& options) 
   return summarise(metadata, build, stopwatch.seconds(), cached);
 }
 
+bool runtime::predates_cores(const fs::path& folder) {
+  std::error_code ignored;
+  return std::ranges::any_of(fs::directory_iterator(folder, ignored), [](const fs::path& file) {
+    try {
+      return file.extension() == ".json" && !read_metadata(file).uses_cores;
+    } catch (const Error&) {
+      return false;  // it may be the user's own
+    }
+  });
+}
+
 Compiled runtime::read_kernel(const Recipe& recipe) {
   const fs::path description = file_of(recipe.options.kernels_from, recipe.name, ".json");
   const Metadata metadata = read_metadata(description);
   check_is_for(recipe.options.target, metadata, description);
   const kernel::Strategy strategy = metadata.looped ? kernel::Strategy::looped : kernel::Strategy::best;
-  Compiled compiled{.generated_with = {.numerics = recipe.numerics(), .strategy = strategy}};
+  Compiled compiled{.generated_with = {.numerics = recipe.numerics(), .strategy = strategy, .uses_cores = metadata.uses_cores, .tile = metadata.tile}};
   compiled.program = kernel::generate(recipe.region, recipe.backend->machine(), compiled.generated_with);
   if (metadata.program != digest(to_string(compiled.program))) {
     throw Error(description.string() + ": it was written with other numerics or by another version of Fusible");

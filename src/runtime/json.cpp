@@ -11,7 +11,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 using runtime::Metadata;
 
-constexpr int format = 1;
+constexpr int format = 1;  // of the survey and the benchmark
+constexpr int metadata_format = 2;
 
 std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
@@ -52,6 +53,8 @@ Json json_of(const Metadata::Launch& launch) {
           {"cluster", launch.cluster},
           {"buffers", launch.buffers},
           {"arguments", launch.arguments},
+          {"core", launch.core},
+          {"tile", launch.tile},
           {"registers", launch.usage.registers},
           {"shared_bytes", launch.usage.shared_bytes},
           {"spilled_bytes", launch.usage.spilled_bytes}};
@@ -70,6 +73,8 @@ Metadata metadata_of(const Json& json) {
                     .target = json.at("target"),
                     .exact = json.at("exact"),
                     .looped = json.at("looped"),
+.uses_cores = json.value("uses_cores", false),
+.tile = json.value("tile", ""),
                     .program = json.at("program"),
                     .uses = json.at("uses"),
                     .digests = json.at("digests"),
@@ -80,7 +85,7 @@ Metadata metadata_of(const Json& json) {
   }
   for (const Json& launch : json.at("launches")) {
     metadata.launches.push_back({launch.at("entry"), launch.at("blocks"), launch.at("threads"), launch.at("cluster"),
-                                 launch.at("buffers"), launch.at("arguments")});
+                                 launch.at("buffers"), launch.at("arguments"), launch.value("core", ""), launch.value("tile", "")});
   }
   return metadata;
 }
@@ -102,13 +107,15 @@ std::string to_json(const Benchmark& benchmark) {
 }
 
 std::string runtime::to_json(const Metadata& metadata) {
-  return dump({{"format", format},
+  return dump({{"format", metadata_format},
                {"name", metadata.name},
                {"rule", metadata.rule},
                {"target", metadata.target},
                {"compiler", metadata.compiler},
                {"exact", metadata.exact},
                {"looped", metadata.looped},
+{"uses_cores", metadata.uses_cores},
+{"tile", metadata.tile},
                {"program", metadata.program},
                {"uses", metadata.uses},
                {"digests", metadata.digests},
@@ -121,9 +128,8 @@ std::string runtime::to_json(const Metadata& metadata) {
 Metadata runtime::read_metadata(const std::filesystem::path& file) {
   try {
     const Json json = Json::parse(read_file(file));
-    if (json.at("format") == format) return metadata_of(json);
-    throw Error(fmt::format("{}: its format is {}, and this version reads {}", file.string(), json.at("format").dump(),
-                            format));
+    if (json.at("format") == 1 || json.at("format") == metadata_format) return metadata_of(json);
+    throw Error(fmt::format("{}: its format is {}, and this version reads 1 to {}", file.string(), json.at("format").dump(), metadata_format));
   } catch (const Json::exception& error) {
     throw Error(fmt::format("{}: it is no kernel's metadata: {}", file.string(), error.what()));
   }

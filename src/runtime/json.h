@@ -24,6 +24,8 @@ struct Metadata {
     int cluster = 1;                   // blocks
     std::vector<std::size_t> buffers;  // whose addresses it takes, before the arguments
     std::vector<std::string> arguments;
+    std::string core;  // its function, if it has one
+    std::string tile;
     kernel::Usage usage;
   };
 
@@ -33,6 +35,8 @@ struct Metadata {
   std::string compiler;
   bool exact = false;
   bool looped = false;
+  bool uses_cores = false;  // in format 1, every matmul is a plain sum
+  std::string tile;         // that tuning chose
   std::string program;  // a hash of the kernel IR
   std::size_t uses = 1;
   std::map<std::string, std::string> digests;  // of each stage's file, by extension

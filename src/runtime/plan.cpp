@@ -44,6 +44,15 @@ std::int64_t byte_count(const TensorType& type, const SizeValues& sizes) {
   return (bits + 7) / 8;
 }
 
+kernel::MappedTensor mapped(const kernel::TensorMap& map, const SizeValues& sizes) {
+  const auto value = [&](const Size& size) { return static_cast<std::uint64_t>(size.evaluate(sizes)); };
+  return {.address = map.parameter,
+          .extents = {value(map.inner), value(map.outer), value(map.origins)},
+          .strides = {value(map.stride), 16},
+          .element_bytes = static_cast<std::uint32_t>(map.element_bytes),
+          .box = static_cast<std::uint32_t>(map.box)};
+}
+
 }  // namespace
 
 void set_launch_hooks(LaunchHooks hooks) { installed_hooks.set(std::move(hooks)); }
@@ -65,7 +74,8 @@ Plan::Plan(const Binary& binary, const SizeValues& sizes) : binary_(binary) {
     Step step{.launch = {.entry = entry,
                          .blocks = kernel.blocks.evaluate(sizes),
                          .threads = kernel.threads,
-                         .cluster = kernel.cluster}};
+                         .cluster = kernel.cluster,
+ .is_persistent = kernel.is_persistent}};
     if (step.launch.blocks <= 0) continue;
     if (step.launch.blocks > INT32_MAX) {
       throw Error(fmt::format("{} needs {} blocks, and a launch takes {}", binary.compiled().build.name,
@@ -74,6 +84,9 @@ Plan::Plan(const Binary& binary, const SizeValues& sizes) : binary_(binary) {
     for (const kernel::Parameter& parameter : kernel.parameters) step.launch.bytes += bytes_[parameter.buffer];
     for (const Size& size : kernel.arguments)
       step.arguments.push_back(static_cast<std::uint64_t>(size.evaluate(sizes)));
+    if (kernel.core) {
+      for (const kernel::TensorMap& map : kernel.core->maps) step.maps.push_back(mapped(map, sizes));
+    }
     steps_.push_back(std::move(step));
   }
 }
@@ -116,6 +129,10 @@ void Plan::launch(std::span<void* const> tensors, void* scratch, Queue queue, st
     }
     words.insert(words.end(), step.arguments.begin(), step.arguments.end());
     launch.words = words;
+    thread_local std::vector<kernel::MappedTensor> maps;
+    maps = step.maps;
+    for (kernel::MappedTensor& map : maps) map.address = words[map.address];
+    launch.maps = maps;
     launch.stream = queue.stream;
     module.launch(launch);
 

@@ -27,6 +27,7 @@ class Plan {
   struct Step {
     kernel::Launch launch;
     std::vector<std::uint64_t> arguments;
+    std::vector<kernel::MappedTensor> maps;  // each with its parameter's number for an address
   };
 
   const Binary& binary_;

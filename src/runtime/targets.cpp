@@ -11,7 +11,9 @@
 #include "backends/gpu/driver.h"
 #include "backends/gpu/simulate.h"
 #include "backends/rocm/rocm.h"
+#include "kernel/cores/rivals.h"
 #include "kernel/generate.h"
+#include "runtime/folder.h"
 #include "support/text.h"
 
 namespace fusible {
@@ -65,11 +67,15 @@ DeviceSurvey survey_devices() {
 
 RegionCheck region_check(const KernelOptions& options) {
   check_target(options.target);
-  return [](const Graph& graph, const Node& region) -> std::optional<std::string> {
+  const bool is_older = !options.kernels_from.empty() && runtime::predates_cores(options.kernels_from);
+  return [options, is_older](const Graph& graph, const Node& region) -> std::optional<std::string> {
     for (const Node& member : region.region->nodes) {
-      if (auto reason = kernel::why_declined(graph, member)) return reason;
+      if (auto reason = kernel::why_impossible(graph, member)) return reason;
     }
-    return std::nullopt;
+    if (!kernel::has_large_product(graph, region)) return std::nullopt;
+    if (is_older) return fmt::format("{} has no kernels for large products", options.kernels_from.string());
+    if (options.cores == Cores::always) return std::nullopt;
+    return kernel::why_slower(region_graph(graph, region), vendor_of(options.target).backend(options.target, false).machine(), options.exact);
   };
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <regex>
 
 #include <fmt/format.h>
 #include <sys/mman.h>
@@ -11,6 +12,7 @@
 
 #include "eval/evaluate.h"
 #include "fusible/graph_text.h"
+#include "support/files.h"
 #include "graph/shapes.h"
 #include "runtime/plan.h"
 #include "runtime/targets.h"
@@ -72,6 +74,24 @@ Sample sample_of(const std::string& text, const SizeValues& sizes) {
   return sample;
 }
 
+std::vector<std::string> names_in(const std::filesystem::path& folder) {
+  std::vector<std::string> names;
+  for (const auto& file : std::filesystem::directory_iterator(folder)) names.push_back(file.path().stem());
+  std::ranges::sort(names);
+  return names;
+}
+
+Sample load_sample(const std::filesystem::path& file, const SizeValues& sizes) {
+  const std::string text = read_file(file);
+  const std::string header = text.substr(0, text.find("\ngraph"));
+  const std::regex setting(R"((\w+)=(\d+))");
+  SizeValues settings = sizes;
+  for (std::sregex_iterator found(header.begin(), header.end(), setting), end; found != end; ++found) {
+    settings.try_emplace((*found)[1], std::stoll((*found)[2]));
+  }
+  return sample_of(text, settings);
+}
+
 void OnEachMachine::SetUp() {
   const bool wants_gpu = GetParam() == "gpu";
   options_ = {.target = wants_gpu ? default_target() : GetParam(), .simulate = !wants_gpu && GetParam() != "cpu"};
@@ -91,7 +111,8 @@ Tensors OnEachMachine::run(const Sample& sample, kernel::GenerateOptions how) co
   runtime::Compiled compiled = runtime::compile(recipe, how);
   const auto is_zero = [&](const Size& size) { return size.evaluate(sample.sizes) == 0; };
   if (!std::ranges::all_of(compiled.program.assumed_zero, is_zero)) {
-    return run(sample, {how.numerics, how.strategy, /*assume_nothing=*/true});
+    how.assume_nothing = true;
+    return run(sample, how);
   }
   const runtime::Binary binary(*recipe.backend, std::move(compiled));
   const runtime::Plan plan(binary, sample.sizes);
@@ -132,6 +153,18 @@ Tensor random_tensor(std::mt19937& random, DType dtype, std::vector<std::int64_t
     tensor.set(i, is_float(dtype) ? least + unit * (most - least) : std::floor(least + unit * (most - least + 1)));
   }
   return tensor;
+}
+
+double relative_error(const Tensor& got, const Tensor& wanted) {
+  double error = 0;
+  double size = 0;
+  for (std::int64_t i = 0; i < wanted.count(); ++i) {
+    if (std::isnan(got.at(i)) != std::isnan(wanted.at(i))) return INFINITY;
+    if (std::isnan(wanted.at(i))) continue;
+    error += std::pow(got.at(i) - wanted.at(i), 2);
+    size += std::pow(wanted.at(i), 2);
+  }
+  return error == 0 ? 0 : std::sqrt(error / size);
 }
 
 testing::AssertionResult are_close(const Tensors& got, const Tensors& wanted, double ulps, double floor) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <ostream>
 #include <random>
@@ -32,6 +33,11 @@ struct Sample {
 /// A graph from its text, with inputs from -3 to 3.
 Sample sample_of(const std::string& text, const SizeValues& sizes);
 
+/// The stems of the files in a folder, sorted.
+std::vector<std::string> names_in(const std::filesystem::path& folder);
+/// A graph from a file. Its header gives numbers as `name=3`, which go among the sizes unless `sizes` has them.
+Sample load_sample(const std::filesystem::path& file, const SizeValues& sizes = {});
+
 /// A test that runs on the CPU, in the simulator at each wave size, and on the GPU if there is one.
 class OnEachMachine : public testing::TestWithParam<std::string> {
  public:
@@ -57,6 +63,9 @@ class OnEachMachine : public testing::TestWithParam<std::string> {
 
 /// Floats from `least` to `most`, or integers.
 Tensor random_tensor(std::mt19937& random, DType dtype, std::vector<std::int64_t> shape, double least, double most);
+
+/// Of the whole tensor, in the Euclidean norm. Infinite unless the two are NaN at the same places.
+double relative_error(const Tensor& got, const Tensor& wanted);
 
 /// Each float is within `ulps` of its own type, or of `floor` if it is smaller; the rest are equal. NaN equals NaN.
 testing::AssertionResult are_close(const Tensors& got, const Tensors& wanted, double ulps = 0, double floor = 0);

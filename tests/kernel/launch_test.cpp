@@ -88,12 +88,10 @@ INSTANTIATE_TEST_SUITE_P(, Launches, OnEachMachine::machines(), OnEachMachine::n
 
 std::string reason_against(const std::string& text) {
   const Graph graph = sample_of(text, {{"t", 1}}).graph;
-  return kernel::why_declined(graph, graph[graph.nodes().back()]).value_or("none");
+  return kernel::why_impossible(graph, graph[graph.nodes().back()]).value_or("none");
 }
 
 TEST(Declining, GivesAReason) {
-  EXPECT_EQ(reason_against("graph (a: f32[t, 512], b: f32[512, 256]) { return matmul(a, b) }"),
-            "a product with a matrix of 512 x 256 would be far slower than a matmul library's");
   EXPECT_EQ(reason_against("graph (a: f32[1, 512], b: f32[512, 256]) { return matmul(a, b) }"), "none");
   EXPECT_EQ(reason_against("graph (x: f32[t, 8]) { return all_gather(x, axis=0, group=0, world_size=2) }"),
             "there is no kernel for all_gather");

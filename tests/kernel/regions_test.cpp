@@ -1,52 +1,25 @@
 // Each file in regions/ is a case. Its second line gives the sizes, and how many launches and parts it should take.
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
-#include <regex>
 
 #include "fusible/graph_text.h"
 #include "graph/shapes.h"
 #include "harness.h"
-#include "support/files.h"
 
 namespace fusible::test {
 namespace {
 
 const std::filesystem::path regions_folder = "kernel/regions";
 
-std::vector<std::string> region_names() {
-  std::vector<std::string> names;
-  for (const auto& file : std::filesystem::directory_iterator(regions_folder)) names.push_back(file.path().stem());
-  std::ranges::sort(names);
-  return names;
-}
-
 Sample load_region(const std::string& name, const SizeValues& sizes = {}) {
-  const std::string text = read_file(regions_folder / (name + ".fuse"));
-  const std::string header = text.substr(0, text.find("\ngraph"));
-  const std::regex setting(R"((\w+)=(\d+))");
-  SizeValues settings = sizes;
-  for (std::sregex_iterator found(header.begin(), header.end(), setting), end; found != end; ++found) {
-    settings.try_emplace((*found)[1], std::stoll((*found)[2]));
-  }
-  return sample_of(text, settings);
-}
-
-double relative_error(const Tensor& got, const Tensor& wanted) {
-  double error = 0;
-  double size = 0;
-  for (std::int64_t i = 0; i < wanted.count(); ++i) {
-    error += std::pow(got.at(i) - wanted.at(i), 2);
-    size += std::pow(wanted.at(i), 2);
-  }
-  return std::sqrt(error / size);
+  return load_sample(regions_folder / (name + ".fuse"), sizes);
 }
 
 using Regions = OnEachMachine;
 
 TEST_P(Regions, ErrAtMostTwiceAsMuchAsTheUnfusedGraph) {
   static std::map<std::string, std::pair<Tensors, Tensors>> evaluated;  // once for all machines
-  for (const std::string& name : region_names()) {
+  for (const std::string& name : names_in(regions_folder)) {
     const Sample sample = load_region(name);
     if (!evaluated.contains(name)) evaluated[name] = {sample.evaluated_in_f64(), sample.evaluated()};
     const auto& [reference, unfused] = evaluated[name];
@@ -60,7 +33,7 @@ TEST_P(Regions, ErrAtMostTwiceAsMuchAsTheUnfusedGraph) {
 }
 
 TEST_P(Regions, TakeNoMoreLaunchesOrPartsThanTheyNeed) {
-  for (const std::string& name : region_names()) {
+  for (const std::string& name : names_in(regions_folder)) {
     const Sample sample = load_region(name);
     const kernel::Program program = kernel::generate(sample.graph, machine());
     std::int64_t parts = 0;

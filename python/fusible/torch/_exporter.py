@@ -1,6 +1,5 @@
 """Replays a rewrite on the FX graph that it was read from. A node that no rule took stays as it is."""
 
-import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -21,11 +20,13 @@ aten, prims = torch.ops.aten, torch.ops.prims
 
 
 class Exporter:
-    def __init__(self, editor: Editor, imported: Importer, result: _core.RewriteResult, exact: bool) -> None:
+    def __init__(self, editor: Editor, imported: Importer, result: _core.RewriteResult, exact: bool, tunes: bool) -> None:
         self._editor = editor
         self._imported = imported
         self._result = result
         self._exact = exact
+        self._tunes = tunes
+        self._sources: dict[str, fx.Node | None] = {}
         self._added: dict[int, list[Any]] = {}
         self._numbers: dict[fx.Node, Any] = {}  # of the constants that were added
 
@@ -96,6 +97,8 @@ class Exporter:
         orders = [list(range(n)) if it is None else memory_order(it) for n, it in zip(ranks, like, strict=True)]
         description = _core.describe(region, strides, orders)
         described = _operator.read_region(description, self._exact)
+        if self._tunes:
+            described.tune()
         arguments: dict[str, Any] = {"description": description, "exact": self._exact, "inputs": inputs}
         arguments["sizes"] = [self._symbol(name) for name in described.given_sizes]
         if max(updated := _operator.scattered_inputs(described.graph)) >= 0:
@@ -244,10 +247,11 @@ class Exporter:
             raise _core.Error(f"no node of the graph gives the size {name}")
         return node
 
-    @functools.cache  # noqa: B019
     def _source(self, name: str) -> fx.Node | None:
-        node, axis = self._imported.symbols.source(name) or (None, None)
-        return node if axis is None else self._editor.call(aten.sym_size.int, node, axis)
+        if name not in self._sources:
+            node, axis = self._imported.symbols.source(name) or (None, None)
+            self._sources[name] = node if axis is None else self._editor.call(aten.sym_size.int, node, axis)
+        return self._sources[name]
 
     def _outputs(self) -> list[fx.Node]:
         nodes: list[fx.Node] = []

@@ -59,9 +59,10 @@ class TorchPipeline(Pipeline):
         op, imported = _schemas.find_operator(name), self._imported
         return _foreign.result_types(op, arguments, imported.symbols, imported.device) if op and imported else []
 
-    def why_declined(self, region: _core.Graph) -> str | None:
-        if self.rules.is_standard(region.name) and any(node.op == "matmul" for node in region.nodes()):
-            return "PyTorch's own matrix product is faster"
+    def why_declined(self, region: _core.Graph, target: str) -> str | None:
+        is_ours_to_choose = self.rules.is_standard(region.name) and not self.forces_cores
+        if is_ours_to_choose and (reason := _core.why_slower(region, target, self.exact)):
+            return reason
         if any(region.type(value).dtype not in TORCH_DTYPES for value in region.inputs + region.outputs):
             return "PyTorch has no tensors of a type that it reads or writes"
         return None if region.inputs else "it reads no tensor, so it has no device"
@@ -80,7 +81,7 @@ class TorchPipeline(Pipeline):
             result = self.rewrite(imported.graph, target_of(imported.device))
             began = time.perf_counter()
             if result.edits:
-                Exporter(editor, imported, result, self.exact).replay()
+                Exporter(editor, imported, result, self.exact, self.options.get("tune", False)).replay()
         self._imported = None
         _mutation.write_through_slices(editor)
         return self.report(result, load_seconds, time.perf_counter() - began)

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/gpu/source.h"
+
+// How a kernel uses the text in `cores/`.
+namespace fusible::gpu {
+
+/// The text of every core, over the machine's matrix instructions.
+std::vector<Definition> core_definitions(kernel::MatrixUnit unit);
+
+/// "wave_matmul", "warpgroup_attention".
+std::string core_function(const kernel::Core& core);
+/// The structure that is the core's template argument.
+std::string core_settings(const kernel::Kernel& kernel, std::string_view name);
+
+/// The type `Format`, which names the types of operands. Preludes use it.
+Definition format_definition();
+std::string format_name(DType dtype);
+/// Its values, in order.
+std::vector<DType> formats();
+
+}  // namespace fusible::gpu

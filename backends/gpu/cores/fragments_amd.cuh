@@ -1,0 +1,22 @@
+// A lane holds one of 16 rows: a quarter of its 16 elements in a wave of 64, and all of them in a wave of 32.
+constexpr int fragment_depth = wave_size == 64 ? 4 : 16;
+struct Fragment { u16 elements[fragment_depth]; };
+
+template <class P>
+DEVICE Fragment fragment_of(P& panel, int row, int depth) {
+  const u32 lane = thread_index() % wave_size;
+  row += lane % 16;
+  depth += lane / 16 * fragment_depth % 16;
+  Fragment fragment;
+  if constexpr (P::along_rows) {
+    LANES(fragment_depth) fragment.elements[i] = *element(panel, row, depth + i);
+  } else {
+    load<wave_size == 64 ? 8 : 16>(fragment, element(panel, row, depth));
+  }
+  return fragment;
+}
+
+template <Format F>
+DEVICE void multiply_fragments(f32* sums, const Fragment& a, const Fragment& b) {
+  multiply_16x16x16<F>(sums, a.elements, b.elements);
+}

@@ -1,0 +1,1 @@
+fusible_folder(cores IN kernels)

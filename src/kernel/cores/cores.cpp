@@ -1,0 +1,91 @@
+#include "kernel/cores/cores.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "kernel/conversions.h"
+#include "kernel/coordinates.h"
+
+namespace fusible::kernel {
+namespace {
+
+// Cores count rows, columns and depth in 32 bits.
+constexpr std::int64_t extent_limit = std::int64_t{1} << 30;
+
+// A count of rows that is known only at run time gets a tile for each of these ranges.
+struct RowRange {
+  std::int64_t most;
+  double usual;
+};
+constexpr std::int64_t unbounded = std::numeric_limits<std::int64_t>::max();
+constexpr auto row_ranges = std::to_array<RowRange>({{32, 32}, {128, 128}, {768, 512}, {unbounded, 4096}});
+
+struct Choice {
+  Tile tile;
+  std::int64_t most_rows = unbounded;
+};
+
+// 1 if the size is positive, else 0.
+Size if_positive(const Size& size) { return min(max(size, 0), 1); }
+
+bool assume_aligned(const Part& part, Assumptions& assumptions) {
+  return std::ranges::all_of(part.core.value().operands, [&](const Operand& operand) {
+    const Expr& load = part.exprs[operand.load];
+    const auto is_aligned = [&](const Size& size) { return assumptions.divides(16 / element_bytes(load.dtype), size); };
+    return assumptions.aligned(load.number, 16) && std::ranges::all_of(lines_of(part.exprs, operand).value().distances, is_aligned);
+  });
+}
+
+Tile choose_tile(const Problem& problem, const Machine& machine, const std::string& wanted) {
+  const std::vector<Tile> tiles = rank_tiles(problem, machine);
+  const auto named = std::ranges::find(tiles, wanted, [](const Tile& tile) { return to_string(tile); });
+  return named == tiles.end() ? tiles[0] : *named;
+}
+
+std::vector<Choice> choose_tiles(Problem problem, SizeRange rows, const Machine& machine, const std::string& wanted) {
+  const Tile usual = choose_tile(problem, machine, wanted);
+  if (usual.engine != Engine::warpgroups || problem.is_attention || rows.least == rows.most) return {{usual}};
+  const double typical_rows = problem.rows;
+  std::vector<Choice> choices;
+  for (std::int64_t below = 0; const RowRange& range : row_ranges) {
+    const std::int64_t least = std::exchange(below, range.most) + 1;
+    if (range.most < rows.least.value_or(0) || (least > rows.most.value_or(unbounded) && !choices.empty())) continue;
+    problem.rows = std::clamp(range.usual, static_cast<double>(rows.least.value_or(0)), static_cast<double>(rows.most.value_or(unbounded)));
+    const bool is_typical = typical_rows >= static_cast<double>(least) && typical_rows <= static_cast<double>(range.most);
+    const Tile tile = choose_tile(problem, machine, is_typical ? wanted : "");
+    if (choices.empty() || choices.back().tile != tile) choices.push_back({tile});
+    choices.back().most_rows = range.most;
+  }
+  return choices;
+}
+
+}  // namespace
+
+void add_core_kernels(const Part& part, const Machine& machine, const GenerateOptions& options, Program& program) {
+  const SizeFacts& facts = part.exprs.facts();
+  const CoreUse& use = part.core.value();
+  for (const Operand& operand : use.operands) {
+    for (const std::size_t axis : {operand.rows, operand.depth}) {
+      const Size excess = facts.simplify(floor_div(part.exprs.axes[axis].extent, extent_limit));
+      if (excess != 0 && std::ranges::count(program.assumed_zero, excess) == 0) program.assumed_zero.push_back(excess);
+    }
+  }
+  Assumptions assumptions(program, facts, !options.assume_nothing && !machine.is_cpu());
+  Problem problem = problem_of(part);
+  if (choose_tile(problem, machine, options.tile).engine == Engine::warpgroups) {
+    problem.is_strided = assume_aligned(part, assumptions);
+  }
+
+  const Size& rows = part.exprs.axes[use.rows].extent;
+  const std::vector<Choice> choices = choose_tiles(problem, facts.range(rows), machine, options.tile);
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    Kernel kernel = machine.is_cpu() ? core_on_cpu(part, choices[i].tile, machine, program, assumptions)
+                                     : core_on_gpu(part, choices[i].tile, machine, program, assumptions, options.strategy);
+    if (i > 0) kernel.blocks = kernel.blocks * if_positive(rows - choices[i - 1].most_rows);
+    if (i + 1 < choices.size()) kernel.blocks = kernel.blocks * if_positive(choices[i].most_rows + 1 - rows);
+    program.kernels.push_back(std::move(kernel));
+  }
+}
+
+}  // namespace fusible::kernel

@@ -1,0 +1,129 @@
+// Each file in cores/ is a case. Its second line gives the sizes, the launches that it should take, and whether Hopper's
+// warpgroups suit it.
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "harness.h"
+
+namespace fusible::test {
+namespace {
+
+const std::filesystem::path cores_folder = "kernel/cores";
+
+Sample load_core(const std::string& name, const SizeValues& sizes = {}) {
+  return load_sample(cores_folder / (name + ".fuse"), sizes);
+}
+
+class CoreKernels : public OnEachMachine {
+ protected:
+  void expect_right(const Sample& sample, const std::vector<kernel::GenerateOptions>& ways = {{}}) const {
+    const Tensors reference = sample.evaluated_in_f64();
+    const Tensors unfused = sample.evaluated();
+    for (const kernel::GenerateOptions& how : ways) {
+      const Tensors fused = run(sample, how);
+      for (std::size_t k = 0; k < fused.size(); ++k) {
+        // The evaluator sums in f64, and a core in f32.
+        EXPECT_LE(relative_error(fused[k], reference[k]), 2 * relative_error(unfused[k], reference[k]) + 4 * epsilon(DType::f32))
+            << "output " << k << ", tile '" << how.tile << "'";
+      }
+    }
+  }
+
+  // The simulator takes every so many, since it compiles C++ for each.
+  [[nodiscard]] std::vector<kernel::GenerateOptions> tiles_of(const Sample& sample) const {
+    std::vector<kernel::GenerateOptions> ways;
+    const std::vector<std::string> tiles = kernel::tile_choices(sample.graph, machine());
+    const std::size_t step = options().simulate ? std::max(tiles.size() / share_of(30), std::size_t{1}) : 1;
+    for (std::size_t i = 0; i < tiles.size(); i += step) ways.push_back({.tile = tiles[i]});
+    return ways;
+  }
+};
+
+TEST_P(CoreKernels, ErrAtMostTwiceAsMuchAsTheUnfusedGraph) {
+  for (const std::string& name : names_in(cores_folder)) {
+    SCOPED_TRACE(name);
+    expect_right(load_core(name));
+  }
+}
+
+TEST_P(CoreKernels, TakeNoMoreLaunchesThanTheyNeedAndTheBestEngine) {
+  for (const std::string& name : names_in(cores_folder)) {
+    const Sample sample = load_core(name);
+    const kernel::Program program = kernel::generate(sample.graph, machine());
+    const auto runs = [&](const kernel::Kernel& kernel) { return kernel.blocks.evaluate(sample.sizes) > 0; };
+    const auto has_core = [](const kernel::Kernel& kernel) { return kernel.core.has_value(); };
+    EXPECT_EQ(std::ranges::count_if(program.kernels, runs), sample.sizes.at("launches")) << name;
+    EXPECT_EQ(std::ranges::any_of(program.kernels, has_core), !machine().is_cpu()) << name;
+    EXPECT_EQ(std::ranges::any_of(program.kernels, &kernel::Kernel::uses_warpgroups),
+              machine().has_warpgroups && sample.sizes.at("warpgroups") == 1)
+        << name;
+  }
+}
+
+TEST_P(CoreKernels, AreRightWithEveryTile) {
+  const std::vector<std::string> few{"epilogue", "gate", "attention_window"};
+  for (const std::string& name : GetParam() == "gpu" ? names_in(cores_folder) : few) {
+    SCOPED_TRACE(name);
+    const Sample sample = load_core(name);
+    expect_right(sample, tiles_of(sample));
+  }
+}
+
+TEST_P(CoreKernels, AreRightAtMisalignedAddressesAndWithFewerRegisters) {
+  for (const char* name : {"gate_of_two", "attention_mask"}) {
+    SCOPED_TRACE(name);
+    expect_right(load_core(name), {{.assume_nothing = true}, {.strategy = Strategy::looped}});
+  }
+}
+
+TEST_P(CoreKernels, AreRightOnBothSidesOfEachRangeOfRows) {
+  for (const std::int64_t rows : {0, 1, 32, 33, 128, 129, 768, 769}) {
+    SCOPED_TRACE(rows);
+    if (!options().simulate || rows < 200) expect_right(load_core("any_rows", {{"b", 1}, {"t", rows}}));
+  }
+}
+
+TEST_P(CoreKernels, GiveZeroForNoKeys) {
+  const Sample sample = load_core("attention_one_query", {{"s", 0}});
+  EXPECT_TRUE(have_same_bits(run(sample), sample.evaluated()));
+}
+
+TEST_P(CoreKernels, KeepANaNInItsRow) {
+  for (const char* name : {"few_rows", "attention_mask"}) {
+    SCOPED_TRACE(name);
+    Sample sample = load_core(name);
+    sample.inputs[0].set(sample.inputs[0].shape().back() + 3, NAN);
+    expect_right(sample);
+  }
+}
+
+// A GPU takes sizes at which every block has several tiles, and its ring goes round many times.
+TEST_P(CoreKernels, AreRightAtRandomSizes) {
+  std::mt19937 random(8);
+  const auto below = [&](unsigned limit) { return random() % limit; };
+  const unsigned most = GetParam() == "gpu" ? 1500 : 90;
+  for (int i = 0; i < share_of(20); ++i) {
+    const unsigned unit = below(4) == 0 ? 1 : 8;
+    const auto aligned = [&](unsigned limit) { return (below(limit) / unit + 1) * unit; };
+    const char* type = std::array{"bf16", "f16"}.at(below(2));
+    const auto [batch, rows] = std::array{below(3) + 1, below(most) + 2};
+    const auto [depth, columns, head] = std::array{aligned(most / 3), aligned(most), aligned(256)};
+    const std::string text =
+        i % 2 == 0 ? fmt::format("graph (a: {0}[{1}, {2}, {3}], w: {0}[{1}, {4}, {3}], c: {0}[{2}, {4}]) {{ "
+                                 "return matmul(a, transpose(w, [0, 2, 1])) - c }}", type, batch, rows, depth, columns)
+                   : fmt::format("graph (q: {0}[{1}, {2}, {4}], k: {0}[{1}, {3}, {4}], v: {0}[{1}, {3}, {4}]) {{ return attention("
+                                 "q, k, v, 0.0625, reshape(iota({2}, i64), [{2}, 1]) + {5} >= iota({3}, i64)) }}",
+                                 type, batch, rows / 2 + 1, columns / 2 + 2, head, below(most / 2));
+    SCOPED_TRACE(text);
+    const Sample sample = sample_of(text, {});
+    const std::vector<std::string> tiles = kernel::tile_choices(sample.graph, machine());
+    expect_right(sample, {{.tile = tiles.empty() ? "" : tiles[below(tiles.size())]}});
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, CoreKernels, testing::Values("cpu", "sm_80", "sm_90", "gfx942", "gfx1100", "gpu"), OnEachMachine::name);
+
+}  // namespace
+}  // namespace fusible::test
