@@ -7,40 +7,16 @@
 
 #include <fmt/format.h>
 #include <onnx/defs/schema.h>
-#include <onnx/shape_inference/implementation.h>
 
 #include "eval/evaluate.h"
 #include "graph/builder.h"
 #include "onnx/element_type.h"
+#include "onnx/inference.h"
 #include "onnx/tensor_proto.h"
 #include "onnx/traversal.h"
 
 namespace fusible::onnx {
 namespace {
-
-/// ONNX's inference reads the weights at the axes of the input, without a check.
-void check_convolution(const pb::GraphProto& operands) {
-  const auto rank = [&](int index) { return operands.input(index).type().tensor_type().shape().dim_size(); };
-  const auto is_ranked = [&](int index) { return operands.input(index).type().tensor_type().has_shape(); };
-  if (operands.input_size() >= 2 && is_ranked(0) && is_ranked(1) && rank(0) != rank(1)) {
-    throw Error(fmt::format("its input has {} axes, but its weights have {}", rank(0), rank(1)));
-  }
-}
-
-/// ONNX's inference divides by these without a check.
-void check_divisors(const pb::NodeProto& node) {
-  static const std::set<std::string_view> divisors{"blocksize",   "group",       "kv_num_heads", "num_heads",
-                                                   "num_outputs", "q_num_heads", "strides"};
-  for (const pb::AttributeProto& attribute : node.attribute()) {
-    const bool is_default = node.op_type() == "RotaryEmbedding" && attribute.i() == 0;
-    if (!divisors.contains(attribute.name()) || is_default) continue;
-    const auto is_bad = [](std::int64_t value) { return value <= 0; };
-    if (attribute.type() == pb::AttributeProto::INT ? is_bad(attribute.i())
-                                                    : std::ranges::any_of(attribute.ints(), is_bad)) {
-      throw Error(fmt::format("its attribute {} must be positive", attribute.name()));
-    }
-  }
-}
 
 using Dimension = pb::TensorShapeProto::Dimension;
 
@@ -72,7 +48,7 @@ bool has_known_data(const Graph& graph, ValueId value) {
 
 struct TypeReader::State {
   const pb::GraphProto& graph;
-  const Opsets& opsets;
+  Inference inference;
   std::unordered_map<std::string_view, const pb::TypeProto*> declared;
   std::map<std::string, pb::TypeProto, std::less<>> inferred;  // these too may be sequences and the like
   std::map<std::string, Size, std::less<>> sizes;              // by the text that a `dim_param` holds
@@ -142,23 +118,15 @@ struct TypeReader::State {
 
   /// Throws if ONNX holds the node invalid.
   void infer(const pb::NodeProto& node, std::span<const Operand> operands, const Graph& values) {
-    const std::string domain(plain_domain(node.domain()));
-    if (!domain.empty() && !domain.starts_with("ai.onnx.")) return;  // spares the time of registering the schemas
-    const auto version = static_cast<int>(opsets.at(domain));
-    const pb::OpSchema* schema = pb::OpSchemaRegistry::Instance()->GetSchema(node.op_type(), version, domain);
-    if (schema == nullptr) return;
-    schema->Verify(node);
-    check_divisors(node);
+    if (!inference.verify(node)) return;
     pb::GraphProto alone;
     std::set<std::string_view> seen;
     for (const Operand& operand : operands) {
       if (operand.value && seen.insert(operand.name).second && !describe(operand, values, alone)) return;
     }
-    if (node.op_type().starts_with("Conv")) check_convolution(alone);
     *alone.add_node() = node;
-    alone.mutable_node(0)->set_domain(domain);
-    pb::shape_inference::InferShapes(&alone, {opsets.begin(), opsets.end()}, pb::OpSchemaRegistry::Instance(),
-                                     pb::ShapeInferenceOptions(true, 1));
+    alone.mutable_node(0)->set_domain(plain_domain(node.domain()));
+    inference.infer(alone);
     for (const pb::ValueInfoProto& info : alone.value_info()) {
       if (is_typed(info.type())) inferred.emplace(info.name(), info.type());
     }
@@ -188,7 +156,7 @@ int first_opset(const std::string& op_type) {
 }
 
 TypeReader::TypeReader(const pb::GraphProto& graph, const Opsets& opsets)
-    : state_(std::make_unique<State>(State{.graph = graph, .opsets = opsets})) {}
+    : state_(std::make_unique<State>(State{.graph = graph, .inference = Inference(opsets)})) {}
 
 TypeReader::~TypeReader() = default;
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from onnx_tools import DATA, parse, write_inputs
+from onnx_tools import DATA, load, parse, write_inputs
 
 LLAMA = (DATA / "models" / "llama_dynamo18_f32.onnx").read_bytes()
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "local" : 1]>\n'
@@ -79,11 +79,45 @@ def test_a_bad_model_is_refused(fusible, write, tmp_path, name):
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
-def test_an_invalid_operator_that_is_not_opened_passes_through(fusible, write, tmp_path):
-    """ONNX's own inference would crash on it."""
-    model = graph("y = ConvTranspose<group = 2>(x, w)", "(float[1,2,3,3] x, float[2,3] w) => (float y)")
-    fusible("rewrite", write("model.onnxtxt", model), "-o", "out.onnxtxt")
-    assert "ConvTranspose" in (tmp_path / "out.onnxtxt").read_text()
+# ONNX's own inference would crash or hang on each of these: the opset, the inputs and the node.
+INVALID = [
+    (18, "float[1,2,3,3] x, float[2,3] w", "ConvTranspose<group = 2>(x, w)"),
+    (18, "float[1,2,3] x, seq(float[3]) w", "ConvTranspose(x, w)"),
+    (19, "float[1,3] x, float[3,1,2,2,2] w", "DeformConv(x, w, x)"),
+    (18, "uint8[3,1] x, float s, uint8 z, uint8[1,1,2,2,2] w", "QLinearConv(x, s, z, w, s, z, s, z)"),
+    (18, f"float[1,1,{1 << 56}] x", 'MaxPool<kernel_shape = [1], strides = [2], auto_pad = "SAME_UPPER">(x)'),
+    (18, "float[1,1,2] x, int64 i", "MaxUnpool<kernel_shape = [1]>(x, i)"),
+    (18, "float[1,1,2] x, int64[] i", "MaxUnpool<kernel_shape = [1]>(x, i)"),
+    (18, "float[4,2] x", "MaxRoiPool<pooled_shape: ints = []>(x, x)"),
+    (6, "float x", "LSTM(x, x, x)"),
+    (18, "float[1,4,2,2] x", f"DepthToSpace<blocksize = {1 << 32}>(x)"),
+    (18, "float[2] x, float[2,2,2,2] w", 'Einsum<equation = "...i,...i">(x, w)'),
+    (18, "float x", 'Einsum<equation = "->k">(x)'),
+    (18, "float[2,2] x, int64[2,1] i", "GatherND<batch_dims = -5>(x, i)"),
+    (18, "float[2,2] x", f"LayerNormalization<axis = {1 << 31}>(x, x)"),
+    (18, "float[2] x", "OneHot(x, empty, x)"),
+    (18, "float[2] x", "SplitToSequence(x, zero)"),
+    (18, f"float[2] x, int64[{1 << 40}] s", "Expand(x, s)"),
+    (21, f"int64[{1 << 40}] s", "ConstantOfShape(s)"),
+]
+
+
+@pytest.mark.parametrize("opset, inputs, node", INVALID)
+def test_an_invalid_operator_is_refused_or_passes_through(fusible, write, tmp_path, opset, inputs, node):
+    model = parse(f"g ({inputs}) => (float y) <int64 zero = {{0}}, int64[0] empty = {{}}> {{ y = {node} }}", opset)
+    name = model.graph.node[0].op_type
+    done = fusible("rewrite", write("model.onnx", model.SerializeToString()), "-o", "out.onnxtxt", status=None)
+    assert done.returncode in (0, 2)
+    assert name in (done.stderr if done.returncode else (tmp_path / "out.onnxtxt").read_text())
+
+
+@pytest.mark.parametrize("opset, inputs, node", [*INVALID, (18, "float[2] x", "MaxRoiPool()")])
+def test_an_invalid_operator_in_a_branch_passes_through(fusible, write, tmp_path, opset, inputs, node):
+    branch = f"b () => (float z) <int64 zero = {{0}}, int64[0] empty = {{}}> {{ z = {node} }}"
+    choice = f"If<then_branch = {branch}, else_branch = {branch}>(c)"
+    model = parse(f"g (bool c, {inputs}) => (float y) {{ y = {choice} }}", opset)
+    fusible("rewrite", write("model.onnx", model.SerializeToString()), "-o", "out.onnx")
+    assert load(tmp_path / "out.onnx").graph.node == model.graph.node
 
 
 def test_a_damaged_model_is_refused_or_rewritten(fusible, write):
