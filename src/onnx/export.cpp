@@ -18,9 +18,6 @@ namespace {
 
 constexpr std::int64_t first_ir_with_functions = 8;
 
-/// For a graph that has no file behind it, unless its types need a later one.
-constexpr int usual_opset = 21;
-
 /// Opsets 23 and 24 each brought a type, and an IR version with it.
 std::int64_t ir_version_of(int opset) { return std::max(10, opset - 12); }
 

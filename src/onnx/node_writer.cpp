@@ -34,7 +34,11 @@ NodeWriter::NodeWriter(const Graph& graph, const Opsets& known) : graph_(graph),
 
 NodeWriter::~NodeWriter() = default;
 
-std::int64_t NodeWriter::opset() const { return known_.at(""); }
+std::int64_t NodeWriter::opset(std::string_view domain) const {
+  const auto version = known_.find(domain);
+  if (version != known_.end()) return version->second;
+  return domain.empty() ? usual_opset : 1;
+}
 
 void NodeWriter::require_opset(int version, std::string_view feature) const {
   if (opset() >= version) return;
@@ -97,8 +101,7 @@ pb::NodeProto& NodeWriter::append(std::unique_ptr<pb::NodeProto> node, const Nam
   node->mutable_input()->Assign(inputs.begin(), inputs.end());
   node->mutable_output()->Assign(outputs.begin(), outputs.end());
   const std::string_view domain = plain_domain(node->domain());
-  const auto version = known_.find(domain);
-  used_.emplace(domain, version == known_.end() ? 1 : version->second);
+  used_.emplace(domain, opset(domain));
   return *nodes_.emplace_back(place_, std::move(node)).second;
 }
 

@@ -23,14 +23,14 @@ class NodeWriter {
  public:
   using Names = std::vector<std::string>;
 
-  /// `known` has the versions of the domains. Another domain gets version 1.
+  /// `known` has the versions of the domains. If it lacks one, that gets the usual opset, or version 1.
   NodeWriter(const Graph& graph, const Opsets& known);
   NodeWriter(const NodeWriter&) = delete;
   NodeWriter& operator=(const NodeWriter&) = delete;
   virtual ~NodeWriter();
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
-  [[nodiscard]] std::int64_t opset() const;  // of the default domain
+  [[nodiscard]] std::int64_t opset(std::string_view domain = "") const;
   /// Throws `Error` if the model is older.
   void require_opset(int version, std::string_view feature) const;
 

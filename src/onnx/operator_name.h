@@ -15,6 +15,9 @@ constexpr std::string_view default_domain = "onnx";
 constexpr std::string_view region_domain = "fusible";
 constexpr std::int64_t region_format = 1;
 
+/// Of the default domain, where no file says which.
+constexpr int usual_opset = 21;
+
 /// Versions by domain. The default domain is the empty string, as in a file.
 using Opsets = std::map<std::string, std::int64_t, std::less<>>;
 

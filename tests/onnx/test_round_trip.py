@@ -259,6 +259,14 @@ def test_a_replacement_may_read_what_it_replaces(fusible, write, built, fusing):
     assert_close(in_runtime(model, feed), in_runtime(original, feed))
 
 
+def test_a_model_without_the_default_domain_gains_it_for_new_nodes(fusible, write):
+    original = parse("g (float[T,4] x) => (float[T,4] y) { y = com.microsoft.QuickGelu(x) }", domains=["com.microsoft"])
+    del original.opset_import[0]
+    rule = "rule r { match y = com.microsoft::QuickGelu(x)\n rewrite y -> x * (tanh(x * 0.851) + 1) * 0.5 }"
+    model, _ = checked(fusible, original, "-p", write("mine.fuse", rule), "--no-std")
+    assert "Tanh" in operators(model) and helper.make_opsetid("", 21) in model.opset_import
+
+
 def test_an_operator_that_the_opset_lacks_is_refused(fusible, write):
     rules = write("mine.fuse", "rule mine { match y = tanh(x)  rewrite y -> onnx::Gelu(x) }")
     onnx.save(parse("g (float[4] x) => (float[4] y) { y = Tanh(x) }"), fusible.folder / "model.onnx")
