@@ -23,6 +23,10 @@ Primitive join_of(Primitive reduction) {
   return reduction == Primitive::reduce_min ? Primitive::min : Primitive::add;
 }
 
+bool is_extreme_of(const Node* node, ValueId operand) {
+  return node != nullptr && join_of(node->primitive) != Primitive::add && node->inputs[0] == operand;
+}
+
 // An exact sum rounds once, and a mean's total and count may not fit the value's own type.
 DType total_type(Primitive reduction, DType dtype, Numerics numerics) {
   if (join_of(reduction) != Primitive::add) return dtype;
@@ -180,6 +184,12 @@ ExprId Walk::pointwise(const Node& node, const Position& position) {
   std::vector<ExprId> operands;
   operands.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) operands.push_back(stretched(input, type.dims(), position));
+  // `p - max(p)` must reach 0. An earlier launch took the maximum of rounded products, so this one rounds too.
+  if (node.primitive == Primitive::sub && sources_->contains(node.inputs[1]) &&
+      is_extreme_of(graph_->producer(node.inputs[1]), node.inputs[0]) &&
+      (*exprs_)[operands[0]].applies(Primitive::mul)) {
+    operands[0] = exprs_->cast(operands[0], type.dtype);
+  }
   if (node.primitive != Primitive::cast) return exprs_->apply(node.primitive, type.dtype, std::move(operands));
   const Datum& saturate = node.attributes["saturate"];
   return cast(operands[0], type.dtype, !saturate.is_none() && saturate.boolean());

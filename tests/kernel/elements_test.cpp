@@ -4,6 +4,7 @@
 #include <limits>
 
 #include <fmt/format.h>
+#include <gmock/gmock.h>
 
 #include "graph/builder.h"
 #include "graph/primitives.h"
@@ -119,6 +120,15 @@ TEST_P(Elements, FloatsKeepTheirSpecialValues) {
     if (dtype == DType::f64) continue;
     EXPECT_TRUE(are_close(run(sample, {Numerics::exact}), sample.evaluated(), 4)) << to_string(dtype) << ", exact";
   }
+}
+
+TEST_P(Elements, AProductLessItsMaximumFromAnEarlierLaunchIsZero) {
+  const Sample sample = sample_of(R"(graph (x: f32[1024], k: f32[1]) {
+    p = broadcast(sum(x, axis=-1) * k, shape=[2, 3])
+    return p - reduce_max(p, axis=-1)
+  })",
+                                  {});
+  EXPECT_THAT(run(sample)[0].elements(), testing::Each(0));
 }
 
 TEST_P(Elements, ApproximationsAreGoodToAFewUlp) {
