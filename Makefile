@@ -28,11 +28,15 @@ comma := ,
 FUZZ_SECONDS ?= 1800
 cpp_files = $(shell git ls-files '*.h' '*.cpp')
 
-.PHONY: build build-all build-address demo test lint format sanitize fuzz
+.PHONY: environment build build-all build-address demo test lint format sanitize fuzz
 
 build: $(BASE_ENV)
 	test -f build/build.ninja || $(call configure,OFF)
 	cmake --build build
+
+# Prints where it is.
+environment: $(BASE_ENV)
+	@echo $(ENV)
 
 build-all: $(DEV_ENV)
 	$(call configure,ON)

@@ -7,6 +7,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
+# Debian's pyconfig.h includes a header from here, where a compiler with a sysroot of its own does not look.
+add_compile_options(-idirafter/usr/include)
+
 # build/python is importable as it is, entry point included.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/fusible)
 set(metadata ${CMAKE_CURRENT_BINARY_DIR}/fusible-${PROJECT_VERSION}.dist-info)
