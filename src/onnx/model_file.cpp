@@ -1,10 +1,10 @@
 #include <climits>
 #include <memory>
-#include <stdexcept>
 
 #include <fmt/format.h>
 
 #include "fusible/onnx.h"
+#include "onnx/about_file.h"
 #include "onnx/export.h"
 #include "onnx/external_data.h"
 #include "onnx/import.h"
@@ -20,10 +20,6 @@ constexpr std::size_t max_file_bytes = INT_MAX;
 
 OnnxFormat format_of(const std::filesystem::path& file) {
   return file.extension() == ".onnxtxt" ? OnnxFormat::text : OnnxFormat::binary;
-}
-
-Error about(const std::filesystem::path& file, std::string_view cause) {
-  return Error(fmt::format("{}: {}", file.string(), cause));
 }
 
 void refuse_stand_ins(std::string_view bytes) {
@@ -58,7 +54,7 @@ std::string serialize(::onnx::ModelProto& proto, OnnxFormat format) {
 
 OnnxModel load_onnx(const Context& context, const std::filesystem::path& file) {
   if (std::error_code error; std::filesystem::file_size(file, error) > max_file_bytes && !error) {
-    throw about(file, "an ONNX file has at most 2 GiB: larger weights go in external data");
+    throw Error(fmt::format("{}: an ONNX file has at most 2 GiB: larger weights go in external data", file.string()));
   }
   return parse_onnx(context, read_file(file), format_of(file), file);
 }
@@ -66,26 +62,21 @@ OnnxModel load_onnx(const Context& context, const std::filesystem::path& file) {
 OnnxModel parse_onnx(const Context& context, std::string_view bytes, OnnxFormat format,
                      const std::filesystem::path& file) {
   const RuleSet rules = context.rules();
-  try {
+  return onnx::about(file, [&] {
     const auto parsed = std::make_shared<onnx::ModelFile>();
     parsed->path = file;
     parse(bytes, format, *parsed->model);
     return onnx::import_model(parsed, rules);
-  } catch (const std::runtime_error& error) {
-    throw about(file, error.what());
-  }
+  });
 }
 
 void save_onnx(const OnnxModel& model, const std::filesystem::path& file) {
-  std::string bytes;
-  try {
+  const std::string bytes = onnx::about(file, [&] {
     const onnx::ModelFile saved;
     onnx::export_model(model, *saved.model);
     if (model.origin) onnx::move_external_data(*saved.model, model.origin->file->path, file);
-    bytes = serialize(*saved.model, format_of(file));
-  } catch (const std::runtime_error& error) {
-    throw about(file, error.what());
-  }
+    return serialize(*saved.model, format_of(file));
+  });
   write_file(file, bytes);
 }
 

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "fusible/diagnostic.h"
+#include "onnx/about_file.h"
 #include "onnx/external_data.h"
 #include "onnx/tensor_proto.h"
 #include "support/text.h"
@@ -31,11 +32,7 @@ std::shared_ptr<const TensorLoader> loader_of(const pb::TensorProto& tensor, con
   // The tensor of an inlined node does not live as long as the file.
   const auto copy = tensor.GetArena() == nullptr ? std::make_shared<const pb::TensorProto>(tensor) : nullptr;
   return std::make_shared<const TensorLoader>([held = copy ? copy.get() : &tensor, copy, file] {
-    try {
-      return read_tensor(*held, file->path);
-    } catch (const Error& error) {
-      throw Error(fmt::format("{}: {}", file->path.string(), error.what()));
-    }
+    return about(file->path, [&] { return read_tensor(*held, file->path); });
   });
 }
 

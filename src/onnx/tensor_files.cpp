@@ -8,6 +8,7 @@
 #include <onnx/onnx_pb.h>
 
 #include "fusible/onnx.h"
+#include "onnx/about_file.h"
 #include "onnx/safetensors.h"
 #include "onnx/tensor_proto.h"
 #include "support/files.h"
@@ -17,21 +18,12 @@ namespace fusible {
 namespace {
 
 namespace fs = std::filesystem;
+using onnx::about;
 
 bool is_safetensors(const fs::path& path) { return path.extension() == ".safetensors"; }
 
 fs::path numbered(const fs::path& folder, std::string_view stem, std::size_t number) {
   return folder / fmt::format("{}_{}.pb", stem, number);
-}
-
-/// Names the file in any error.
-template <class Work>
-auto about(const fs::path& file, Work work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", file.string(), error.what()));
-  }
 }
 
 NamedTensor load_proto(const fs::path& file) {

@@ -61,9 +61,11 @@ struct IndexUse {
 std::vector<const Node*> all_nodes(const Graph& graph) {
   std::vector<const Node*> nodes;
   for (const NodeId id : graph.nodes()) {
-    if (!graph[id].region) nodes.push_back(&graph[id]);
-    if (!graph[id].region) continue;
-    for (const Node& member : graph[id].region->nodes) nodes.push_back(&member);
+    if (graph[id].region) {
+      for (const Node& member : graph[id].region->nodes) nodes.push_back(&member);
+    } else {
+      nodes.push_back(&graph[id]);
+    }
   }
   return nodes;
 }

@@ -14,13 +14,13 @@ namespace {
 constexpr int most_refusals = 40;
 constexpr std::int64_t most_elements = 1 << 18;
 
+}  // namespace
+
 bool mentions(const Expr& expr, VariableId id) {
   bool found = false;
   for_each_part(expr, [&](const Expr& part) { found |= variable_of(part) == id; });
   return found;
 }
-
-}  // namespace
 
 Datum Inventor::invent(const Wish& wish) {
   std::optional<Datum> chosen = required_value(wish);

@@ -12,10 +12,7 @@ namespace fusible::verify {
 namespace {
 
 bool is_read(const Rule& rule, VariableId id) {
-  bool found = false;
-  for (const Line& line : rule.match)
-    for_each_part(line.value, [&](const Expr& part) { found |= variable_of(part) == id; });
-  return found;
+  return std::ranges::any_of(rule.match, [&](const Line& line) { return mentions(line.value, id); });
 }
 
 bool is_replaced(const Rule& rule, VariableId id) {

@@ -13,6 +13,8 @@
 // used, as that use needs it. It guesses, and throws `Error` when its guesses do not fit, so a caller tries many times.
 namespace fusible::verify {
 
+bool mentions(const Expr& expr, VariableId id);
+
 class Inventor {
  public:
   Inventor(const Program& program, const Attributes& options, Palette& palette);

@@ -7,6 +7,7 @@
 
 #include "fusible/graph_text.h"
 #include "lang/interpreter.h"
+#include "syntax/errors.h"
 #include "verify/meaning.h"
 
 namespace fusible::verify {
@@ -22,10 +23,6 @@ std::int64_t element_count(const Graph& graph) {
   std::int64_t count = 0;
   for (const GraphInput& input : graph.inputs()) count += graph.type(input.value).count().offset();
   return count;
-}
-
-std::string first_message(const Error& error) {
-  return error.diagnostics().empty() ? error.what() : error.diagnostics().front().message;
 }
 
 }  // namespace

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <stdexcept>
+
+#include <fmt/format.h>
+
+#include "fusible/diagnostic.h"
+
+namespace fusible::onnx {
+
+/// Runs the work, and names the file in any error.
+template <class Work>
+auto about(const std::filesystem::path& file, const Work& work) {
+  try {
+    return work();
+  } catch (const std::runtime_error& error) {
+    throw Error(fmt::format("{}: {}", file.string(), error.what()));
+  }
+}
+
+}  // namespace fusible::onnx
