@@ -83,9 +83,11 @@ class KernelJudge {
       for (std::int64_t i = 0; i < results[k].count(); ++i) {
         const bool is_reached = !same_number(exact[k].at(i), clean.exact()[0][k].at(i)) ||
                                 !same_number(unfused[k].at(i), clean.unfused()[0][k].at(i));
-        if (!is_reached && !same_number(results[k].at(i), clean_results[k].at(i))) return true;
-        if (is_reached && std::isnan(exact[k].at(i)) && std::isnan(unfused[k].at(i)) && !std::isnan(results[k].at(i)))
-          return true;
+        const bool is_nan = std::isnan(results[k].at(i));
+        const bool is_kept = same_number(results[k].at(i), clean_results[k].at(i));
+        // Where the reference was NaN already, it cannot show whether this one arrives.
+        if (!is_reached && !is_kept && !(is_nan && std::isnan(exact[k].at(i)))) return true;
+        if (is_reached && std::isnan(exact[k].at(i)) && std::isnan(unfused[k].at(i)) && !is_nan) return true;
       }
     }
     return false;

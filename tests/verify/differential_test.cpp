@@ -1,4 +1,5 @@
 // Random graphs under random rules, computed in every way that there is. `FUSIBLE_SEEDS=FIRST:COUNT` runs others.
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
@@ -26,9 +27,8 @@ void for_each_case(std::uint64_t first, std::uint64_t count, const Check& check)
     const RandomCase drawn(seed);
     SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_text(drawn.graph) + drawn.rules);
     try {
-      matched +=
-          check(drawn.graph, Context().load_text(drawn.rules, "random.fuse", {.standard_rules = false}), seed) > 0 ? 1
-                                                                                                                   : 0;
+      const RuleSet rules = Context().load_text(drawn.rules, "random.fuse", {.standard_rules = false});
+      if (check(drawn.graph, rules, seed) > 0) ++matched;
     } catch (const std::exception& error) {
       ADD_FAILURE() << error.what();
     }
@@ -59,6 +59,26 @@ int check_kernels(const Graph& graph, const RuleSet& rules, std::uint64_t seed, 
   const std::vector<Finding> findings = verify_model(graph, rules, options).findings;
   for (const Finding& finding : findings) EXPECT_EQ(finding.problem, "") << "on " << kernels.target;
   return static_cast<int>(findings.size()) - 1;
+}
+
+// What the other tests are worth hangs on this one.
+TEST(Differential, TheJudgeNoticesAnErrorOf32UlpInMostResults) {
+  int changed = 0;
+  int noticed = 0;
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    const RandomCase drawn(seed);
+    Random random(seed);
+    const SizeValues sizes = invent_sizes(drawn.graph, {}, random);
+    const Reference reference(drawn.graph, invent_inputs(drawn.graph, sizes, Spread::normal, random), sizes);
+    Ranks results = reference.unfused();
+    Tensor& last = results[0].back() = results[0].back().clone();
+    if (!is_float(last.dtype()) || bit_width(last.dtype()) < 16) continue;
+    for (std::int64_t i = 0; i < last.count(); ++i) last.set(i, last.at(i) * (1 + 32 * epsilon(last.dtype())));
+    if (std::ranges::equal(last.bytes(), reference.unfused()[0].back().bytes())) continue;
+    ++changed;
+    if (reference.judge(results).mismatch) ++noticed;
+  }
+  EXPECT_GT(noticed, changed * 3 / 4);
 }
 
 TEST(Differential, RewrittenGraphsKeepTheirValues) { for_each_case(0, 200, check_rewritten_graph); }

@@ -97,7 +97,9 @@ class GraphGrower {
       return builder_.add(random_.pick({P::sqrt, P::log, P::log2}), {random_.chance(0.8) ? above_zero(x) : x});
     if (kind < 0.8) {
       const ValueId test = builder_.add(random_.pick({P::less, P::greater_equal}), {x, partner(x)});
-      return builder_.add(P::select, {test, partner(x), x});
+      const ValueId other = partner(x);
+      if (!surely_broadcast(graph_.type(test), graph_.type(other))) throw Error("the partners of x do not fit");
+      return builder_.add(P::select, {test, other, x});
     }
     return builder_.add(random_.pick({P::neg, P::abs, P::exp, P::exp2, P::tanh, P::erf, P::sigmoid, P::sin, P::cos,
                                       P::floor, P::round}),
