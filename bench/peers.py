@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import fusible.torch
 import torch
 from libraries import library_kernels
 from torch import Tensor
@@ -88,6 +89,11 @@ def bare(workload: Workload, input_sets: Sequence[Inputs], moved: int) -> Conten
     return torch.neg, [(torch.randn(moved // 8, device=SETTING.device),) for _ in input_sets]
 
 
+def ran_a_core() -> bool:
+    matches = (fusible.torch.last_report() or {}).get("matches", [])
+    return any(match["rule"].startswith(("matmul", "attention")) for match in matches)
+
+
 def measure(workload: Workload, tokens: int) -> dict[str, Any]:
     first = workload.make_inputs(tokens)
     want = workload.function(*first)
@@ -107,6 +113,9 @@ def measure(workload: Workload, tokens: int) -> dict[str, Any]:
         compiled, row[f"{name}_cold_s"] = cold_compile(workload.function, first, **how)
         assert_close(want, compiled(*first))
         contenders[name] = compiled, input_sets
+    if workload.family != "memory":
+        declined = (fusible.torch.last_report() or {}).get("declined", [])
+        row["core"] = "ran" if ran_a_core() else f"declined: {declined[0]['reason']}"
     for name, function in (library_kernels(workload.name) if on_gpu else {}).items():
         assert_close(want, function(*first))
         contenders[name] = function, input_sets
@@ -148,6 +157,7 @@ def main() -> None:
                 workload.name,
                 tokens,
                 *(f"{k}={v:.2f}" for k, v in rows[-1].items() if isinstance(v, float)),
+                rows[-1].get("core", ""),
                 flush=True,
             )
             if arguments.json:

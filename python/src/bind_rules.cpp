@@ -73,8 +73,8 @@ RegionCheck check_for(const std::string& target, bool exact, Cores cores, HostCh
   RegionCheck check = region_check({.target = target, .exact = exact, .cores = cores});
   if (!host_check) return check;
   return [check = std::move(check), host_check = std::move(host_check)](const Graph& graph, const Node& region) {
-    const std::optional<std::string> reason = host_check(region_graph(graph, region));
-    return reason ? reason : check(graph, region);
+    const std::optional<std::string> reason = check(graph, region);
+    return reason ? reason : host_check(region_graph(graph, region));
   };
 }
 

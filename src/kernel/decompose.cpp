@@ -60,7 +60,7 @@ class Decomposer {
  public:
   Decomposer(const Graph& region, const Machine& machine, const GenerateOptions& options)
       : region_(&region), machine_(&machine), numerics_(options.numerics),
-        has_cores_(options.uses_cores && options.numerics == Numerics::fast && options.strategy != Strategy::plain),
+        has_cores_(!options.as_in_format_1 && options.numerics == Numerics::fast && options.strategy != Strategy::plain),
         attends_(has_cores_ && attends(region)), copies_(region.value_slots()) {
     graph_.facts = region.facts;
   }

@@ -179,7 +179,7 @@ Attempt make_part(const Graph& graph, const Sources& sources, std::span<const Ta
   for (Factors factors;;) {
     Part part{.exprs = Expressions(graph.facts)};
     IndexSpace space(part.exprs, factors);
-    Walk walk(graph, sources, options.numerics, part.exprs, space);
+    Walk walk(graph, sources, options, part.exprs, space);
     const bool placed =
         std::ranges::all_of(targets, [&](const Target& target) { return add_store(graph, target, part, space, walk); });
     if (space.finer_factors() && !is_plain) {

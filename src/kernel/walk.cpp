@@ -185,7 +185,7 @@ ExprId Walk::pointwise(const Node& node, const Position& position) {
   operands.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) operands.push_back(stretched(input, type.dims(), position));
   // `p - max(p)` must reach 0. An earlier launch took the maximum of rounded products, so this one rounds too.
-  if (node.primitive == Primitive::sub && sources_->contains(node.inputs[1]) &&
+  if (node.primitive == Primitive::sub && !as_in_format_1_ && sources_->contains(node.inputs[1]) &&
       is_extreme_of(graph_->producer(node.inputs[1]), node.inputs[0]) &&
       (*exprs_)[operands[0]].applies(Primitive::mul)) {
     operands[0] = exprs_->cast(operands[0], type.dtype);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fusible/graph.h"
+#include "kernel/generate.h"
 #include "kernel/index_space.h"
 #include "kernel/ir.h"
 #include "kernel/machine.h"
@@ -52,8 +53,8 @@ std::vector<bool> reduced_dimensions(const Node& node, std::size_t rank);
 /// all that matters is that each load guards itself.
 class Walk {
  public:
-  Walk(const Graph& graph, const Sources& sources, Numerics numerics, Expressions& exprs, IndexSpace& space)
-      : graph_(&graph), sources_(&sources), numerics_(numerics), exprs_(&exprs), space_(&space) {}
+  Walk(const Graph& graph, const Sources& sources, const GenerateOptions& options, Expressions& exprs, IndexSpace& space)
+      : graph_(&graph), sources_(&sources), numerics_(options.numerics), as_in_format_1_(options.as_in_format_1), exprs_(&exprs), space_(&space) {}
 
   /// An element of the value. `compute` works it out even if the value is a cut.
   ExprId at(ValueId value, const Position& position);
@@ -105,6 +106,7 @@ class Walk {
   const Graph* graph_;
   const Sources* sources_;
   Numerics numerics_;
+  bool as_in_format_1_;
   Expressions* exprs_;
   IndexSpace* space_;
   std::map<ValueId, std::vector<std::pair<Position, ExprId>>> met_;

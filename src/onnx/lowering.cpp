@@ -169,9 +169,14 @@ class Lowering {
   std::string slice() {
     const Size& step = attribute("step").size();
     Size stop = attribute("stop").size();
-    // Counted from the end, since -1 would mean the last element.
-    if (step.offset() < 0) stop = stop - operand_type(0).dims()[axis()];
     const Shape starts = {attribute("start").size()};
+    if (step.offset() < 0) {
+      // To ONNX -1 is the last element. So the stop counts from the end, and an empty slice from -1 stops there too.
+      const Size& length = operand_type(0).dims()[axis()];
+      stop = stop - length;
+      const bool may_be_empty = out_.graph().facts.less_equal(0, starts[0]) != Truth::yes && starts[0] != length - 1;
+      if (may_be_empty) stop = max(stop, -1 - length * (starts[0] + 1));
+    }
     const Shape axes = {static_cast<std::int64_t>(axis())};
     if (out_.opset() < 10 && step == 1 && starts[0].is_constant() && stop.is_constant()) {
       return out_.add("Slice", inputs_, {{"starts", starts}, {"ends", Shape{stop}}, {"axes", axes}});

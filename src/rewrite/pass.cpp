@@ -6,6 +6,7 @@
 #include "match/search.h"
 #include "rewrite/edit_log.h"
 #include "rewrite/grow.h"
+#include "rewrite/position_masks.h"
 #include "rewrite/rank_load.h"
 #include "rewrite/replace.h"
 #include "rewrite/settling.h"
@@ -202,6 +203,7 @@ class Round {
       notify(Event::Kind::refused, match, lone_matmul);
       return;
     }
+    if (auto masked = with_position_masks(graph_, region); masked && !declined(*masked)) region = std::move(*masked);
     std::optional<std::string> reason = declined(region);
     if (reason && match.rule().grow) {
       // What a region saves may come only with its readers.

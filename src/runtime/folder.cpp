@@ -275,12 +275,16 @@ bool runtime::predates_cores(const fs::path& folder) {
   });
 }
 
+bool runtime::has_kernel(const fs::path& folder, const Graph& region) {
+  return fs::exists(file_of(folder, kernel_name(region), ".json"));
+}
+
 Compiled runtime::read_kernel(const Recipe& recipe) {
   const fs::path description = file_of(recipe.options.kernels_from, recipe.name, ".json");
   const Metadata metadata = read_metadata(description);
   check_is_for(recipe.options.target, metadata, description);
   const kernel::Strategy strategy = metadata.looped ? kernel::Strategy::looped : kernel::Strategy::best;
-  Compiled compiled{.generated_with = {.numerics = recipe.numerics(), .strategy = strategy, .uses_cores = metadata.uses_cores, .tile = metadata.tile}};
+  Compiled compiled{.generated_with = {.numerics = recipe.numerics(), .strategy = strategy, .as_in_format_1 = !metadata.uses_cores, .tile = metadata.tile}};
   compiled.program = kernel::generate(recipe.region, recipe.backend->machine(), compiled.generated_with);
   if (metadata.program != digest(to_string(compiled.program))) {
     throw Error(description.string() + ": it was written with other numerics or by another version of Fusible");

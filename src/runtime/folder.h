@@ -12,5 +12,6 @@ Compiled read_kernel(const Recipe& recipe);
 
 /// Whether the folder was written before there were cores, and so has no kernel with a large product.
 bool predates_cores(const std::filesystem::path& folder);
+bool has_kernel(const std::filesystem::path& folder, const Graph& region);
 
 }  // namespace fusible::runtime

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "kernel/conversions.h"
+#include "kernel/cores/timing.h"
 
 namespace fusible::kernel {
 namespace {
@@ -12,14 +12,6 @@ namespace {
 constexpr int most_lean_bytes = 112 * 1024;
 constexpr int signal_bytes = 1024;
 constexpr int most_stages = 8;
-
-// Of an H100 under load.
-constexpr double processors = 132;
-constexpr double cycles_in_microsecond = 1650;
-constexpr double memory_bytes_in_cycle = 1800;
-constexpr double cache_bytes_in_cycle = 44;  // to one processor
-
-double ceil_ratio(double a, double b) { return std::ceil(a / b); }
 
 bool is_native_fp8(DType dtype) { return dtype == DType::f8e4m3 || dtype == DType::f8e5m2; }
 
@@ -110,30 +102,6 @@ int warpgroup_shared_bytes(const Problem& problem, const Tile& tile) {
   const int handed = (tile.rows == 128 ? 128 : 2 * tile.rows) * (tile.columns + 8) * element_bytes(tile.handed);
   const int stage = (tile.rows + tile.columns) * tile.depth * element_bytes(problem.stored[0]);
   return round_up(tile.stages * stage + handed + 256, signal_bytes);
-}
-
-double modelled_microseconds(const Problem& problem, const Tile& tile) {
-  const double lines = ceil_ratio(problem.depth * element_bytes(problem.stored[0]), line_bytes);
-  const double batches = problem.has_groups ? 1 : problem.batches;
-  const double row_tiles =
-      (ceil_ratio(problem.rows, tile.rows * tile.cluster) + (problem.has_groups ? problem.batches - 1 : 0)) * tile.cluster;
-  const double tiles = batches * row_tiles * ceil_ratio(problem.columns * problem.products, tile.columns);
-
-  // For one line of depth. A narrow product waits for shared memory, and not for the tensor cores.
-  const double multiplying = (tile.rows == 128 ? 2 : 1) * std::max(2.0 * tile.columns, 64.0 + 1.6 * tile.columns);
-  const double fetching = (tile.rows + 1.0 * tile.columns / tile.cluster) * line_bytes / cache_bytes_in_cycle;
-  const double in_cache = ceil_ratio(tiles, processors) * (lines * std::max(multiplying, fetching) + 2.0 * tile.columns);
-  const double streaming =
-      problem.batches * problem.columns * problem.products * lines * line_bytes / memory_bytes_in_cycle;
-  const double last_epilogue = tile.rows * tile.columns / 8.0;
-  return 2 + (std::max(in_cache, streaming) + last_epilogue) / cycles_in_microsecond;
-}
-
-double vendor_microseconds(const Problem& problem) {
-  const double batches = problem.has_groups ? 1 : problem.batches;
-  const double bytes = problem.columns * problem.products * problem.depth * element_bytes(problem.stored[0]);
-  const double multiplying = batches * problem.rows * bytes / 4096 / processors;
-  return 4 + std::max(multiplying, problem.batches * bytes / memory_bytes_in_cycle) / cycles_in_microsecond;
 }
 
 std::vector<Tile> rank_tiles(const Problem& problem, const Machine& machine) {

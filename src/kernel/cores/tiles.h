@@ -12,10 +12,6 @@ constexpr int line_bytes = 128;
 /// The tiles that can work the problem out on the machine, the fastest by a model first.
 std::vector<Tile> rank_tiles(const Problem& problem, const Machine& machine);
 
-/// The time that the model expects of an H100 for a matmul on warpgroups, and of the vendor's with no epilogue.
-double modelled_microseconds(const Problem& problem, const Tile& tile);
-double vendor_microseconds(const Problem& problem);
-
 /// Whether two blocks of a matmul on warpgroups should fit on a processor, so that one launch can start under another.
 inline bool is_lean(const Tile& tile) { return tile.rows <= 64 && tile.columns <= 64; }
 
