@@ -17,25 +17,38 @@ SCRATCH_GRAPH = """
       }
       return updated
     }"""
+PRODUCT_GRAPH = "graph (x: bf16[rows, 72], w: bf16[72, 136]) { return matmul(x, w) + 0.5 }"
 
 
-def build_program(fusible, target):
-    kernel = Norm(fusible).compile(target)
-    program = fusible.folder / "program"
+def build_program(kernel, source="launcher_program.c"):
+    program = kernel.parent.with_name("program")
     names = [f"-DKERNEL={kernel.name}", f'-DHEADER="{kernel.name}.h"', "-I", kernel.parent]
-    tool("nvcc", *names, Path(__file__).with_name("launcher_program.c"), kernel.with_suffix(".c"), "-o", program)
+    tool("nvcc", *names, Path(__file__).with_name(source), kernel.with_suffix(".c"), "-o", program)
     shutil.rmtree(kernel.parent)
     return program
 
 
+def build_product(fusible, write, target):
+    fusible("compile", write("product.fuse", PRODUCT_GRAPH), "--target", target, "-o", "kernels")
+    return build_program(next((fusible.folder / "kernels").glob("*.h")).with_suffix(""), "launcher_product.c")
+
+
 def test_the_launcher_refuses_what_the_kernel_does_not_assume(fusible):
-    program = build_program(fusible, "sm_90")
+    program = build_program(Norm(fusible).compile("sm_90"))
     tool(program)
     assert "libfusible" not in tool("ldd", program)
 
 
 def test_the_program_is_right_on_the_gpu(fusible):
-    tool(build_program(fusible, nvidia_target(fusible)), "launch")
+    tool(build_program(Norm(fusible).compile(nvidia_target(fusible))), "launch")
+
+
+def test_a_launcher_with_tensor_maps_needs_no_library_of_the_driver(fusible, write):
+    assert "libcuda.so" not in tool("ldd", build_product(fusible, write, "sm_90"))
+
+
+def test_a_product_is_right_on_the_gpu(fusible, write):
+    tool(build_product(fusible, write, nvidia_target(fusible)))
 
 
 def test_a_launcher_with_scratch_memory_and_an_update_in_place_builds(fusible, write):

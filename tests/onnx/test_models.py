@@ -69,6 +69,13 @@ def test_every_norm_and_gate_is_fused_and_the_model_stays_the_same(fusible, name
 
 
 @each_model
+@pytest.mark.parametrize("target", ["cpu", "sm_90", "gfx942"])
+def test_every_attention_block_is_fused(fusible, name, target):
+    _, matches = rewritten(fusible, DATA / "models" / name, "--target", target, check=False)
+    assert uses(matches)["attention"] == MANIFEST[name]["ground_truth"]["attention_blocks"]
+
+
+@each_model
 def test_kernels_give_the_outputs_at_other_sizes(fusible, name):
     path = DATA / "models" / name
     tolerance = MODEL_TOLERANCE[MANIFEST[name]["dtype"]]

@@ -1,0 +1,106 @@
+"""Matmul and attention from the command line: when a core is used, and what the real compilers make of it."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from kernel_samples import AMD_TARGETS, NVIDIA_TARGETS, instructions, nvidia_target
+
+CASES = sorted((Path(__file__).resolve().parent.parent / "kernel/cores").glob("*.fuse"))
+
+
+def linear(rows=512, dtype="bf16", depth=4096, columns=4096):
+    return f"""graph (x: {dtype}[{rows}, {depth}], w: {dtype}[{columns}, {depth}], bias: {dtype}[{columns}]) {{
+      return gelu(matmul(x, transpose(w, [1, 0])) + bias)
+    }}"""
+
+
+FP8_LINEAR = """graph (x: f8e4m3[512, 4096], w: f8e4m3[4096, 4096], row: f32[512, 1], column: f32[4096]) {
+  return cast(matmul(cast(x, f32), cast(transpose(w, [1, 0]), f32)) * row * column, bf16)
+}"""
+ATTENTION = """graph (q: bf16[8, t, 128], k: bf16[8, t, 128], v: bf16[8, t, 128]) {
+  return attention(q, k, v, 0.125, reshape(iota(t, i64), [t, 1]) >= iota(t, i64), cap=30)
+}"""
+GRAPHS = {"matmul": linear(), "fp8": FP8_LINEAR, "attention": ATTENTION}
+
+
+def launches(folder):
+    return [launch for file in folder.glob("*.json") for launch in json.loads(file.read_text())["launches"]]
+
+
+def report_of(fusible, graph, *flags):
+    fusible("rewrite", graph, "--report", "report.json", *flags)
+    return json.loads((fusible.folder / "report.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("graph", "target", "expected"),
+    [
+        ("matmul", "sm_90", ["HGMMA", "UTMALDG"]),
+        ("fp8", "sm_90", ["QGMMA", "UTMALDG"]),
+        ("attention", "sm_90", ["HGMMA", "UTMALDG", "USETMAXREG"]),
+        ("matmul", "sm_80", ["HMMA", "LDGSTS"]),
+        ("attention", "sm_100", ["HMMA", "LDGSTS"]),
+        ("matmul", "gfx942", ["v_mfma"]),
+        ("attention", "gfx942", ["v_mfma"]),
+        ("matmul", "gfx90a", ["v_mfma"]),
+        ("matmul", "gfx1100", ["v_wmma"]),
+    ],
+)
+def test_a_core_uses_the_matrix_instructions_in_one_launch_with_no_spills(fusible, write, graph, target, expected):
+    fusible("compile", write("graph.fuse", GRAPHS[graph]), "--target", target, "--cores", "always", "-o", "kernels")
+    (launch,) = launches(fusible.folder / "kernels")
+    assert launch["spilled_bytes"] == 0
+    (binary,) = (fusible.folder / "kernels").glob("*.cubin" if target in NVIDIA_TARGETS else "*.hsaco")
+    code = instructions(binary)
+    assert [name for name in expected if name not in code] == []
+
+
+@pytest.mark.skipif(not os.environ.get("FUSIBLE_TEST_ALL"), reason="takes minutes: set FUSIBLE_TEST_ALL=1")
+@pytest.mark.parametrize("target", NVIDIA_TARGETS + AMD_TARGETS)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
+def test_every_case_compiles_with_no_spills(fusible, case, target):
+    fusible("compile", case, "--target", target, "--cores", "always", "-o", "kernels")
+    assert [each for each in launches(fusible.folder / "kernels") if each["spilled_bytes"] > 0] == []
+
+
+def test_a_product_that_should_win_is_fused(fusible, write):
+    report = report_of(fusible, write("graph.fuse", linear(columns=14336)), "--target", "sm_90")
+    assert ([match["rule"] for match in report["matches"]], report["declined"]) == (["matmul_epilogue"], [])
+
+
+@pytest.mark.parametrize(
+    ("graph", "flags", "reason"),
+    [
+        (linear(), ["--target", "cpu"], "should be faster on the CPU"),
+        (linear(), ["--target", "gfx942"], "should be faster on this target"),
+        (linear(dtype="f32"), ["--target", "sm_90"], "should be faster in f32"),
+        (linear(depth=4097), ["--target", "sm_90"], "for operands of these types and strides"),
+        (linear(rows=16, depth=65536, columns=64), ["--target", "sm_90"], "and a separate epilogue should be faster"),
+        (linear(), ["--target", "sm_90", "--numerics", "exact"], "with exact numerics"),
+    ],
+    ids=["cpu", "amd", "f32", "odd stride", "few tiles", "exact"],
+)
+def test_a_product_that_should_lose_is_declined_and_its_epilogue_fused(fusible, write, graph, flags, reason):
+    report = report_of(fusible, write("graph.fuse", graph), *flags)
+    assert [match["rule"] for match in report["matches"]] == ["bias_activation"]
+    assert report["declined"] and all(reason in each["reason"] for each in report["declined"])
+    forced = report_of(fusible, "graph.fuse", *flags, "--cores", "always")
+    assert [match["rule"] for match in forced["matches"]] == ["matmul_epilogue"]
+
+
+def test_tuning_needs_the_gpu_itself(fusible, write):
+    flags = "--target", "sm_90", "--cores", "always", "--tune", "--simulate"
+    assert "cannot be tuned" in fusible("verify", write("graph.fuse", linear(130, depth=64)), *flags, status=2).stderr
+
+
+def test_the_tile_that_tuning_chose_is_kept_in_the_cache(fusible, write, tmp_path):
+    flags = write("graph.fuse", linear(200, depth=256, columns=512)), "--target", nvidia_target(fusible)
+    flags += "--cores", "always"
+    cache = {"FUSIBLE_CACHE_DIR": str(tmp_path / "cache")}
+    fusible("compile", *flags, "--tune", "-o", "tuned", env=cache)
+    fusible("compile", *flags, "-o", "later", env=cache | {"CUDA_VISIBLE_DEVICES": ""})
+    tuned, later = (json.loads(next((tmp_path / name).glob("*.json")).read_text()) for name in ("tuned", "later"))
+    assert tuned["tile"] == later["tile"] == later["launches"][0]["tile"]
+    fusible("verify", *flags, "--kernels", "later")
