@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "kernel/conversions.h"
+#include "kernel/rounding.h"
 
 namespace fusible::kernel {
 namespace {
@@ -32,11 +33,6 @@ struct Access {
   int bytes;  // of an element
   bool is_load;
 };
-
-double ceil_ratio(double a, double b) { return std::ceil(a / b); }
-int bit_ceil(double count, int limit) {
-  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp<double>(count, 1, limit))));
-}
 
 // The largest power of two, up to a limit, that pads the count little.
 int snug_power_of_two(double count, int limit) {

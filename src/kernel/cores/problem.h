@@ -1,13 +1,13 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "kernel/parts.h"
+#include "kernel/rounding.h"
 
 namespace fusible::kernel {
 
@@ -44,8 +44,5 @@ struct Lines {
 
 /// None unless the operand has an `offset`, and an axis whose elements are adjacent.
 std::optional<Lines> lines_of(const Expressions& exprs, const Operand& operand);
-
-inline double ceil_ratio(double a, double b) { return std::ceil(a / b); }
-inline int round_up(double count, int unit) { return (static_cast<int>(count) + unit - 1) / unit * unit; }
 
 }  // namespace fusible::kernel

@@ -1,7 +1,6 @@
 #include "kernel/cores/tiles.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "kernel/conversions.h"
 #include "kernel/cores/timing.h"
@@ -52,7 +51,7 @@ std::vector<Tile> warpgroup_matmul_tiles(const Problem& problem) {
     Tile tile{.engine = Engine::warpgroups, .rows = rows, .columns = columns, .cluster = cluster};
     if (fill_shared_memory(problem, tile)) tiles.push_back(tile);
   };
-  const auto few = static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp(problem.rows, 16.0, 64.0))));
+  const auto few = bit_ceil(std::max(problem.rows, 16.0), 64);
   for (const int columns : {16, 32, 64, 128}) {
     if (problem.rows <= 256) offer(problem.along_rows[0] ? 64 : few, columns, 1);
   }
@@ -82,9 +81,7 @@ std::vector<Tile> wave_matmul_tiles(const Problem& problem) {
 
 Tile cpu_tile(const Problem& problem, const Machine& machine) {
   const int lanes = machine.vector_bytes / 4;
-  const auto snug = [&](double count, int most) {
-    return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp<double>(count, lanes, most))));
-  };
+  const auto snug = [&](double count, int most) { return bit_ceil(std::max<double>(count, lanes), most); };
   if (problem.is_attention) return {Engine::loops, snug(problem.rows, 64), snug(problem.keys, lanes >= 16 ? 64 : 32)};
   return {Engine::loops, snug(problem.rows, 256), snug(problem.columns, 128 / problem.products) * problem.products,
           snug(problem.depth, 128)};
