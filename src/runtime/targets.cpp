@@ -72,13 +72,12 @@ RegionCheck region_check(const KernelOptions& options) {
     for (const Node& member : region.region->nodes) {
       if (auto reason = kernel::why_impossible(graph, member)) return reason;
     }
-    const bool is_large = kernel::has_large_product(graph, region);
     // Declining what an older release left out gives back the regions that it made.
-    const bool is_chain = std::ranges::count(region.region->nodes, Primitive::matmul, &Node::primitive) > 1;
-    if (is_older && (is_large || is_chain) && !runtime::has_kernel(options.kernels_from, region_graph(graph, region))) {
+    const bool multiplies = std::ranges::count(region.region->nodes, Primitive::matmul, &Node::primitive) > 0;
+    if (is_older && multiplies && !runtime::has_kernel(options.kernels_from, region_graph(graph, region))) {
       return fmt::format("{} has no kernel for it", options.kernels_from.string());
     }
-    if (!is_large || options.cores == Cores::always) return std::nullopt;
+    if (options.cores == Cores::always || !kernel::has_large_product(graph, region)) return std::nullopt;
     return kernel::why_slower(region_graph(graph, region), vendor_of(options.target).backend(options.target, false).machine(), options.exact);
   };
 }

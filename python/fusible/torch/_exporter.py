@@ -279,7 +279,7 @@ class Exporter:
         """A tensor that is only asked for its size goes too, where the inputs can answer."""
         graph = self._editor.graph
         for node in reversed(list(graph.nodes)):
-            if node.op != "call_function" or node in keep or (node.is_impure() and not _calls.is_wait(node)):
+            if node.op != "call_function" or node in keep or _is_impure(node):
                 continue
             if all(self._is_answered_by_inputs(user) for user in node.users):
                 for user in list(node.users):
@@ -305,6 +305,11 @@ class Exporter:
             for user in list(query.users):
                 user.args, user.kwargs = fx.map_arg((user.args, user.kwargs), lambda it: answer if it is query else it)
         self._editor.graph.erase_node(query)
+
+
+def _is_impure(node: fx.Node) -> bool:
+    """FX takes every attention for a random draw, though it has no dropout."""
+    return node.is_impure(impure_random=_calls.is_random(node)) and not _calls.is_wait(node)
 
 
 def _may_have_effects(node: fx.Node) -> bool:
