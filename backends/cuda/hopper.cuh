@@ -38,15 +38,18 @@ DEVICE void await_signal(u64& signal, u32 parity) {
 }
 
 DEVICE void prefetch_map(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" : : "l"(map)); }
-DEVICE void prefetch_box(const TensorMap* map, i32 inner, i32 outer, i32 origin) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" : : "l"(map), "r"(inner), "r"(outer), "r"(origin));
+// What is read only once leaves the L2 cache first.
+DEVICE u64 cache_policy(bool is_read_once) {
+  u64 first, normal;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0; createpolicy.fractional.L2::evict_normal.b64 %1;" : "=l"(first), "=l"(normal));
+  return is_read_once ? first : normal;
 }
 // To the same place, and the same signal, in each of the blocks.
-template <int Blocks> DEVICE void fetch_box(void* to, const TensorMap* map, i32 inner, i32 outer, i32 origin, u64& signal) {
+template <int Blocks> DEVICE void fetch_box(void* to, const TensorMap* map, i32 inner, i32 outer, i32 origin, u64& signal, u64 policy = cache_policy(false)) {
 #define FETCH_BOX(kind, blocks) \
-  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" kind " [%0], [%1, {%2, %3, %4}], [%5]" blocks ";" \
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" kind ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5]" blocks ", %7;" \
                : : "r"(shared_address(to)), "l"(map), "r"(inner), "r"(outer), "r"(origin), "r"(shared_address(&signal)), \
-                   "h"(u16((1 << Blocks) - 1)) : "memory")
+                   "h"(u16((1 << Blocks) - 1)), "l"(policy) : "memory")
   if constexpr (Blocks == 1) FETCH_BOX("", ""); else FETCH_BOX(".multicast::cluster", ", %6");
 }
 

@@ -128,6 +128,7 @@ std::vector<Definition> prelude(int capability) {
       unary("estimate_exp2", "ex2.approx.ftz.f32"),
       unary("estimate_reciprocal", "rcp.approx.ftz.f32"),
       unary("estimate_rsqrt", "rsqrt.approx.ftz.f32"),
+      unary("estimate_tanh", "tanh.approx.f32"),
       pack(DType::bf16, "cvt.rn.bf16x2.f32"),
       {"unpack_bf16",
        "DEVICE f32 unpack_bf16(u32 pair, int half) { return __uint_as_float(half ? pair & 0xffff0000 : pair << 16); }"},
@@ -159,6 +160,7 @@ gpu::Dialect dialect(int capability) {
                           .shared_bytes = declarable_shared_bytes,
                           .block_registers = 64 * 1024,
                           .has_estimates = true,
+.estimates_tanh = true,
  .matrix_unit = kernel::MatrixUnit::mma,
  .has_warpgroups = has_warpgroups(capability),
                           .native_floats = {DType::f16, DType::bf16}};

@@ -63,7 +63,8 @@ std::string function_name(Op op, DType from, DType to) {
     case Op::bitcast: return fmt::format("bit_cast<{}>", type_name(to));
     case Op::neg: return is_float(from) ? "-" : "neg";
     case Op::add: case Op::sub: case Op::mul: case Op::shuffle_xor:
-    case Op::estimate_exp2: case Op::estimate_reciprocal: case Op::estimate_rsqrt: return std::string(to_string(op));
+    case Op::estimate_exp2: case Op::estimate_reciprocal: case Op::estimate_rsqrt: case Op::estimate_tanh:
+      return std::string(to_string(op));
     default: return fmt::format("math_{}", to_string(op));
   }
   // clang-format on

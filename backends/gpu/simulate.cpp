@@ -86,6 +86,7 @@ DEVICE f32 flushed(f32 a) { return __builtin_fabsf(a) < 0x1p-126f ? __builtin_co
 DEVICE f32 estimate_exp2(f32 a) { return flushed(__builtin_exp2f(a)); }
 DEVICE f32 estimate_reciprocal(f32 a) { return flushed(1 / flushed(a)); }
 DEVICE f32 estimate_rsqrt(f32 a) { return 1 / __builtin_sqrtf(flushed(a)); }
+DEVICE f32 estimate_tanh(f32 a) { return __builtin_bit_cast(f32, __builtin_bit_cast(u32, __builtin_tanhf(a)) & ~0xfffu); }
 )";
 
 std::vector<Definition> simulated_prelude(const kernel::Machine& machine) {

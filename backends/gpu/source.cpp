@@ -168,7 +168,6 @@ std::string emit_source(const kernel::Program& program, std::string_view name, c
   }
   text = with_definitions(core_definitions(dialect.machine.matrix_unit), text);
   text = with_definitions(memory_helpers(), with_definitions(value_helpers(), text));
-  { const char* x = std::getenv("FUSIBLE_DEFINES"); if (has_word(text, "Wgmma")) text = std::string(x ? x : "constexpr int LAG = 0, AHEAD = 1, SPLIT = 1, FORESEE = 1, PINGPONG = 1, X = 0, Y = 0, Z = 0;") + "\n" + text; } // EXPERIMENT
   text = fmt::format("{}\n#define LANES(count) UNROLL for (int i = 0; i < int(count); ++i)\n{}", prelude_end, text);
   if (dialect.own_prelude != nullptr) text = with_definitions(dialect.own_prelude(program), text);
   text = fmt::format("\n{}{}", prelude_begin, with_definitions(dialect.prelude, text));

@@ -12,7 +12,7 @@
 //
 //   DEVICE, KERNEL(threads, resident_blocks), SHARED, RESTRICT, UNROLL
 //   bit_cast<T>, copy_bits, aligned<Piece>, thread_index, block_index, prefetch, await_inputs, barrier, shuffle_word
-//   maximum and minimum of f32; estimate_exp2, estimate_reciprocal and estimate_rsqrt
+//   maximum and minimum of f32; estimate_exp2, estimate_reciprocal, estimate_rsqrt and perhaps estimate_tanh
 //   math_NAME of f32 and f64, for each of `math_functions`
 //   pack_TYPE(low, high) and unpack_TYPE(pair, half), for each of `Machine::native_floats`
 //   where `Machine::max_cluster` allows: CLUSTER(blocks), cluster_*, open_signal, await_cluster and await_filled

@@ -25,6 +25,8 @@ constexpr std::array erf_fit{0.128379166,   -0.37612626,     0.112836003,   -0.0
 // ln(erfc(1 + d)) for 0 <= d <= 3
 constexpr std::array erfc_fit{-1.84960556,   -2.6389668,    -0.84311831,  -0.0415006876,
                               0.00989089254, -0.0018261635, 0.00018557407};
+// log2(erfc(x)) / x for x >= 0, to 20 bits of erf
+constexpr std::array frugal_erfc_fit{-1.62790821, -0.918376454, -0.148937065, 0.0297973913, -0.00299614323};
 
 // Added to a small number, this leaves the nearest integer in the low bits.
 constexpr double rounder = 0x1.8p23;
@@ -111,6 +113,16 @@ Code Elementary::erf(Code x) const {
   const Code near_zero = fma(polynomial(x * x, erf_fit), abs(x), abs(x));
   const Code far = x.like(1) - normal_exp(polynomial(at_most(abs(x), 4) - 1, erfc_fit), 1);
   return with_sign_of(x, select(abs(x) < 1, near_zero, far));
+}
+
+Code Elementary::frugal(Primitive primitive, DType dtype, Code x) const {
+  if (primitive == Primitive::tanh && dtype == DType::bf16 && x.emitter->machine().estimates_tanh) {
+    return apply(Op::estimate_tanh, {x});
+  }
+  if (primitive != Primitive::erf || !coarse_ || !has_estimates(x)) return {};
+  // Good to 14 bits, where the two meet.
+  const Code far = x.like(1) - apply(Op::estimate_exp2, {polynomial(abs(x), frugal_erfc_fit) * abs(x)});
+  return select(abs(x) < 0x1p-7, x * (2 * std::numbers::inv_sqrtpi), with_sign_of(x, far));
 }
 
 Code Elementary::exp2(Code x) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fusible/graph.h"
 #include "kernel/emitter.h"
 
 // Functions of f32, good to a few ulp, with no branch and no call: they vectorise, and need no library on any target.
@@ -14,6 +15,9 @@ class Elementary {
   [[nodiscard]] Code sigmoid(Code x) const;
   [[nodiscard]] Code tanh(Code x) const;
   [[nodiscard]] Code erf(Code x) const;
+
+  /// A form with fewer instructions whose error a result of `dtype`, or a coarse one, hides. None if there is none.
+  [[nodiscard]] Code frugal(Primitive primitive, DType dtype, Code x) const;
 
   // These three are exact at powers of two.
   static Code exp2(Code x);

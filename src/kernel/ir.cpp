@@ -51,6 +51,7 @@ constexpr auto op_names = std::to_array<std::string_view>({
     "estimate_exp2",
     "estimate_reciprocal",
     "estimate_rsqrt",
+    "estimate_tanh",
     "shuffle_xor",
 });
 static_assert(op_names.size() == static_cast<std::size_t>(Op::shuffle_xor) + 1);

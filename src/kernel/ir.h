@@ -64,6 +64,8 @@ enum class Op : std::uint8_t {
 
   // On f32: the hardware's instruction, good to 2 ulp. It may flush subnormal operands and results to zero.
   estimate_exp2, estimate_reciprocal, estimate_rsqrt,
+  // Likewise, but good to 11 bits, and only with `Machine::estimates_tanh`.
+  estimate_tanh,
 
   // A value of 32 or 64 bits, and a u32 literal below the wave size: the value in thread `thread ^ literal`.
   // Every thread of the block executes it.

@@ -68,6 +68,7 @@ class Lowering {
         threads_(options.threads),
         buffers_(options.buffers),
         from_core_(options.from_core),
+        is_beside_core_(options.window != nullptr),
         notes_(take_notes(part)),
         coordinates_(part.exprs, schedule, *emitter_, assumptions, options.block, options.window, threads_,
                      [this](ExprId atom) { return value(atom); }),
@@ -264,7 +265,11 @@ class Lowering {
   // A faster form that looks at more than the operands' values, or none.
   Code approximate(ExprId id) {
     const Expr& own = expr(id);
-    if (notes_[id.index].before_step || own.operands.size() != 2) return {};
+    if (notes_[id.index].before_step) return {};
+    if (is_beside_core_ && own.operands.size() == 1) {
+      return approximations_.value().frugal(own.primitive, own.dtype, value(own.operands[0]));
+    }
+    if (own.operands.size() != 2) return {};
     const ExprId a = own.operands[0];
     const ExprId b = own.operands[1];
     if (own.primitive == Primitive::add || own.primitive == Primitive::sub) {
@@ -333,6 +338,7 @@ class Lowering {
   int threads_;
   std::span<const Buffer> buffers_;
   std::function<Code(ExprId, const Coordinates&)> from_core_;
+  bool is_beside_core_;  // no wait for memory then hides arithmetic
   std::vector<Notes> notes_;  // on each expression
   Coordinates coordinates_;
   Accesses accesses_;

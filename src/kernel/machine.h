@@ -22,6 +22,7 @@ struct Machine {
   int shared_bytes = 0;        // the most that a block may declare
   int block_registers = 0;     // 32-bit registers for all threads of a block together; 0 on a CPU
   bool has_estimates = false;  // whether the `estimate_*` operations exist
+  bool estimates_tanh = false;
   MatrixUnit matrix_unit = MatrixUnit::none;
   bool has_warpgroups = false;  // Hopper's: four waves multiply together, from tiles that a copy engine fetches
 

@@ -102,9 +102,7 @@ void await_inputs(const Kernel& kernel, Body& body) {
     const Flow flow = flow_of(statement);
     const bool is_early = flow.result && !is_pinned(statement) && std::ranges::all_of(flow.operands, is_ready);
     const auto* read = std::get_if<Read>(&statement.held);
-    if (is_early && read != nullptr) {
-      await.upcoming.emplace_back(read->address).guard = read->prefetches ? read->prefetches : read->address.guard;
-    }
+    if (is_early && read != nullptr) await.upcoming.emplace_back(read->address).guard = read->prefetches;
     if (flow.result) waits[flow.result.index] = !is_early || read != nullptr;
     (flow.result && !waits[flow.result.index] ? before : after).push_back(std::move(statement));
   }
@@ -177,14 +175,6 @@ void copy_asynchronously(Kernel& kernel) {
     const auto* read = source == body.end() ? nullptr : std::get_if<Read>(&source->held);
     if (read != nullptr && read->address.alignment == 16) body.back() = {Copy{read->address, write->address}};
   }
-}
-
-Function prefetches_of(const Kernel& kernel, Function function) {
-  await_inputs(kernel, function.body);
-  const auto is_await = [](const Statement& one) { return std::holds_alternative<Await>(one.held); };
-  function.body.erase(std::ranges::find_if(function.body, is_await) + 1, function.body.end());
-  function.array.reset();
-  return function;
 }
 
 int live_registers(const Kernel& kernel) { return Liveness(kernel).peak(kernel.body); }

@@ -17,9 +17,6 @@ void await_inputs(Kernel& kernel);
 /// In each function, makes a `Copy` of a read that is only written to a shared array.
 void copy_asynchronously(Kernel& kernel);
 
-/// The function with nothing left of it but prefetches of what it reads from buffers.
-Function prefetches_of(const Kernel& kernel, Function function);
-
 /// The 32-bit registers that a thread's values fill at the worst point.
 int live_registers(const Kernel& kernel);
 

@@ -21,11 +21,14 @@ class CoreKernels : public OnEachMachine {
   void expect_right(const Sample& sample, const std::vector<kernel::GenerateOptions>& ways = {{}}) const {
     const Tensors reference = sample.evaluated_in_f64();
     const Tensors unfused = sample.evaluated();
+    // The evaluator sums in f64, and a core in f32. Hopper keeps 13 bits of a sum of 8-bit products, which moves one
+    // bf16 result in 30 by a step.
+    const bool sums_coarsely = GetParam() == "gpu" && machine().has_warpgroups && is_f8(sample.inputs[0].dtype());
+    const double floor = sums_coarsely ? epsilon(DType::bf16) / 8 : 4 * epsilon(DType::f32);
     for (const kernel::GenerateOptions& how : ways) {
       const Tensors fused = run(sample, how);
       for (std::size_t k = 0; k < fused.size(); ++k) {
-        // The evaluator sums in f64, and a core in f32.
-        EXPECT_LE(relative_error(fused[k], reference[k]), 2 * relative_error(unfused[k], reference[k]) + 4 * epsilon(DType::f32))
+        EXPECT_LE(relative_error(fused[k], reference[k]), 2 * relative_error(unfused[k], reference[k]) + floor)
             << "output " << k << ", tile '" << how.tile << "'";
       }
     }
@@ -88,6 +91,17 @@ TEST_P(CoreKernels, AreRightOnBothSidesOfEachRangeOfRows) {
 TEST_P(CoreKernels, GiveZeroForNoKeys) {
   const Sample sample = load_core("attention_one_query", {{"s", 0}});
   EXPECT_TRUE(have_same_bits(run(sample), sample.evaluated()));
+}
+
+TEST_P(CoreKernels, GiveFrugalFunctionsToAStepOfTheResult) {
+  Sample sample = sample_of(R"(graph (x: f32[32, 128], a: f16[32, 16], w: f16[16, 128]) {
+    y = cast(matmul(a, w), f32) * 0 + x
+    return cast(erf(y), f16), tanh(cast(y, bf16))
+  })", {});
+  Tensor& x = sample.inputs[0];
+  for (std::int64_t i = 0; i < x.count(); ++i) x.set(i, std::copysign(std::exp2(static_cast<double>(i) / 128 - 20), x.at(i)));
+  for (std::int64_t i = 0; const double special : {INFINITY, -INFINITY, NAN, 1e30F, 0.0F}) x.set(i++, special);
+  EXPECT_TRUE(are_close(run(sample), sample.evaluated(), 1));
 }
 
 TEST_P(CoreKernels, KeepANaNInItsRow) {

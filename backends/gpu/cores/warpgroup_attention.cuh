@@ -96,14 +96,14 @@ DEVICE void attend(f32 (&sums)[N], Softmax& rows, AttentionShared<C>& shared, co
   round_weights();
   ROLLED for (i32 tile = 1; tile < at.tiles; ++tile) {
     // The two take turns, so that the softmax of one runs beside the products of the other.
-    if (PINGPONG) await_signal(shared.may_multiply[group], (tile & 1) ^ group);
+    await_signal(shared.may_multiply[group], (tile & 1) ^ group);
     start_scores();
     start_mixing();
-    if (PINGPONG && lane == 0) signal_block<1>(shared.may_multiply[1 - group], 0);
+    if (lane == 0) signal_block<1>(shared.may_multiply[1 - group], 0);
     await_products<1>();
     weigh_tile(tile);
     pin(scores);
-    if (SPLIT) await_signal(shared.has_queries, 0);
+    await_signal(shared.has_queries, 0);  // long past, but its loop keeps the assembler from moving the next wait up
     await_products<0>();
     pin(sums);
     release(shared.used_values, behind);

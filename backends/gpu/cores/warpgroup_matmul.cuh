@@ -15,21 +15,11 @@ struct MatmulShared {
 struct MatmulMaps { const TensorMap *a, *b, *c; };
 struct Origins { i32 a, b, c; };
 
-// Calls `copy(map, inner, outer, origin, offset, piece)` for each box of one line of the second operands.
-template <class C, class Copy>
-DEVICE void for_column_boxes(const MatmulMaps& maps, const Origins& origins, i32 column, i32 depth, Copy copy) {
-  constexpr int box = C::b_along_rows ? 64 : C::columns / (C::products > C::cluster ? C::products : C::cluster);
-  LANES(C::columns / box) {
-    const bool is_second = i * box >= C::width;
-    const i32 own = column + i * box % C::width;
-    copy(is_second ? maps.c : maps.b, C::b_along_rows ? own : depth, C::b_along_rows ? depth : own,
-         is_second ? origins.c : origins.b, i * box * line_bytes, i);
-  }
-}
-
 template <class C>
-DEVICE void fetch_tile(MatmulShared<C>& shared, Turn& turn, const MatmulMaps& maps, const Origins& origins, Place at, i32 steps, u32 rank) {
+DEVICE void fetch_tile(MatmulShared<C>& shared, Turn& turn, const MatmulMaps& maps, const Origins& origins, Place at, i32 steps,
+                       u32 rank, u64 policy) {
   constexpr int lines = MatmulShared<C>::lines;
+  constexpr int box = C::b_along_rows ? 64 : C::columns / (C::products > C::cluster ? C::products : C::cluster);
   ROLLED for (i32 step = 0; step < steps; ++step, advance<C::stages>(turn)) {
     auto& stage = shared.stages[turn.stage];
     u64& full = shared.full[turn.stage];
@@ -37,9 +27,13 @@ DEVICE void fetch_tile(MatmulShared<C>& shared, Turn& turn, const MatmulMaps& ma
     expect_bytes(full, sizeof stage);
     UNROLL for (int line = 0; line < lines; ++line) {
       const i32 depth = step * C::depth + line * (C::depth / lines);
-      for_column_boxes<C>(maps, origins, at.column, depth, [&](const TensorMap* map, i32 inner, i32 outer, i32 origin, u32 offset, u32 piece) INLINE {
-        if (piece % C::cluster == rank) fetch_box<C::cluster>(stage.b[line] + offset, map, inner, outer, origin, full);
-      });
+      LANES(C::columns / box) {
+        if (i % C::cluster != rank) continue;
+        const bool is_second = i * box >= C::width;
+        const i32 column = at.column + i * box % C::width;
+        fetch_box<C::cluster>(stage.b[line] + i * box * line_bytes, is_second ? maps.c : maps.b, C::b_along_rows ? column : depth,
+                              C::b_along_rows ? depth : column, is_second ? origins.c : origins.b, full, policy);
+      }
       if constexpr (C::a_along_rows) {
         LANES(C::rows / 64) fetch_box<1>(stage.a[line] + i * 64 * line_bytes, maps.a, at.row + 64 * i, depth, origins.a, full);
       } else {
@@ -79,19 +73,11 @@ DEVICE void multiply_tile(f32 (&sums)[N], MatmulShared<C>& shared, Turn& turn, i
       pin(partial);
       release(turn.stage);
       LANES(N) sums[i] += partial[i];
-    } else if constexpr (LAG) {
-      start(sums, true);
-      await_products<1>();
-      if (step > 0) release((turn.stage + C::stages - 1) % C::stages);
     } else {
       start(sums, true);
       await_products<0>();
       release(turn.stage);
     }
-  }
-  if (LAG && sizeof(typename C::Element) != 1) {
-    await_products<0>();
-    if (steps > 0) release((turn.stage + C::stages - 1) % C::stages);
   }
   pin(sums);
 }
@@ -108,9 +94,9 @@ DEVICE void for_each_tile(const Sizes& sizes, u32 rank, First first, End end, Vi
   }
 }
 
-template <class C, class OriginA, class OriginB, class OriginC, class First, class End, class Finish, class Foresee>
+template <class C, class OriginA, class OriginB, class OriginC, class First, class End, class Finish>
 DEVICE void warpgroup_matmul(const Sizes sizes, const MatmulMaps maps, OriginA origin_a, OriginB origin_b, OriginC origin_c,
-                             First first, End end, Finish finish, Foresee foresee) {
+                             First first, End end, Finish finish) {
   auto& shared = shared_memory<MatmulShared<C>, C::threads>();
   constexpr u32 multiplying_warps = 8, producer = C::threads / 32 - 1, finishing_warps = producer - multiplying_warps;
   const u32 warp = uniform(own_thread() / 32), lane = own_thread() % 32;
@@ -130,30 +116,16 @@ DEVICE void warpgroup_matmul(const Sizes sizes, const MatmulMaps maps, OriginA o
     start_signal(shared.handed, 32 * multiplying_warps);
     start_signal(shared.taken, 32 * finishing_warps);
   }
-  if (warp == producer && lane == 0 && steps > 0) {
-    prefetch_map(maps.a);
-    if (C::has_groups) {
-      prefetch_map(maps.b);
-    } else {
-      // The L2 cache sees every write, so it may be filled before the last kernel ends.
-      const Place at = place_of<C::rows * C::cluster, C::width>(own_cluster(), sizes);
-      const Origins origins{0, origin_b(at.batch), origin_c(at.batch)};
-      constexpr int line_depth = C::depth / MatmulShared<C>::lines;
-      ROLLED for (i32 depth = 0; depth < least(sizes.depth, AHEAD * C::stages * C::depth); depth += line_depth) {
-        for_column_boxes<C>(maps, origins, at.column, depth, [&](const TensorMap* map, i32 inner, i32 outer, i32 origin, u32, u32 piece) INLINE {
-          if (piece % C::cluster == rank) prefetch_box(map, inner, outer, origin);
-        });
-      }
-    }
-  }
+  if (warp == producer && lane == 0 && steps > 0) prefetch_map(maps.a), prefetch_map(maps.b);
   publish_signals<C::cluster>();
   await_inputs();
 
   if (warp == producer) {
     if (lane != 0) return;
     Turn turn;
+    const u64 policy = cache_policy(sizes.rows <= C::rows * C::cluster);
     for_each_tile<C>(sizes, rank, first, end, [&](Place at, bool) INLINE {
-      fetch_tile(shared, turn, maps, {origin_a(at.batch), origin_b(at.batch), origin_c(at.batch)}, at, steps, rank);
+      fetch_tile(shared, turn, maps, {origin_a(at.batch), origin_b(at.batch), origin_c(at.batch)}, at, steps, rank, policy);
     });
     // The other block must find this one's signals still there.
     for (int stage = 0; C::cluster > 1 && stage < C::stages; ++stage, advance<C::stages>(turn)) {
@@ -162,10 +134,6 @@ DEVICE void warpgroup_matmul(const Sizes sizes, const MatmulMaps maps, OriginA o
   } else if (warp >= multiplying_warps) {
     u32 parity = 0;
     for_each_tile<C>(sizes, rank, first, end, [&](Place at, bool is_last) INLINE {
-      const i32 rows = least(C::rows, sizes.rows - at.row);
-      ROLLED for (i32 row = (producer - 1 - warp) * C::slice; (FORESEE == 2 || (FORESEE && is_last)) && row < rows; row += finishing_warps * C::slice) {
-        foresee(at.batch, at.row + row, at.column, lane);
-      }
       await_signal(shared.handed, parity);
       finish_tile(at, is_last);
       signal_block<1>(shared.taken, 0);

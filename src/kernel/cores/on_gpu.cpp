@@ -38,7 +38,6 @@ class GpuCore {
     add_finish();
 
     Kernel kernel = std::move(emitter_).finish();
-    if (has_warpgroups() && !use_->attention) add_prefetch(kernel);
     if (!has_warpgroups() && emitter_.machine().matrix_unit == MatrixUnit::mma) copy_asynchronously(kernel);
     remove_unused(kernel);
     issue_reads_first(kernel);
@@ -161,12 +160,6 @@ class GpuCore {
       });
       return Code{};
     });
-  }
-
-  void add_prefetch(Kernel& kernel) {
-    Function ahead = prefetches_of(kernel, std::get<Function>(kernel.body.back().held));
-    core_.calls.push_back(ahead.name = "foresee");
-    kernel.body.push_back({std::move(ahead)});
   }
 
   void shape_launch(Kernel& kernel) const {

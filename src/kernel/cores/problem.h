@@ -28,6 +28,7 @@ struct Problem {
   bool is_banded = false;            // see `find_band`
   bool reads_a_mask = false;         // a tensor with an element for each key
   bool has_groups = false;
+  bool is_coarse = false;  // all that is stored has 16 bits or fewer
 };
 
 Problem problem_of(const Part& part);

@@ -20,8 +20,9 @@ bool suits_warpgroups(const Problem& problem) {
   if (!problem.is_strided) return false;
   if (problem.is_attention) return std::ranges::all_of(stored, is_arithmetic) && along_rows == std::array{false, false, true};
   if (stored[1] != stored[2] || along_rows[1] != along_rows[2]) return false;
-  return std::ranges::all_of(stored, is_arithmetic) ||
-         (std::ranges::all_of(stored, is_native_fp8) && !along_rows[0] && !along_rows[1]);
+  if (std::ranges::all_of(stored, is_arithmetic)) return true;
+  // Sums of 8-bit products are good to about 13 bits.
+  return std::ranges::all_of(stored, is_native_fp8) && !along_rows[0] && !along_rows[1] && problem.is_coarse;
 }
 
 // Gives the tile its stages, and hands the result over in f32 if that leaves enough of them. Where it is bf16 in the
