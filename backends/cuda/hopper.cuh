@@ -9,6 +9,12 @@ DEVICE u32 own_cluster() { u32 index; asm("mov.u32 %0, %%clusterid.x;" : "=r"(in
 DEVICE u32 cluster_count() { u32 count; asm("mov.u32 %0, %%nclusterid.x;" : "=r"(count)); return count; }
 // Tells the compiler that the lanes of a warp agree.
 DEVICE u32 uniform(u32 value) { return __shfl_sync(~0u, value, 0); }
+// True in one lane of a warp, and the compiler knows it.
+DEVICE bool is_elected() {
+  u32 elected;
+  asm volatile("{.reg .pred one; elect.sync _|one, -1; selp.u32 %0, 1, 0, one;}" : "=r"(elected));
+  return elected;
+}
 
 // A signal changes its parity when `count` threads, and all the bytes that they expect, have arrived.
 DEVICE void start_signal(u64& signal, u32 count) {
@@ -38,19 +44,17 @@ DEVICE void await_signal(u64& signal, u32 parity) {
 }
 
 DEVICE void prefetch_map(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" : : "l"(map)); }
-// What is read only once leaves the L2 cache first.
-DEVICE u64 cache_policy(bool is_read_once) {
-  u64 first, normal;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0; createpolicy.fractional.L2::evict_normal.b64 %1;" : "=l"(first), "=l"(normal));
-  return is_read_once ? first : normal;
-}
-// To the same place, and the same signal, in each of the blocks.
-template <int Blocks> DEVICE void fetch_box(void* to, const TensorMap* map, i32 inner, i32 outer, i32 origin, u64& signal, u64 policy = cache_policy(false)) {
-#define FETCH_BOX(kind, blocks) \
-  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" kind ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5]" blocks ", %7;" \
+// To the same place, and the same signal, in each of the blocks. What is read once is first to leave the L2 cache.
+template <int Blocks>
+DEVICE void fetch_box(void* to, const TensorMap* map, i32 inner, i32 outer, i32 origin, u64& signal, bool is_read_once = false) {
+#define FETCH_BOX(kinds, operands) \
+  asm volatile("{.reg .b64 once; createpolicy.fractional.L2::evict_first.b64 once; " \
+               "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" kinds " [%0], [%1, {%2, %3, %4}], [%5]" operands ";}" \
                : : "r"(shared_address(to)), "l"(map), "r"(inner), "r"(outer), "r"(origin), "r"(shared_address(&signal)), \
-                   "h"(u16((1 << Blocks) - 1)), "l"(policy) : "memory")
-  if constexpr (Blocks == 1) FETCH_BOX("", ""); else FETCH_BOX(".multicast::cluster", ", %6");
+                   "h"(u16((1 << Blocks) - 1)) : "memory")
+  if constexpr (Blocks > 1) FETCH_BOX(".multicast::cluster", ", %6");
+  else if (is_read_once) FETCH_BOX(".L2::cache_hint", ", once");
+  else FETCH_BOX("", "");
 }
 
 template <int Count> DEVICE void give_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(Count)); }

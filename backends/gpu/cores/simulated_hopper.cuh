@@ -42,10 +42,10 @@ DEVICE void await_signal(u64& signal, u32 parity) {
 }
 
 DEVICE void prefetch_map(const TensorMap*) {}
-DEVICE u64 cache_policy(bool) { return 0; }
+DEVICE bool is_elected() { return own_thread() % 32 == 0; }
 
 template <int Blocks>
-DEVICE void fetch_box(void* to, const TensorMap* map, i32 inner, i32 outer, i32 origin, u64& signal, u64 = 0) {
+DEVICE void fetch_box(void* to, const TensorMap* map, i32 inner, i32 outer, i32 origin, u64& signal, bool = false) {
   const auto& [start, extents, strides, element_bytes, box] = *map->layout;
   if (shared_address(to) % 1024 != 0 || u64(start) % 16 != 0 || strides[0] % 16 != 0) simulator->fault("a box is misaligned");
   for (u32 rank = Blocks > 1 ? 0 : own_rank(), left = Blocks; left > 0; ++rank, --left) {

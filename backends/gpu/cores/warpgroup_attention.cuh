@@ -133,7 +133,7 @@ DEVICE void warpgroup_attention(const Sizes sizes, const AttentionMaps maps, Ori
 
   if (group == 2) {
     give_registers<40>();
-    if (thread != 0) return;
+    if (uniform(thread / 32) != 0 || !is_elected()) return;
     const Queries at = queries_of<C>(own_cluster(), sizes, first, end);
     fetch_keys(shared, maps, at, origin_q(at.batch), origin_k(at.batch), origin_v(at.batch));
   } else {

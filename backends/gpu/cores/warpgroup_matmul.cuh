@@ -17,7 +17,7 @@ struct Origins { i32 a, b, c; };
 
 template <class C>
 DEVICE void fetch_tile(MatmulShared<C>& shared, Turn& turn, const MatmulMaps& maps, const Origins& origins, Place at, i32 steps,
-                       u32 rank, u64 policy) {
+                       u32 rank, bool is_read_once) {
   constexpr int lines = MatmulShared<C>::lines;
   constexpr int box = C::b_along_rows ? 64 : C::columns / (C::products > C::cluster ? C::products : C::cluster);
   ROLLED for (i32 step = 0; step < steps; ++step, advance<C::stages>(turn)) {
@@ -32,7 +32,7 @@ DEVICE void fetch_tile(MatmulShared<C>& shared, Turn& turn, const MatmulMaps& ma
         const bool is_second = i * box >= C::width;
         const i32 column = at.column + i * box % C::width;
         fetch_box<C::cluster>(stage.b[line] + i * box * line_bytes, is_second ? maps.c : maps.b, C::b_along_rows ? column : depth,
-                              C::b_along_rows ? depth : column, is_second ? origins.c : origins.b, full, policy);
+                              C::b_along_rows ? depth : column, is_second ? origins.c : origins.b, full, is_read_once);
       }
       if constexpr (C::a_along_rows) {
         LANES(C::rows / 64) fetch_box<1>(stage.a[line] + i * 64 * line_bytes, maps.a, at.row + 64 * i, depth, origins.a, full);
@@ -121,11 +121,11 @@ DEVICE void warpgroup_matmul(const Sizes sizes, const MatmulMaps maps, OriginA o
   await_inputs();
 
   if (warp == producer) {
-    if (lane != 0) return;
+    if (!is_elected()) return;
     Turn turn;
-    const u64 policy = cache_policy(sizes.rows <= C::rows * C::cluster);
     for_each_tile<C>(sizes, rank, first, end, [&](Place at, bool) INLINE {
-      fetch_tile(shared, turn, maps, {origin_a(at.batch), origin_b(at.batch), origin_c(at.batch)}, at, steps, rank, policy);
+      fetch_tile(shared, turn, maps, {origin_a(at.batch), origin_b(at.batch), origin_c(at.batch)}, at, steps, rank,
+                 sizes.rows <= C::rows);
     });
     // The other block must find this one's signals still there.
     for (int stage = 0; C::cluster > 1 && stage < C::stages; ++stage, advance<C::stages>(turn)) {

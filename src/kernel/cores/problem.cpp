@@ -58,7 +58,10 @@ Problem problem_of(const Part& part) {
                   .is_strided = true,
                   .has_groups = use.has_groups};
   problem.is_coarse = std::ranges::all_of(part.stores, [&](const Store& store) { return bit_width(exprs[store.value].dtype) <= 16; });
-  for (const std::size_t axis : use.batch) problem.batches *= extent(axis);
+  for (const std::size_t axis : use.batch) {
+    problem.batches *= extent(axis);
+    if (contains(exprs[use.operands[1].load].axes, axis)) problem.matrices *= extent(axis);
+  }
   for (std::size_t i = 0; i < problem.stored.size(); ++i) {
     const Operand& operand = use.operands[std::min(i, use.operands.size() - 1)];
     problem.stored.at(i) = exprs[operand.load].dtype;

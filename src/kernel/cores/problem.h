@@ -15,6 +15,7 @@ namespace fusible::kernel {
 struct Problem {
   bool is_attention = false;
   double batches = 1;
+  double matrices = 1;  // how many of the batch have a second operand, or keys, of their own
   double rows = 1;
   double columns = 1;  // of one product, or the most of a value's head
   double depth = 1;    // likewise of a key's head

@@ -75,7 +75,6 @@ std::optional<std::string> why_attention_is_slower(const Problem& problem, const
   }
   if (!remainder.has_work) return "the platform's attention does all of this itself";
   if (problem.reads_a_mask) return "the platform's attention should be faster with a mask that is a tensor";
-  if (std::max(problem.depth, problem.columns) > 128) return "the platform's attention should be faster for heads of over 128";
   return why_later("the platform's attention", vendor_microseconds(problem) + epilogue_microseconds(problem),
                    modelled_microseconds(problem, tile));
 }
