@@ -45,7 +45,6 @@ std::string fastest(const Recipe& recipe, const std::vector<std::string>& tiles)
 }  // namespace
 
 std::string tuned_tile(const Recipe& recipe) {
-  if (const char* forced = std::getenv("FUSIBLE_TILE")) return forced;  // EXPERIMENT
   const auto multiplies = [&](NodeId id) { return recipe.region[id].primitive == Primitive::matmul; };
   if (recipe.options.exact || std::ranges::none_of(recipe.region.nodes(), multiplies)) return "";
   const std::string key = digest(fmt::format("tile {} {}", recipe.name, recipe.options.target));

@@ -1,6 +1,7 @@
 #include "kernel/cores/timing.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernel/conversions.h"
 #include "kernel/cores/tiles.h"
@@ -8,64 +9,78 @@
 namespace fusible::kernel {
 namespace {
 
-// Under load.
-constexpr double cycles_in_microsecond = 1650;
-constexpr double memory_bytes_in_cycle = 1800;
-constexpr double cache_bytes_in_cycle = 44;  // to one processor
+// In a microsecond, with the clock that busy tensor cores leave.
+constexpr double cycles = 1450;
+constexpr double memory_bytes = 3e6;
+constexpr double cache_bytes_in_cycle = 54;  // to one processor
+constexpr double launch = 1.5;
 
-double matmul_cycles(const Problem& problem, const Tile& tile) {
+// Two activities that run side by side hide each other, but not fully when they take equally long.
+double overlapped(double one, double other) { return std::pow(std::pow(one, 4) + std::pow(other, 4), 0.25); }
+
+double matrix_bytes(const Problem& problem) {
+  return problem.columns * problem.products * problem.depth * element_bytes(problem.stored[0]);
+}
+
+double streaming(const Problem& problem) {
+  const double each = problem.is_attention ? problem.keys * (problem.depth + problem.columns) * 2 : matrix_bytes(problem);
+  return problem.matrices * each / memory_bytes;
+}
+
+double matmul_microseconds(const Problem& problem, const Tile& tile) {
   const double lines = ceil_ratio(problem.depth * element_bytes(problem.stored[0]), line_bytes);
   const double batches = problem.has_groups ? 1 : problem.batches;
   const double row_tiles =
       (ceil_ratio(problem.rows, tile.rows * tile.cluster) + (problem.has_groups ? problem.batches - 1 : 0)) * tile.cluster;
   const double tiles = batches * row_tiles * ceil_ratio(problem.columns * problem.products, tile.columns);
+  // Processors that are idle in the last round leave their power to the others.
+  const double rounds = std::lerp(ceil_ratio(tiles, processors), tiles / processors, 0.2);
 
-  // For one line of depth. A narrow product waits for shared memory, and not for the tensor cores.
-  const double multiplying = (tile.rows == 128 ? 2 : 1) * std::max(2.0 * tile.columns, 64.0 + 1.6 * tile.columns);
+  // Cycles for one line of depth.
+  const double multiplying = (tile.rows == 128 ? 2 : 1) * (2.0 * tile.columns + (tile.cluster == 2 ? 16 : 20));
   const double fetching = (tile.rows + 1.0 * tile.columns / tile.cluster) * line_bytes / cache_bytes_in_cycle;
-  const double in_cache = ceil_ratio(tiles, processors) * (lines * std::max(multiplying, fetching) + 2.0 * tile.columns);
-  const double streaming =
-      problem.batches * problem.columns * problem.products * lines * line_bytes / memory_bytes_in_cycle;
-  const double last_epilogue = tile.rows * tile.columns / 8.0;
-  return std::max(in_cache, streaming) + last_epilogue;
+  const double working = rounds * lines * std::max(multiplying, fetching) / cycles;
+  const double last_epilogue = 0.07 * tile.rows * tile.columns / cycles;
+  return (is_lean(tile) ? 0 : 1) + overlapped(working, streaming(problem)) + last_epilogue;
 }
 
-double vendor_matmul_cycles(const Problem& problem) {
-  const double batches = problem.has_groups ? 1 : problem.batches;
-  const double bytes = problem.columns * problem.products * problem.depth * element_bytes(problem.stored[0]);
-  return std::max(batches * problem.rows * bytes / 4096 / processors, problem.batches * bytes / memory_bytes_in_cycle);
+double vendor_matmul_microseconds(const Problem& problem) {
+  const double rows = (problem.has_groups ? 1 : problem.batches) * problem.rows;
+  return 2 + std::max(rows * matrix_bytes(problem) / 4000 / processors / cycles, streaming(problem));
 }
 
-// For a query and a key, with the tensor cores busy two thirds of the time.
-double score_cycles(const Problem& problem) { return 1.5 * (problem.depth + problem.columns) / 2048; }
+// For a query and a key, on one processor. With small heads the softmax takes longer than the products.
+double score_microseconds(const Problem& problem) {
+  return std::max(0.14, (problem.depth + problem.columns) / 1640) / cycles;
+}
+
+double share_of_scores(const Problem& problem) { return problem.is_banded ? 0.5 : 1; }
 
 // A block takes all the keys of its queries, however few those are.
-double attention_cycles(const Problem& problem, const Tile& tile) {
-  const double longest = tile.rows * ceil_ratio(problem.keys, tile.columns) * tile.columns * score_cycles(problem);
+double attention_microseconds(const Problem& problem, const Tile& tile) {
+  const double longest = tile.rows * ceil_ratio(problem.keys, tile.columns) * tile.columns * score_microseconds(problem);
   const double blocks = problem.batches * ceil_ratio(problem.rows, tile.rows);
-  return longest * std::max(1.0, blocks / processors * (problem.is_banded ? 0.5 : 1));
+  return 1 + longest * std::max(1.0, blocks * share_of_scores(problem) / processors);
 }
 
-double vendor_attention_cycles(const Problem& problem) {
-  const double scores = problem.batches * problem.rows * problem.keys * (problem.is_banded ? 0.5 : 1);
-  const double bytes = problem.batches * problem.keys * (problem.depth + problem.columns) * 2;
-  return std::max(scores * score_cycles(problem) / processors, bytes / memory_bytes_in_cycle);
+double vendor_attention_microseconds(const Problem& problem) {
+  const double scores = problem.batches * problem.rows * problem.keys * share_of_scores(problem);
+  return 5 + std::max(scores * score_microseconds(problem) / processors, streaming(problem));
 }
 
 }  // namespace
 
 double modelled_microseconds(const Problem& problem, const Tile& tile) {
-  return 2 + (problem.is_attention ? attention_cycles(problem, tile) : matmul_cycles(problem, tile)) / cycles_in_microsecond;
+  return launch + (problem.is_attention ? attention_microseconds(problem, tile) : matmul_microseconds(problem, tile));
 }
 
 double vendor_microseconds(const Problem& problem) {
-  return 4 + (problem.is_attention ? vendor_attention_cycles(problem) : vendor_matmul_cycles(problem)) / cycles_in_microsecond;
+  return launch + (problem.is_attention ? vendor_attention_microseconds(problem) : vendor_matmul_microseconds(problem));
 }
 
 double epilogue_microseconds(const Problem& problem) {
   const double elements = (problem.has_groups ? 1 : problem.batches) * problem.rows * problem.columns;
-  const double bytes = elements * (problem.products + 1) * element_bytes(problem.arithmetic);
-  return 1 + bytes / memory_bytes_in_cycle / cycles_in_microsecond;
+  return launch + elements * (problem.products + 1) * element_bytes(problem.arithmetic) / memory_bytes;
 }
 
 }  // namespace fusible::kernel
