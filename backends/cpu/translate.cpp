@@ -290,7 +290,9 @@ class Translator {
   void emit(const kernel::Assign& assign) { locals_[assign.result.index] = compute(assign); }
   void emit(const kernel::Update& update) { ir_.CreateStore(value(update.value), locals_[update.variable.index]); }
   template <class OnlyOnGpus>
-  void emit(const OnlyOnGpus& /*statement*/) { throw std::logic_error("a block on a CPU has one thread"); }
+  void emit(const OnlyOnGpus& /*statement*/) {
+    throw std::logic_error("a block on a CPU has one thread");
+  }
   void emit(const kernel::Await& /*await*/) {}
   void emit(const kernel::If& branch) {
     when(value(branch.condition), [&] { emit(branch.body); });
@@ -312,7 +314,7 @@ class Translator {
   llvm::IRBuilder<> ir_;
   llvm::Function* function_ = nullptr;
   std::vector<llvm::AllocaInst*> arrays_;  // the shared ones
-  Values locals_;  // each one's value, or its slot
+  Values locals_;                          // each one's value, or its slot
 };
 
 }  // namespace

@@ -87,9 +87,11 @@ gpu::RuntimeCompiler::Result run_nvrtc(const std::string& target, const Build& b
     Build failed;
     read_usage(error.what(), failed);
     for (const auto& [entry, usage] : failed.usage) {
-      const int room = architecture(target, build.products.at(".cu")) == target ? declarable_shared_bytes : kernel::warpgroup_shared_limit;
+      const int room = architecture(target, build.products.at(".cu")) == target ? declarable_shared_bytes
+                                                                                : kernel::warpgroup_shared_limit;
       if (usage.shared_bytes <= room) continue;
-      throw Error(fmt::format("a block needs {} bytes of shared memory, and the target has {}", usage.shared_bytes, room));
+      throw Error(
+          fmt::format("a block needs {} bytes of shared memory, and the target has {}", usage.shared_bytes, room));
     }
     throw;
   }
@@ -145,7 +147,8 @@ class Linker {
 };
 
 void assemble(const std::string& target, Build& build) {
-  std::vector<std::string> options{"-arch=" + architecture(target, build.products.at(".ptx")), "-verbose", "-Xptxas=-v", "-no-cache"};
+  std::vector<std::string> options{"-arch=" + architecture(target, build.products.at(".ptx")), "-verbose", "-Xptxas=-v",
+                                   "-no-cache"};
   if (std::ranges::any_of(build.libraries, [](const auto& library) { return library.name.ends_with(".ltoir"); })) {
     options.emplace_back("-lto");
   }

@@ -46,7 +46,8 @@ static inline unsigned resident(unsigned blocks, int cluster) {
 )";
 
 gpu::LauncherRuntime launcher_runtime(bool overlap) {
-  return {"cuda_runtime_api.h", fmt::format(R"(
+  return {"cuda_runtime_api.h",
+          fmt::format(R"(
 // Needs the runtime of CUDA 12.8 or later.
 static cudaKernel_t kernels[ENTRY_COUNT];
 static cudaError_t load_status;
@@ -69,7 +70,8 @@ static int launch(int entry, unsigned blocks, unsigned threads, void** arguments
   return cudaLaunchKernelExC(&config, (const void*)kernels[entry], arguments);
 }}
 )",
-                                            overlap ? 1 : 0), std::string(warpgroup_code)};
+                      overlap ? 1 : 0),
+          std::string(warpgroup_code)};
 }
 
 gpu::Description describe(std::string_view name) {

@@ -118,7 +118,8 @@ std::vector<Definition> prelude(int capability) {
       {"thread_index", "DEVICE u32 thread_index() { return threadIdx.x; }"},
       {"block_index", "DEVICE u32 block_index() { return blockIdx.x; }"},
       {"barrier", "DEVICE void barrier() { __syncthreads(); }"},
-      {"shared_address", "DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }"},
+      {"shared_address",
+       "DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }"},
       {"INLINE", std::string(text::mma)},
       {"TENSOR_MAP", std::string(text::hopper)},
       {"CLUSTER", std::string(clusters)},
@@ -160,16 +161,16 @@ gpu::Dialect dialect(int capability) {
                           .shared_bytes = declarable_shared_bytes,
                           .block_registers = 64 * 1024,
                           .has_estimates = true,
-.estimates_tanh = true,
- .matrix_unit = kernel::MatrixUnit::mma,
- .has_warpgroups = has_warpgroups(capability),
+                          .estimates_tanh = true,
+                          .matrix_unit = kernel::MatrixUnit::mma,
+                          .has_warpgroups = has_warpgroups(capability),
                           .native_floats = {DType::f16, DType::bf16}};
   if (has_fp8(capability)) machine.native_floats.insert(machine.native_floats.end(), {DType::f8e4m3, DType::f8e5m2});
   return {.target = target_name(capability),
           .remark = "It needs no header. Compile it with --std=c++20 --fmad=false.",
           .machine = machine,
           .prelude = prelude(capability),
- .own_prelude = wgmma_definitions};
+          .own_prelude = wgmma_definitions};
 }
 
 }  // namespace fusible::cuda

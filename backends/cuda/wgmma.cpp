@@ -26,15 +26,16 @@ std::string specialisation(int columns, const Formats& formats) {
   const auto type = [&](DType dtype) { return to_string(dtype).substr(is_byte ? 2 : 0); };
   const std::string instruction = fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.f32.{}.{} {{{}}}", columns,
                                               is_byte ? 32 : 16, type(formats[0]), type(formats[1]), sums);
-  std::string text = fmt::format(R"(template <> struct Wgmma<{0}, {1}, {2}> {{
+  std::string text =
+      fmt::format(R"(template <> struct Wgmma<{0}, {1}, {2}> {{
   template <int FirstAlongRows, int AlongRows> DEVICE void from_shared(f32 (&d)[{3}], u64 a, u64 b, bool adds) {{
     asm volatile("{{.reg .pred adds; setp.ne.u32 adds, %{7}, 0; {4}, %{3}, %{6}, adds, 1, 1{8};}}"
       : {5}
       : "l"(a), "l"(b), "r"(u32(adds)), "n"(FirstAlongRows), "n"(AlongRows));
   }}
 )",
-                                 columns, gpu::format_name(formats[0]), gpu::format_name(formats[1]), count, instruction,
-                                 registers, count + 1, count + 2, is_byte ? "" : fmt::format(", %{}, %{}", count + 3, count + 4));
+                  columns, gpu::format_name(formats[0]), gpu::format_name(formats[1]), count, instruction, registers,
+                  count + 1, count + 2, is_byte ? "" : fmt::format(", %{}, %{}", count + 3, count + 4));
   if (!is_byte) {
     text += fmt::format(R"(  DEVICE void from_registers(f32 (&d)[{0}], const u32* a, u64 b) {{
     asm volatile("{1}, {{%{0}, %{3}, %{4}, %{5}}}, %{6}, 1, 1, 1, 1;"

@@ -50,7 +50,8 @@ class Grid {
       : threads_(static_cast<std::size_t>(launch.threads * launch.cluster)),
         wave_size_(static_cast<std::size_t>(wave_size)),
         words_(launch.words.begin(), launch.words.end()),
-        blocks_(static_cast<std::uint32_t>(std::min(launch.blocks / launch.cluster, launch.is_persistent ? persistent_blocks : launch.blocks))) {
+        blocks_(static_cast<std::uint32_t>(
+            std::min(launch.blocks / launch.cluster, launch.is_persistent ? persistent_blocks : launch.blocks))) {
     for (const kernel::MappedTensor& map : launch.maps) words_.push_back(std::bit_cast<std::uintptr_t>(&map));
     for (std::uint32_t index = 0; Thread& thread : threads_) {
       thread.index = index++;

@@ -15,7 +15,9 @@ std::vector<Definition> core_definitions(kernel::MatrixUnit unit) {
   using enum kernel::MatrixUnit;
   const auto defining = [](const char* name, std::string_view source) { return Definition{name, std::string(source)}; };
   return {defining("Sizes", text::common),
-          defining("row_of", unit == mma ? text::sums_mma : unit == mfma ? text::sums_mfma : text::sums_wmma),
+          defining("row_of", unit == mma    ? text::sums_mma
+                             : unit == mfma ? text::sums_mfma
+                                            : text::sums_wmma),
           defining("Softmax", text::softmax),
           defining("Panel", text::panel),
           defining("Fragment", unit == mma ? text::fragments_mma : text::fragments_amd),

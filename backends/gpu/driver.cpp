@@ -19,7 +19,11 @@ using Handle = std::shared_ptr<void>;
 class GpuModule : public kernel::Module {
  public:
   GpuModule(const Driver& driver, int device, bool overlap, std::vector<void*> functions)
-      : driver_(driver), device_(device), processors_(driver.describe_device(device).processors), overlap_(overlap), functions_(std::move(functions)) {}
+      : driver_(driver),
+        device_(device),
+        processors_(driver.describe_device(device).processors),
+        overlap_(overlap),
+        functions_(std::move(functions)) {}
 
   void launch(const kernel::Launch& launch) const override {
     const Driver::Using current(driver_, device_);

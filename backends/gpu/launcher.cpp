@@ -253,8 +253,9 @@ enum {{ ENTRY_COUNT = sizeof entries / sizeof *entries }};
     std::string text;
     for (int index = 0; const kernel::TensorMap& map : kernel.core->maps) {
       const std::string sizes = array({map.inner, map.outer, map.origins, map.stride});
-      text += fmt::format("    tensor_map map{0};\n    if (!status) status = encode_map(&map{0}, {1}.data, {2}, {3}, {4});\n",
-                          index, buffer_name(program_, kernel.parameters[map.parameter].buffer), sizes, map.element_bytes, map.box);
+      text += fmt::format(
+          "    tensor_map map{0};\n    if (!status) status = encode_map(&map{0}, {1}.data, {2}, {3}, {4});\n", index,
+          buffer_name(program_, kernel.parameters[map.parameter].buffer), sizes, map.element_bytes, map.box);
       arguments.push_back(fmt::format("&map{}", index++));
     }
     return text;

@@ -165,12 +165,13 @@ class Writer {
       parameters.emplace_back(fmt::format("i64 size{}", index), to_string(kernel_.arguments[index]));
     }
     for (std::size_t index = 0; kernel_.core && index < kernel_.core->maps.size(); ++index) {
-      parameters.emplace_back(fmt::format("TENSOR_MAP map{}", index), parameter_name(kernel_.core->maps[index].parameter));
+      parameters.emplace_back(fmt::format("TENSOR_MAP map{}", index),
+                              parameter_name(kernel_.core->maps[index].parameter));
     }
     // Quoting keeps a symbol's name, which is the user's, inside its comment.
-    text_ =
-        fmt::format("// Blocks: {}\nKERNEL({}, {}) {}{}(\n", quote(to_string(kernel_.blocks)), kernel_.threads,
-                    kernel_.resident_blocks, kernel_.cluster > 1 ? fmt::format("CLUSTER({}) ", kernel_.cluster) : "", entry);
+    text_ = fmt::format("// Blocks: {}\nKERNEL({}, {}) {}{}(\n", quote(to_string(kernel_.blocks)), kernel_.threads,
+                        kernel_.resident_blocks,
+                        kernel_.cluster > 1 ? fmt::format("CLUSTER({}) ", kernel_.cluster) : "", entry);
     for (const auto& parameter : parameters) {
       text_ += fmt::format("    {}{}  // {}\n", parameter.first, &parameter == &parameters.back() ? "" : ",",
                            quote(parameter.second));
@@ -318,7 +319,9 @@ class Writer {
     return lanes(value) > 1 && lanes(address.offset) == 1 && (!address.guard || lanes(address.guard) == 1);
   }
 
-  [[nodiscard]] std::string guard_text(const Address& address) const { return address.guard ? lane(address.guard).text : "true"; }
+  [[nodiscard]] std::string guard_text(const Address& address) const {
+    return address.guard ? lane(address.guard).text : "true";
+  }
 
   /// What follows the name in a call to `load` or `store`.
   [[nodiscard]] std::string vector_access(const Address& address, Var value) const {
@@ -361,7 +364,8 @@ class Writer {
     std::vector<std::string> parameters;
     for (const Var var : function.parameters) parameters.push_back(fmt::format("{} {}", type(var), name(var)));
     if (function.array) {
-      parameters.push_back(fmt::format("{}* shared{}", type_name(kernel_.shared[*function.array].dtype), *function.array));
+      parameters.push_back(
+          fmt::format("{}* shared{}", type_name(kernel_.shared[*function.array].dtype), *function.array));
     }
     line(fmt::format("const auto {} = [&]({}) INLINE {{", function.name, fmt::join(parameters, ", ")));
     ++depth_;

@@ -117,16 +117,17 @@ std::vector<Definition> intrinsics(const Chip& chip) {
 }  // namespace
 
 gpu::Dialect dialect(const Chip& chip) {
-  gpu::Dialect dialect{.target = std::string(chip.name),
-                       .remark = "It needs no header. Compile it with -x hip -std=c++20 -O3 -fno-strict-aliasing.",
-                       .machine = {.wave_size = chip.wave_size,
-                                   .max_threads = 1024,
-                                   .vector_bytes = 16,
-                                   .shared_bytes = chip.shared_bytes,
-                                   .block_registers = chip.block_registers,
-                                   .has_estimates = true,
- .matrix_unit = chip.wave_size == 64 ? kernel::MatrixUnit::mfma : kernel::MatrixUnit::wmma},
-                       .prelude = intrinsics(chip)};
+  gpu::Dialect dialect{
+      .target = std::string(chip.name),
+      .remark = "It needs no header. Compile it with -x hip -std=c++20 -O3 -fno-strict-aliasing.",
+      .machine = {.wave_size = chip.wave_size,
+                  .max_threads = 1024,
+                  .vector_bytes = 16,
+                  .shared_bytes = chip.shared_bytes,
+                  .block_registers = chip.block_registers,
+                  .has_estimates = true,
+                  .matrix_unit = chip.wave_size == 64 ? kernel::MatrixUnit::mfma : kernel::MatrixUnit::wmma},
+      .prelude = intrinsics(chip)};
   add_16_bit_float(dialect, DType::f16, "_Float16");
   if (chip.converts_bf16) add_16_bit_float(dialect, DType::bf16, "__bf16");
   if (chip.fp8 != DType::unknown) add_8_bit_float(dialect, chip.fp8, "fp8");

@@ -153,8 +153,9 @@ void bind_rewriting(nb::module_& module) {
           "__init__",
           [](RewriteOptions* options, Attributes values, std::string pipeline, std::vector<std::string> disabled,
              const std::string& target, bool exact, bool forces_cores, HostCheck check) {
-            new (options) RewriteOptions{std::move(values), std::move(pipeline), std::move(disabled), target,
-                                         check_for(target, exact, forces_cores ? Cores::always : Cores::faster, std::move(check))};
+            new (options) RewriteOptions{
+                std::move(values), std::move(pipeline), std::move(disabled), target,
+                check_for(target, exact, forces_cores ? Cores::always : Cores::faster, std::move(check))};
           },
           "values"_a, "pipeline"_a, "disabled"_a, "target"_a, "exact"_a, "forces_cores"_a, "check"_a.none());
   module.def("fingerprint", &fingerprint);

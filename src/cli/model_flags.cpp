@@ -93,7 +93,12 @@ void ModelFlags::declare(Flags& flags, bool needs_model) {
              "fast, or exact to forbid approximations and round after every node",
              false,
              {"fast", "exact"}});
-  flags.add({"--cores", &cores, "WHEN", "Fuse a large matmul or attention: where that is faster, or always", false, {"faster", "always"}});
+  flags.add({"--cores",
+             &cores,
+             "WHEN",
+             "Fuse a large matmul or attention: where that is faster, or always",
+             false,
+             {"faster", "always"}});
 }
 
 Job ModelFlags::load() const {
@@ -118,8 +123,10 @@ Job ModelFlags::load() const {
   options.disabled.insert(options.disabled.end(), disabled.begin(), disabled.end());
   if (!pipeline.empty()) options.pipeline = pipeline;
   options.target = choose_target(*this, options.target);
-  job.kernels = {
-      .target = options.target, .simulate = simulate && options.target != "cpu", .exact = numerics == "exact", .cores = cores == "always" ? Cores::always : Cores::faster};
+  job.kernels = {.target = options.target,
+                 .simulate = simulate && options.target != "cpu",
+                 .exact = numerics == "exact",
+                 .cores = cores == "always" ? Cores::always : Cores::faster};
   options.check_region = region_check(job.kernels);
   return job;
 }

@@ -15,7 +15,12 @@ constexpr std::size_t most_products = 2;
 class CoreFitter {
  public:
   CoreFitter(const Graph& graph, const Sources& sources, const Walk& walk, ValueId first_target, Part& part)
-      : graph_(&graph), sources_(&sources), walk_(&walk), first_target_(first_target), part_(&part), exprs_(&part.exprs) {}
+      : graph_(&graph),
+        sources_(&sources),
+        walk_(&walk),
+        first_target_(first_target),
+        part_(&part),
+        exprs_(&part.exprs) {}
 
   ValueId run() && {
     if (const ValueId cut = gather_results()) return cut;
@@ -75,8 +80,9 @@ class CoreFitter {
     const ExprId first = use_.results[0];
     for (const ExprId id : use_.results) {
       const bool goes_along = !is_attention(first) && !is_attention(id) && use_.results.size() <= most_products &&
-                              expr(id).operands[0] == expr(first).operands[0] && expr(id).number == expr(first).number &&
-                              operand_axes(id, 1) == operand_axes(first, 1) && met(id).group == met(first).group;
+                              expr(id).operands[0] == expr(first).operands[0] &&
+                              expr(id).number == expr(first).number && operand_axes(id, 1) == operand_axes(first, 1) &&
+                              met(id).group == met(first).group;
       const bool fits = met(id).is_direct && binders.size() == use_.results.size() && (id == first || goes_along);
       if (!fits && value(id) != first_target_) return value(id);
       use_.values.push_back(value(id));

@@ -30,7 +30,8 @@ bool attends(const Graph& region) {
 
 bool can_take_core(const TensorType& type) {
   const auto is_in_reach = [](const Size& size) { return size != 0 && typical(size) < most_core_extent; };
-  return type.rank() > 1 && is_float(type.dtype) && type.dtype != DType::f64 && std::ranges::all_of(type.dims(), is_in_reach);
+  return type.rank() > 1 && is_float(type.dtype) && type.dtype != DType::f64 &&
+         std::ranges::all_of(type.dims(), is_in_reach);
 }
 
 // A product with one row or column is bound by memory, like any sum. Warpgroups still stream a matrix faster.
@@ -59,9 +60,13 @@ Shape with_axis(Shape shape, int from_end, const Size& size = 1) {
 class Decomposer {
  public:
   Decomposer(const Graph& region, const Machine& machine, const GenerateOptions& options)
-      : region_(&region), machine_(&machine), numerics_(options.numerics),
-        has_cores_(!options.as_in_format_1 && options.numerics == Numerics::fast && options.strategy != Strategy::plain),
-        attends_(has_cores_ && attends(region)), copies_(region.value_slots()) {
+      : region_(&region),
+        machine_(&machine),
+        numerics_(options.numerics),
+        has_cores_(!options.as_in_format_1 && options.numerics == Numerics::fast &&
+                   options.strategy != Strategy::plain),
+        attends_(has_cores_ && attends(region)),
+        copies_(region.value_slots()) {
     graph_.facts = region.facts;
   }
 

@@ -24,7 +24,7 @@ struct GenerateOptions {
   bool assume_nothing = false;
   /// The program that a kernel folder of that format was made from. Every matmul in it is a plain sum.
   bool as_in_format_1 = false;
-  std::string tile;        // one of `tile_choices`, in place of the model's
+  std::string tile;  // one of `tile_choices`, in place of the model's
 };
 
 /// Why no kernel can be made of this node of `graph`, if none can. It looks at the node alone, and is cheap.

@@ -141,13 +141,13 @@ class Printer {
 };
 
 std::string describe(const Core& core) {
-  std::string text = fmt::format("  {} core: tile {}, {} stages of {}, {} x {}, handed over as {}\n",
-                                 core.is_attention ? "attention" : "matmul", to_string(core.tile), core.tile.stages,
-                                 core.tile.depth, to_string(core.formats[0]), to_string(core.formats[1]),
-                                 to_string(core.tile.handed));
+  std::string text =
+      fmt::format("  {} core: tile {}, {} stages of {}, {} x {}, handed over as {}\n",
+                  core.is_attention ? "attention" : "matmul", to_string(core.tile), core.tile.stages, core.tile.depth,
+                  to_string(core.formats[0]), to_string(core.formats[1]), to_string(core.tile.handed));
   for (const TensorMap& map : core.maps) {
-    text += fmt::format("  map of parameter {}: {} x {}, stride {}, in boxes of {}\n", map.parameter, to_string(map.outer),
-                        to_string(map.inner), to_string(map.stride), map.box);
+    text += fmt::format("  map of parameter {}: {} x {}, stride {}, in boxes of {}\n", map.parameter,
+                        to_string(map.outer), to_string(map.inner), to_string(map.stride), map.box);
   }
   return text;
 }

@@ -338,7 +338,7 @@ class Lowering {
   int threads_;
   std::span<const Buffer> buffers_;
   std::function<Code(ExprId, const Coordinates&)> from_core_;
-  bool is_beside_core_;  // no wait for memory then hides arithmetic
+  bool is_beside_core_;       // no wait for memory then hides arithmetic
   std::vector<Notes> notes_;  // on each expression
   Coordinates coordinates_;
   Accesses accesses_;

@@ -23,7 +23,7 @@ struct Store {
 /// Outputs that are computed together, over one set of axes.
 struct Part {
   Expressions exprs;
-  std::vector<Store> stores;  // the first is the largest
+  std::vector<Store> stores;    // the first is the largest
   std::optional<CoreUse> core;  // whose epilogue the stores are
 
   /// The expressions that the stores name.

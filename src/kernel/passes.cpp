@@ -27,7 +27,8 @@ Flow flow_of(const Statement& statement) {
   if (const auto* write = std::get_if<Write>(&held)) {
     flow.operands = {write->value, write->address.offset, write->address.guard};
   }
-  if (const auto* copy = std::get_if<Copy>(&held)) flow.operands = {copy->from.offset, copy->from.guard, copy->to.offset};
+  if (const auto* copy = std::get_if<Copy>(&held))
+    flow.operands = {copy->from.offset, copy->from.guard, copy->to.offset};
   if (const auto* await = std::get_if<Await>(&held)) {
     for (const Address& address : await->upcoming)
       flow.operands.insert(flow.operands.end(), {address.offset, address.guard});

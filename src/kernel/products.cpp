@@ -51,7 +51,9 @@ const Group& Walk::group(const Node& node, const Index& row) {
   const ExprId rows = scalar(graph_->type(node.inputs[0]).dim(0), DType::i64);
   group.matrix = space_->add_axes({offsets, 1}, count);
   group.row = row;
-  const auto offset = [&](const Index& index) { return exprs_->cast(at(offsets, {clamped(index, stated)}), DType::i64); };
+  const auto offset = [&](const Index& index) {
+    return exprs_->cast(at(offsets, {clamped(index, stated)}), DType::i64);
+  };
   const auto from_to = [&](ExprId first, ExprId end) {
     const ExprId here = integer(row, DType::i64);
     const ExprId has_begun = exprs_->apply(Primitive::less_equal, DType::boolean, {first, here});

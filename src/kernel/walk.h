@@ -53,8 +53,14 @@ std::vector<bool> reduced_dimensions(const Node& node, std::size_t rank);
 /// all that matters is that each load guards itself.
 class Walk {
  public:
-  Walk(const Graph& graph, const Sources& sources, const GenerateOptions& options, Expressions& exprs, IndexSpace& space)
-      : graph_(&graph), sources_(&sources), numerics_(options.numerics), as_in_format_1_(options.as_in_format_1), exprs_(&exprs), space_(&space) {}
+  Walk(const Graph& graph, const Sources& sources, const GenerateOptions& options, Expressions& exprs,
+       IndexSpace& space)
+      : graph_(&graph),
+        sources_(&sources),
+        numerics_(options.numerics),
+        as_in_format_1_(options.as_in_format_1),
+        exprs_(&exprs),
+        space_(&space) {}
 
   /// An element of the value. `compute` works it out even if the value is a cut.
   ExprId at(ValueId value, const Position& position);
@@ -114,7 +120,7 @@ class Walk {
   std::set<ValueId> unplaced_;
   std::vector<std::pair<ExprId, ValueId>> reductions_;
   std::map<ExprId, Product> products_;
-  std::map<ValueId, Index> depths_;                     // of each product's first operand
+  std::map<ValueId, Index> depths_;                      // of each product's first operand
   std::map<std::pair<ValueId, ValueId>, Group> groups_;  // by that operand and the offsets
   ValueId wanted_cut_;
 };

@@ -41,7 +41,8 @@ KernelTiming time_kernel(const Kernel& kernel, const runtime::DistinctRegion& re
   const Graph copy_graph = negation(timing.bytes);
   Workload copy(copy_graph, {});
   const Kernel::Call copy_call = Kernel(copy_graph, {.target = options.target}).bind(copy.inputs());
-  const std::int64_t sets = runtime::count_sets(device.info(), timed.moved_bytes(region.graph.inputs().size()), timing.bytes);
+  const std::int64_t sets =
+      runtime::count_sets(device.info(), timed.moved_bytes(region.graph.inputs().size()), timing.bytes);
   timed.allocate(device, sets);
   copy.allocate(device, sets);
   const kernel::Device::Memory scratch = device.allocate(call.scratch_bytes());
@@ -55,8 +56,7 @@ KernelTiming time_kernel(const Kernel& kernel, const runtime::DistinctRegion& re
       device.copy(set[1], set[0], static_cast<std::size_t>(copy.moved_bytes(1)), stream);
   };
   const std::vector<double> seconds =
-      runtime::time_together({launching(call, timed),
-                     launching(copy_call, copy), device.timer(copy_by_driver)});
+      runtime::time_together({launching(call, timed), launching(copy_call, copy), device.timer(copy_by_driver)});
   timing.microseconds = 1e6 * seconds[0] / static_cast<double>(sets);
   timing.copy_microseconds = 1e6 * std::min(seconds[1], seconds[2]) / static_cast<double>(sets);
   return timing;
@@ -72,7 +72,8 @@ Benchmark bench_kernels(const Graph& graph, const KernelOptions& options, const 
       benchmark.sizes.try_emplace(symbol, *facts.range.most);
   }
   const std::vector<runtime::DistinctRegion> regions = runtime::distinct_regions(graph);
-  for (const runtime::DistinctRegion& region : regions) runtime::choose_sizes(region.graph, default_size, benchmark.sizes);
+  for (const runtime::DistinctRegion& region : regions)
+    runtime::choose_sizes(region.graph, default_size, benchmark.sizes);
   const std::vector<Kernel> kernels = runtime::compile_kernels(regions, options);
   for (std::size_t index = 0; index < regions.size(); ++index) {
     benchmark.kernels.push_back(time_kernel(kernels[index], regions[index], benchmark.sizes, options));

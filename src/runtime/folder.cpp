@@ -51,8 +51,8 @@ Metadata describe(const Recipe& recipe, const Compiled& compiled, std::size_t us
                     .target = recipe.options.target,
                     .exact = recipe.options.exact,
                     .looped = compiled.generated_with.strategy == kernel::Strategy::looped,
-.uses_cores = true,
-.tile = compiled.generated_with.tile,
+                    .uses_cores = true,
+                    .tile = compiled.generated_with.tile,
                     .program = digest(to_string(compiled.program)),
                     .uses = uses};
   for (const kernel::Buffer& buffer : compiled.program.buffers) {
@@ -86,7 +86,8 @@ void note_build(Metadata& metadata, const kernel::Backend& backend, const kernel
     const auto found = build.usage.find(launch.entry);
     if (found == build.usage.end()) throw Error(fmt::format("it has no entry point {}", launch.entry));
     launch.usage = found->second;
-    const std::string reason = runtime::excess(backend.machine(), launch.usage, launch.threads, launch.core.starts_with("warpgroup"));
+    const std::string reason =
+        runtime::excess(backend.machine(), launch.usage, launch.threads, launch.core.starts_with("warpgroup"));
     if (!reason.empty()) throw Error(fmt::format("{} does not fit {}: {}", launch.entry, metadata.target, reason));
   }
 }
@@ -284,7 +285,10 @@ Compiled runtime::read_kernel(const Recipe& recipe) {
   const Metadata metadata = read_metadata(description);
   check_is_for(recipe.options.target, metadata, description);
   const kernel::Strategy strategy = metadata.looped ? kernel::Strategy::looped : kernel::Strategy::best;
-  Compiled compiled{.generated_with = {.numerics = recipe.numerics(), .strategy = strategy, .as_in_format_1 = !metadata.uses_cores, .tile = metadata.tile}};
+  Compiled compiled{.generated_with = {.numerics = recipe.numerics(),
+                                       .strategy = strategy,
+                                       .as_in_format_1 = !metadata.uses_cores,
+                                       .tile = metadata.tile}};
   compiled.program = kernel::generate(recipe.region, recipe.backend->machine(), compiled.generated_with);
   if (metadata.program != digest(to_string(compiled.program))) {
     throw Error(description.string() + ": it was written with other numerics or by another version of Fusible");

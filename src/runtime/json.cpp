@@ -73,8 +73,8 @@ Metadata metadata_of(const Json& json) {
                     .target = json.at("target"),
                     .exact = json.at("exact"),
                     .looped = json.at("looped"),
-.uses_cores = json.value("uses_cores", false),
-.tile = json.value("tile", ""),
+                    .uses_cores = json.value("uses_cores", false),
+                    .tile = json.value("tile", ""),
                     .program = json.at("program"),
                     .uses = json.at("uses"),
                     .digests = json.at("digests"),
@@ -85,7 +85,8 @@ Metadata metadata_of(const Json& json) {
   }
   for (const Json& launch : json.at("launches")) {
     metadata.launches.push_back({launch.at("entry"), launch.at("blocks"), launch.at("threads"), launch.at("cluster"),
-                                 launch.at("buffers"), launch.at("arguments"), launch.value("core", ""), launch.value("tile", "")});
+                                 launch.at("buffers"), launch.at("arguments"), launch.value("core", ""),
+                                 launch.value("tile", "")});
   }
   return metadata;
 }
@@ -114,8 +115,8 @@ std::string runtime::to_json(const Metadata& metadata) {
                {"compiler", metadata.compiler},
                {"exact", metadata.exact},
                {"looped", metadata.looped},
-{"uses_cores", metadata.uses_cores},
-{"tile", metadata.tile},
+               {"uses_cores", metadata.uses_cores},
+               {"tile", metadata.tile},
                {"program", metadata.program},
                {"uses", metadata.uses},
                {"digests", metadata.digests},
@@ -129,7 +130,8 @@ Metadata runtime::read_metadata(const std::filesystem::path& file) {
   try {
     const Json json = Json::parse(read_file(file));
     if (json.at("format") == 1 || json.at("format") == metadata_format) return metadata_of(json);
-    throw Error(fmt::format("{}: its format is {}, and this version reads 1 to {}", file.string(), json.at("format").dump(), metadata_format));
+    throw Error(fmt::format("{}: its format is {}, and this version reads 1 to {}", file.string(),
+                            json.at("format").dump(), metadata_format));
   } catch (const Json::exception& error) {
     throw Error(fmt::format("{}: it is no kernel's metadata: {}", file.string(), error.what()));
   }

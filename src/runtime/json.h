@@ -37,7 +37,7 @@ struct Metadata {
   bool looped = false;
   bool uses_cores = false;  // in format 1, every matmul is a plain sum
   std::string tile;         // that tuning chose
-  std::string program;  // a hash of the kernel IR
+  std::string program;      // a hash of the kernel IR
   std::size_t uses = 1;
   std::map<std::string, std::string> digests;  // of each stage's file, by extension
   std::string resumed_from;                    // an extension, if the binary came from an edited stage

@@ -75,7 +75,7 @@ Plan::Plan(const Binary& binary, const SizeValues& sizes) : binary_(binary) {
                          .blocks = kernel.blocks.evaluate(sizes),
                          .threads = kernel.threads,
                          .cluster = kernel.cluster,
- .is_persistent = kernel.is_persistent}};
+                         .is_persistent = kernel.is_persistent}};
     if (step.launch.blocks <= 0) continue;
     if (step.launch.blocks > INT32_MAX) {
       throw Error(fmt::format("{} needs {} blocks, and a launch takes {}", binary.compiled().build.name,

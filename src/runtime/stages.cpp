@@ -89,7 +89,8 @@ kernel::Usage peak_usage(const kernel::Build& build) {
 
 std::string excess(const kernel::Machine& machine, const kernel::Usage& usage, int threads, bool uses_warpgroups) {
   if (machine.is_cpu()) return "";
-  if (const int room = uses_warpgroups ? kernel::warpgroup_shared_limit : machine.shared_bytes; usage.shared_bytes > room) {
+  if (const int room = uses_warpgroups ? kernel::warpgroup_shared_limit : machine.shared_bytes;
+      usage.shared_bytes > room) {
     return fmt::format("a block needs {} bytes of shared memory, and the target has {}", usage.shared_bytes, room);
   }
   if (const int registers = usage.registers * threads; registers > machine.block_registers) {

@@ -19,6 +19,7 @@ bool finish_build(const kernel::Backend& backend, kernel::Build& build);
 kernel::Usage peak_usage(const kernel::Build& build);
 
 /// What a block needs more of than the machine has, with both numbers; empty if it fits.
-std::string excess(const kernel::Machine& machine, const kernel::Usage& usage, int threads, bool uses_warpgroups = false);
+std::string excess(const kernel::Machine& machine, const kernel::Usage& usage, int threads,
+                   bool uses_warpgroups = false);
 
 }  // namespace fusible::runtime

@@ -78,7 +78,8 @@ RegionCheck region_check(const KernelOptions& options) {
       return fmt::format("{} has no kernel for it", options.kernels_from.string());
     }
     if (options.cores == Cores::always || !kernel::has_large_product(graph, region)) return std::nullopt;
-    return kernel::why_slower(region_graph(graph, region), vendor_of(options.target).backend(options.target, false).machine(), options.exact);
+    return kernel::why_slower(region_graph(graph, region),
+                              vendor_of(options.target).backend(options.target, false).machine(), options.exact);
   };
 }
 

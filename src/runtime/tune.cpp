@@ -25,7 +25,8 @@ std::string fastest(const Recipe& recipe, const std::vector<std::string>& tiles)
   choose_sizes(recipe.region, static_cast<std::int64_t>(kernel::typical(Size::symbol("any"))), sizes);
   Workload workload(recipe.region, sizes);
   bind_strides(recipe.region, workload.inputs(), sizes);
-  workload.allocate(device, count_sets(device.info(), workload.moved_bytes(recipe.region.inputs().size()), workload.moved_bytes()));
+  workload.allocate(
+      device, count_sets(device.info(), workload.moved_bytes(recipe.region.inputs().size()), workload.moved_bytes()));
 
   std::deque<Binary> binaries;
   std::vector<std::function<double()>> timers;

@@ -84,7 +84,8 @@ std::vector<TensorView> Workload::inputs() const {
 
 std::int64_t Workload::moved_bytes(std::size_t count) const {
   std::int64_t bytes = 0;
-  for (const TimedTensor& tensor : std::span(tensors_).first(std::min(count, tensors_.size()))) bytes += tensor.moved_bytes();
+  for (const TimedTensor& tensor : std::span(tensors_).first(std::min(count, tensors_.size())))
+    bytes += tensor.moved_bytes();
   return bytes;
 }
 

@@ -1,5 +1,5 @@
-// Each file in cores/ is a case. Its second line gives the sizes, the launches that it should take, and whether Hopper's
-// warpgroups suit it.
+// Each file in cores/ is a case. Its second line gives the sizes, the launches that it should take, and whether
+// Hopper's warpgroups suit it.
 #include <algorithm>
 #include <array>
 
@@ -97,9 +97,11 @@ TEST_P(CoreKernels, GiveFrugalFunctionsToAStepOfTheResult) {
   Sample sample = sample_of(R"(graph (x: f32[32, 128], a: f16[32, 16], w: f16[16, 128]) {
     y = cast(matmul(a, w), f32) * 0 + x
     return cast(erf(y), f16), tanh(cast(y, bf16))
-  })", {});
+  })",
+                            {});
   Tensor& x = sample.inputs[0];
-  for (std::int64_t i = 0; i < x.count(); ++i) x.set(i, std::copysign(std::exp2(static_cast<double>(i) / 128 - 20), x.at(i)));
+  for (std::int64_t i = 0; i < x.count(); ++i)
+    x.set(i, std::copysign(std::exp2(static_cast<double>(i) / 128 - 20), x.at(i)));
   for (std::int64_t i = 0; const double special : {INFINITY, -INFINITY, NAN, 1e30F, 0.0F}) x.set(i++, special);
   EXPECT_TRUE(are_close(run(sample), sample.evaluated(), 1));
 }
@@ -125,11 +127,15 @@ TEST_P(CoreKernels, AreRightAtRandomSizes) {
     const auto [batch, rows] = std::array{below(3) + 1, below(most) + 2};
     const auto [depth, columns, head] = std::array{aligned(most / 3), aligned(most), aligned(256)};
     const std::string text =
-        i % 2 == 0 ? fmt::format("graph (a: {0}[{1}, {2}, {3}], w: {0}[{1}, {4}, {3}], c: {0}[{2}, {4}]) {{ "
-                                 "return matmul(a, transpose(w, [0, 2, 1])) - c }}", type, batch, rows, depth, columns)
-                   : fmt::format("graph (q: {0}[{1}, {2}, {4}], k: {0}[{1}, {3}, {4}], v: {0}[{1}, {3}, {4}]) {{ return attention("
-                                 "q, k, v, 0.0625, reshape(iota({2}, i64), [{2}, 1]) + {5} >= iota({3}, i64)) }}",
-                                 type, batch, rows / 2 + 1, columns / 2 + 2, head, below(most / 2));
+        i % 2 == 0
+            ? fmt::format(
+                  "graph (a: {0}[{1}, {2}, {3}], w: {0}[{1}, {4}, {3}], c: {0}[{2}, {4}]) {{ "
+                  "return matmul(a, transpose(w, [0, 2, 1])) - c }}",
+                  type, batch, rows, depth, columns)
+            : fmt::format(
+                  "graph (q: {0}[{1}, {2}, {4}], k: {0}[{1}, {3}, {4}], v: {0}[{1}, {3}, {4}]) {{ return attention("
+                  "q, k, v, 0.0625, reshape(iota({2}, i64), [{2}, 1]) + {5} >= iota({3}, i64)) }}",
+                  type, batch, rows / 2 + 1, columns / 2 + 2, head, below(most / 2));
     SCOPED_TRACE(text);
     const Sample sample = sample_of(text, {});
     const std::vector<std::string> tiles = kernel::tile_choices(sample.graph, machine());
@@ -137,7 +143,8 @@ TEST_P(CoreKernels, AreRightAtRandomSizes) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, CoreKernels, testing::Values("cpu", "sm_80", "sm_90", "gfx942", "gfx1100", "gpu"), OnEachMachine::name);
+INSTANTIATE_TEST_SUITE_P(, CoreKernels, testing::Values("cpu", "sm_80", "sm_90", "gfx942", "gfx1100", "gpu"),
+                         OnEachMachine::name);
 
 }  // namespace
 }  // namespace fusible::test

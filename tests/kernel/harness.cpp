@@ -12,10 +12,10 @@
 
 #include "eval/evaluate.h"
 #include "fusible/graph_text.h"
-#include "support/files.h"
 #include "graph/shapes.h"
 #include "runtime/plan.h"
 #include "runtime/targets.h"
+#include "support/files.h"
 
 namespace fusible::test {
 namespace {

@@ -299,7 +299,9 @@ def test_a_standard_rule_leaves_products_to_pytorch_and_a_users_rule_does_not(wr
     inputs = rand(4, 8), rand(8, 8), rand(4, 8)
     _, report = check(lambda a, b, c: (a @ b + c).relu(), *inputs)
     assert report["matches"] == []
-    assert {each["reason"] for each in report["declined"]} == {"the vendor's matrix product should be faster on the CPU"}
+    assert {each["reason"] for each in report["declined"]} == {
+        "the vendor's matrix product should be faster on the CPU"
+    }
     rules = write("mine.fuse", "rule mine { match y = relu(matmul(a, b) + c) fuse }")
     assert counts(check(lambda a, b, c: (a @ b + c).relu(), *inputs, patterns=rules)[1]) == {"mine": 1}
 

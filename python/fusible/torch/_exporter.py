@@ -20,7 +20,9 @@ aten, prims = torch.ops.aten, torch.ops.prims
 
 
 class Exporter:
-    def __init__(self, editor: Editor, imported: Importer, result: _core.RewriteResult, exact: bool, tunes: bool) -> None:
+    def __init__(
+        self, editor: Editor, imported: Importer, result: _core.RewriteResult, exact: bool, tunes: bool
+    ) -> None:
         self._editor = editor
         self._imported = imported
         self._result = result

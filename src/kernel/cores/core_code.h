@@ -23,7 +23,8 @@ class CoreCode {
 
   /// An integer that depends on the batch and the row at most. The row must exist.
   Code integer(ExprId id, Code batch, Code row);
-  /// Adjacent elements of an operand, along its rows or its depth, in the stored form of `dtype`. Outside it they are 0.
+  /// Adjacent elements of an operand, along its rows or its depth, in the stored form of `dtype`. Outside it they are
+  /// 0.
   Code elements(const Operand& operand, bool along_rows, int lanes, DType dtype, Code batch, Code row, Code depth);
   /// The logits of as many keys as `scores` has lanes. The row and the first key must exist.
   Code logits(Code scores, Code batch, Code row, Code key);

@@ -33,7 +33,8 @@ bool assume_aligned(const Part& part, Assumptions& assumptions) {
   return std::ranges::all_of(part.core.value().operands, [&](const Operand& operand) {
     const Expr& load = part.exprs[operand.load];
     const auto is_aligned = [&](const Size& size) { return assumptions.divides(16 / element_bytes(load.dtype), size); };
-    return assumptions.aligned(load.number, 16) && std::ranges::all_of(lines_of(part.exprs, operand).value().distances, is_aligned);
+    return assumptions.aligned(load.number, 16) &&
+           std::ranges::all_of(lines_of(part.exprs, operand).value().distances, is_aligned);
   });
 }
 
@@ -51,8 +52,10 @@ std::vector<Choice> choose_tiles(Problem problem, SizeRange rows, const Machine&
   for (std::int64_t below = 0; const RowRange& range : row_ranges) {
     const std::int64_t least = std::exchange(below, range.most) + 1;
     if (range.most < rows.least.value_or(0) || (least > rows.most.value_or(unbounded) && !choices.empty())) continue;
-    problem.rows = std::clamp(range.usual, static_cast<double>(rows.least.value_or(0)), static_cast<double>(rows.most.value_or(unbounded)));
-    const bool is_typical = typical_rows >= static_cast<double>(least) && typical_rows <= static_cast<double>(range.most);
+    problem.rows = std::clamp(range.usual, static_cast<double>(rows.least.value_or(0)),
+                              static_cast<double>(rows.most.value_or(unbounded)));
+    const bool is_typical =
+        typical_rows >= static_cast<double>(least) && typical_rows <= static_cast<double>(range.most);
     const Tile tile = choose_tile(problem, machine, is_typical ? wanted : "");
     if (choices.empty() || choices.back().tile != tile) choices.push_back({tile});
     choices.back().most_rows = range.most;
@@ -80,8 +83,9 @@ void add_core_kernels(const Part& part, const Machine& machine, const GenerateOp
   const Size& rows = part.exprs.axes[use.rows].extent;
   const std::vector<Choice> choices = choose_tiles(problem, facts.range(rows), machine, options.tile);
   for (std::size_t i = 0; i < choices.size(); ++i) {
-    Kernel kernel = machine.is_cpu() ? core_on_cpu(part, choices[i].tile, machine, program, assumptions)
-                                     : core_on_gpu(part, choices[i].tile, machine, program, assumptions, options.strategy);
+    Kernel kernel = machine.is_cpu()
+                        ? core_on_cpu(part, choices[i].tile, machine, program, assumptions)
+                        : core_on_gpu(part, choices[i].tile, machine, program, assumptions, options.strategy);
     if (i > 0) kernel.blocks = kernel.blocks * if_positive(rows - choices[i - 1].most_rows);
     if (i + 1 < choices.size()) kernel.blocks = kernel.blocks * if_positive(choices[i].most_rows + 1 - rows);
     program.kernels.push_back(std::move(kernel));

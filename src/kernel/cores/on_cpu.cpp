@@ -68,12 +68,18 @@ class CpuCore {
   Code size(const Size& value) { return emitter_.size(value).to(DType::i32); }
   Code integer(ExprId id, Code row) { return code_.integer(id, batch_, row).to(DType::i32); }
 
-  Panel panel(int rows, int depth, int strip = 1) { return {emitter_.shared_array(DType::f32, rows * depth), strip, depth}; }
+  Panel panel(int rows, int depth, int strip = 1) {
+    return {emitter_.shared_array(DType::f32, rows * depth), strip, depth};
+  }
   // The widest strip that divides the rows, and whose sums fit in registers.
-  Panel strips(int rows, int depth, int most) { return panel(rows, depth, std::min({most & -most, lanes_ >= 16 ? 4 * lanes_ : 2 * lanes_})); }
+  Panel strips(int rows, int depth, int most) {
+    return panel(rows, depth, std::min({most & -most, lanes_ >= 16 ? 4 * lanes_ : 2 * lanes_}));
+  }
 
   Code read(const Panel& from, Code row, Code along, int lanes = 1) {
-    return emitter_.read({DType::f32, lanes}, {.is_shared = true, .array = from.array, .offset = from.offset(row, along).var, .alignment = 4});
+    return emitter_.read(
+        {DType::f32, lanes},
+        {.is_shared = true, .array = from.array, .offset = from.offset(row, along).var, .alignment = 4});
   }
   void write(const Panel& to, Code offset, Code value) {
     emitter_.write(value, {.is_shared = true, .array = to.array, .offset = offset.var, .alignment = 4});
@@ -83,11 +89,14 @@ class CpuCore {
   Code padded_rows() { return ceil_quotient(rows_, rows_in_registers) * rows_in_registers; }
 
   void for_vectors(Code rows, Code length, const std::function<void(Code row, Code along)>& body) {
-    emitter_.loop(rows, [&](Code row) { emitter_.loop(ceil_quotient(length, lanes_), [&](Code turn) { body(row, turn * lanes_); }); });
+    emitter_.loop(rows, [&](Code row) {
+      emitter_.loop(ceil_quotient(length, lanes_), [&](Code turn) { body(row, turn * lanes_); });
+    });
   }
 
   void fill(const Panel& to, double value) {
-    for_vectors(padded_rows(), number(to.depth), [&](Code row, Code along) { write(to, to.offset(row, along), real(value).spread(lanes_)); });
+    for_vectors(padded_rows(), number(to.depth),
+                [&](Code row, Code along) { write(to, to.offset(row, along), real(value).spread(lanes_)); });
   }
 
   // Reads along the operand's own lines. It goes to the panel's rows from `at` on.
@@ -112,7 +121,8 @@ class CpuCore {
         for (int i = 0; i < rows_in_registers; ++i) held.push_back(emitter_.copy(real(0).spread(b.strip)));
         emitter_.loop(length, [&](Code k) {
           const Code line = read(b, column, k, b.strip);
-          for (int i = 0; const Code sum : held) emitter_.update(sum, fma(read(a, row + i++, k), line, emitter_.copy(sum)));
+          for (int i = 0; const Code sum : held)
+            emitter_.update(sum, fma(read(a, row + i++, k), line, emitter_.copy(sum)));
         });
         for (int i = 0; const Code sum : held) {
           const Code own = row + i++;
@@ -148,7 +158,8 @@ class CpuCore {
     const Elementary elementary(false);
     const double scale = use_->attention.value().scale;
     const Code keys = key + emitter_.lane(tile_.columns);
-    const Code is_seen = (integer(use_->span.first, row_ + row) - 1 < keys) & (keys < integer(use_->span.end, row_ + row));
+    const Code is_seen =
+        (integer(use_->span.first, row_ + row) - 1 < keys) & (keys < integer(use_->span.end, row_ + row));
     const Code given = code_.logits(read(scores, row, number(0), tile_.columns), batch_, row_ + row, key);
     const Code logits = select(is_seen, given, real(-INFINITY));
     const Code before = read(peaks, row, number(0));
@@ -157,7 +168,8 @@ class CpuCore {
     const Code weights = elementary.exp((logits - shift) * scale);
     const Code decay = elementary.exp((before - shift) * scale);
     write(peaks, peaks.offset(row, number(0)), peak);
-    write(totals, totals.offset(row, number(0)), fma(read(totals, row, number(0)), decay, across_lanes(weights, std::plus{})));
+    write(totals, totals.offset(row, number(0)),
+          fma(read(totals, row, number(0)), decay, across_lanes(weights, std::plus{})));
     write(scores, scores.offset(row, number(0)), weights);
     emitter_.loop(number(width_ / lanes_), [&](Code turn) {
       write(sums, sums.offset(row, turn * lanes_), read(sums, row, turn * lanes_, lanes_) * decay);

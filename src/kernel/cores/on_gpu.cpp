@@ -66,7 +66,8 @@ class GpuCore {
       core_.formats = {problem_.stored[0], problem_.stored[1]};
       core_.shared_bytes = warpgroup_shared_bytes(problem_, tile_);
     }
-    Shape sizes{code_.batches(), code_.extent(use_->rows), code_.extent(use_->columns), code_.extent(use_->operands[0].depth)};
+    Shape sizes{code_.batches(), code_.extent(use_->rows), code_.extent(use_->columns),
+                code_.extent(use_->operands[0].depth)};
     if (use_->attention) {
       sizes.push_back(code_.extent(use_->attention->keys));
       core_.head = round_up(problem_.depth, has_warpgroups() ? 16 : tile_.depth);
@@ -86,7 +87,8 @@ class GpuCore {
   }
 
   void add_integer(const std::string& name, ExprId id, DType dtype) {
-    add_function(name, {DType::i32, DType::i32}, {}, [&](Given at) { return code_.integer(id, at[0], at[1]).to(dtype); });
+    add_function(name, {DType::i32, DType::i32}, {},
+                 [&](Given at) { return code_.integer(id, at[0], at[1]).to(dtype); });
   }
 
   void add_fetch(std::size_t which) {
@@ -130,7 +132,8 @@ class GpuCore {
   void add_attention_functions() {
     add_function("logit", {DType::f32, DType::i32, DType::i32, DType::i32}, {},
                  [&](Given at) { return code_.logits(at[0], at[1], at[2], at[3]); });
-    if (!has_warpgroups()) add_function("rounded", {DType::f32}, {}, [&](Given x) { return narrow(x[0], problem_.arithmetic); });
+    if (!has_warpgroups())
+      add_function("rounded", {DType::f32}, {}, [&](Given x) { return narrow(x[0], problem_.arithmetic); });
   }
 
   // A thread takes as many vectors at a time as it has registers for, so that their reads are in flight together.
@@ -143,7 +146,8 @@ class GpuCore {
     const int threads = has_warpgroups() ? emitter_.machine().wave_size * (use_->attention ? 4 : 1) : wave_threads();
     const Split columns{.threads = core_.width / epilogue_lanes, .lanes = epilogue_lanes};
     const int most_rows = std::min(tile_.rows, 64);
-    Split rows{.threads = std::min(static_cast<int>(std::bit_floor(static_cast<unsigned>(threads / columns.threads))), most_rows)};
+    Split rows{.threads = std::min(static_cast<int>(std::bit_floor(static_cast<unsigned>(threads / columns.threads))),
+                                   most_rows)};
     rows.steps = std::min(epilogue_steps(), most_rows / rows.threads);
     core_.slice = rows.tile();
 
@@ -166,7 +170,8 @@ class GpuCore {
     const Size columns = code_.extent(use_->columns);
     const Size column_tiles = use_->attention ? min(columns, 1) : ceil_div(columns, core_.width);
     kernel.cluster = tile_.cluster;
-    kernel.blocks = code_.batches() * ceil_div(code_.extent(use_->rows), tile_.rows * tile_.cluster) * tile_.cluster * column_tiles;
+    kernel.blocks =
+        code_.batches() * ceil_div(code_.extent(use_->rows), tile_.rows * tile_.cluster) * tile_.cluster * column_tiles;
     kernel.threads = wave_threads();
     if (!has_warpgroups()) return;
     kernel.threads = 3 * group_threads;

@@ -57,7 +57,8 @@ Problem problem_of(const Part& part) {
                   .result = exprs[use.results[0]].dtype,
                   .is_strided = true,
                   .has_groups = use.has_groups};
-  problem.is_coarse = std::ranges::all_of(part.stores, [&](const Store& store) { return bit_width(exprs[store.value].dtype) <= 16; });
+  problem.is_coarse =
+      std::ranges::all_of(part.stores, [&](const Store& store) { return bit_width(exprs[store.value].dtype) <= 16; });
   for (const std::size_t axis : use.batch) {
     problem.batches *= extent(axis);
     if (contains(exprs[use.operands[1].load].axes, axis)) problem.matrices *= extent(axis);
@@ -71,7 +72,8 @@ Problem problem_of(const Part& part) {
   if (!use.attention) return problem;
 
   const auto most = [&](std::size_t axis) {
-    return static_cast<double>(std::max<std::int64_t>(exprs.facts().range(exprs.axes[axis].extent).most.value_or(most_head_size), 1));
+    return static_cast<double>(
+        std::max<std::int64_t>(exprs.facts().range(exprs.axes[axis].extent).most.value_or(most_head_size), 1));
   };
   problem.columns = most(use.columns);
   problem.depth = most(use.operands[0].depth);

@@ -52,7 +52,8 @@ std::string circumstance(const Problem& problem, const Machine& machine) {
 
 std::optional<std::string> why_later(std::string_view rival, double theirs, double ours) {
   if (ours <= theirs) return std::nullopt;
-  return fmt::format("{} and a separate epilogue should be faster: {:.0f} against {:.0f} microseconds", rival, theirs, ours);
+  return fmt::format("{} and a separate epilogue should be faster: {:.0f} against {:.0f} microseconds", rival, theirs,
+                     ours);
 }
 
 std::optional<std::string> why_matmul_is_slower(const Problem& problem, const Machine& machine, Remainder remainder) {
@@ -65,7 +66,8 @@ std::optional<std::string> why_matmul_is_slower(const Problem& problem, const Ma
                    modelled_microseconds(problem, tile));
 }
 
-std::optional<std::string> why_attention_is_slower(const Problem& problem, const Machine& machine, Remainder remainder) {
+std::optional<std::string> why_attention_is_slower(const Problem& problem, const Machine& machine,
+                                                   Remainder remainder) {
   const Tile tile = rank_tiles(problem, machine)[0];
   const bool is_on_matrix_unit = !machine.is_cpu() && problem.arithmetic != DType::f32;
   // Attention that is spelled out would store its scores.

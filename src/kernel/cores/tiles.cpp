@@ -18,7 +18,8 @@ bool suits_warpgroups(const Problem& problem) {
   const auto is_arithmetic = [&](DType stored) { return stored == problem.arithmetic && stored != DType::f32; };
   const auto& [stored, along_rows] = std::pair(problem.stored, problem.along_rows);
   if (!problem.is_strided) return false;
-  if (problem.is_attention) return std::ranges::all_of(stored, is_arithmetic) && along_rows == std::array{false, false, true};
+  if (problem.is_attention)
+    return std::ranges::all_of(stored, is_arithmetic) && along_rows == std::array{false, false, true};
   if (stored[1] != stored[2] || along_rows[1] != along_rows[2]) return false;
   if (std::ranges::all_of(stored, is_arithmetic)) return true;
   // Sums of 8-bit products are good to about 13 bits.

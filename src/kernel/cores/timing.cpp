@@ -23,7 +23,8 @@ double matrix_bytes(const Problem& problem) {
 }
 
 double streaming(const Problem& problem) {
-  const double each = problem.is_attention ? problem.keys * (problem.depth + problem.columns) * 2 : matrix_bytes(problem);
+  const double each =
+      problem.is_attention ? problem.keys * (problem.depth + problem.columns) * 2 : matrix_bytes(problem);
   return problem.matrices * each / memory_bytes;
 }
 
@@ -31,7 +32,8 @@ double matmul_microseconds(const Problem& problem, const Tile& tile) {
   const double lines = ceil_ratio(problem.depth * element_bytes(problem.stored[0]), line_bytes);
   const double batches = problem.has_groups ? 1 : problem.batches;
   const double row_tiles =
-      (ceil_ratio(problem.rows, tile.rows * tile.cluster) + (problem.has_groups ? problem.batches - 1 : 0)) * tile.cluster;
+      (ceil_ratio(problem.rows, tile.rows * tile.cluster) + (problem.has_groups ? problem.batches - 1 : 0)) *
+      tile.cluster;
   const double tiles = batches * row_tiles * ceil_ratio(problem.columns * problem.products, tile.columns);
   // Processors that are idle in the last round leave their power to the others.
   const double rounds = std::lerp(ceil_ratio(tiles, processors), tiles / processors, 0.2);
@@ -58,7 +60,8 @@ double share_of_scores(const Problem& problem) { return problem.is_banded ? 0.5 
 
 // A block takes all the keys of its queries, however few those are.
 double attention_microseconds(const Problem& problem, const Tile& tile) {
-  const double longest = tile.rows * ceil_ratio(problem.keys, tile.columns) * tile.columns * score_microseconds(problem);
+  const double longest =
+      tile.rows * ceil_ratio(problem.keys, tile.columns) * tile.columns * score_microseconds(problem);
   const double blocks = problem.batches * ceil_ratio(problem.rows, tile.rows);
   return 1 + longest * std::max(1.0, blocks * share_of_scores(problem) / processors);
 }
