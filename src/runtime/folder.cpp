@@ -220,14 +220,14 @@ std::vector<KernelSummary> write_kernels(const Graph& graph, const KernelOptions
   if (options.simulate) throw Error("--simulate is for running kernels: a folder holds those of the target itself");
   check_target(options.target);
   const std::vector<runtime::DistinctRegion> regions = runtime::distinct_regions(graph);
-  std::vector<Recipe> recipes(regions.size());
+  std::vector<Recipe> recipes;
+  for (const runtime::DistinctRegion& region : regions) {
+    recipes.push_back(runtime::make_recipe(region.graph, options));
+    check_replaces_no_other_target(folder, recipes.back().name, options.target);
+  }
   std::vector<Compiled> compiled(regions.size());
-  runtime::compile_each(regions, options, [&](std::size_t index) {
-    recipes[index] = runtime::make_recipe(regions[index].graph, options);
-    compiled[index] = compile(recipes[index]);
-  });
+  runtime::compile_each(regions, options, [&](std::size_t index) { compiled[index] = compile(recipes[index]); });
 
-  for (const Recipe& recipe : recipes) check_replaces_no_other_target(folder, recipe.name, options.target);
   create_folder(folder);
   std::vector<KernelSummary> summaries;
   for (std::size_t index = 0; index < regions.size(); ++index) {

@@ -211,8 +211,8 @@ def test_a_folder_of_another_format_or_target_is_refused(fusible):
     norm = Norm(fusible)
     kernel = norm.compile("sm_90")
     assert "it is for sm_90, not cpu" in norm.start("--target", "cpu", "--kernels", "kernels", status=2).stderr
-    edit(kernel.with_suffix(".json"), '"format": 1', '"format": 2')
-    assert "its format is 2, and this version reads 1" in fusible("compile", kernel.with_suffix(".cu"), status=2).stderr
+    edit(kernel.with_suffix(".json"), '"format": 2', '"format": 3')
+    assert "its format is 3, and this version reads 1 to 2" in fusible("compile", kernel.with_suffix(".cu"), status=2).stderr
 
 
 @pytest.mark.parametrize("target", STAGES)

@@ -1,0 +1,83 @@
+"""PyTorch's products and attention, on Fusible's cores."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch_helpers import check, counts, on_each_device, silu_mul, targets
+
+AS_CALLED = {"decomposed": False}
+LIBRARY_CALLS = ("mm.", "scaled_dot_product")
+
+
+def rand(device, *shape, scale=1.0):
+    return (torch.randn(shape, device=device) * scale).to(torch.float32 if device == "cpu" else torch.bfloat16)
+
+
+def library_calls(module):
+    return [name for name in targets(module) if any(part in name for part in LIBRARY_CALLS)]
+
+
+def check_forced(function, *inputs, **options):
+    module, report = check(function, *inputs, cores="always", **options)
+    assert library_calls(module) == []
+    return counts(report)
+
+
+@on_each_device
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_alpha_beta_and_vectors_join_the_product(device, dynamic):
+    def layer(a, w, c, row):
+        return F.gelu(torch.addmm(c, a, w.T, alpha=0.5, beta=0.25)) + row
+
+    inputs = rand(device, 37, 72), rand(device, 136, 72, scale=0.1), rand(device, 37, 136), rand(device, 37, 1)
+    assert check_forced(layer, *inputs, tracing={"dynamic": dynamic}) == {"matmul_epilogue": 1}
+
+
+@on_each_device
+def test_a_product_is_added_into_its_output(device):
+    def accumulate(total, a, b):
+        total.add_(a @ b)
+
+    inputs = rand(device, 3, 21, 40), rand(device, 3, 21, 64), rand(device, 3, 64, 40, scale=0.1)
+    assert check_forced(accumulate, *inputs) == {"matmul_epilogue": 1}
+
+
+@on_each_device
+def test_a_gate_joins_a_scaled_product_of_fp8(device):
+    def gated(a, w, rows, columns):
+        if device == "cpu":  # where PyTorch has no scales for rows
+            rows, columns = rows[:1], columns[:, :1]
+        return silu_mul(torch._scaled_mm(a, w.T, rows, columns, out_dtype=torch.bfloat16))
+
+    a, w = (torch.randint(-4, 5, (rows, 64), device=device).to(torch.float8_e4m3fn) for rows in (48, 160))
+    scales = (torch.rand(shape, device=device) / 8 for shape in [(48, 1), (1, 160)])
+    assert check_forced(gated, a, w, *scales) == {"matmul_gate": 1}
+
+
+@on_each_device
+@pytest.mark.parametrize("tracing", [None, AS_CALLED], ids=["decomposed", "as called"])
+@pytest.mark.parametrize("mask", ["none", "causal", "boolean", "additive"])
+def test_sdpa_takes_its_masks(device, mask, tracing):
+    def attend(q, k, v, bias):
+        given = {"boolean": bias > -1, "additive": bias}.get(mask)
+        return F.scaled_dot_product_attention(q, k, v, given, is_causal=mask == "causal").transpose(1, 2).flatten(2) * 2
+
+    inputs = rand(device, 2, 4, 40, 64), rand(device, 2, 4, 40, 64), rand(device, 2, 4, 40, 64), rand(device, 40, 40)
+    assert check_forced(attend, *inputs, tracing=tracing)["attention"] == 1
+
+
+@on_each_device
+def test_shared_heads_and_a_quantiser_join_sdpa(device):
+    def attend(q, k, v, scale):
+        y = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True).transpose(1, 2).flatten(2)
+        return (y.float() / scale).clamp(-448, 448).to(torch.float8_e4m3fn)
+
+    inputs = rand(device, 1, 4, 70, 64), rand(device, 1, 2, 70, 64), rand(device, 1, 2, 70, 64)
+    assert check_forced(attend, *inputs, torch.tensor(0.02, device=device)) == {"attention_quant": 1}
+
+
+def test_sdpa_stays_with_pytorch_on_the_cpu_and_the_report_says_why():
+    module, report = check(F.scaled_dot_product_attention, *(rand("cpu", 1, 2, 40, 64) for _ in range(3)))
+    assert len(library_calls(module)) == 1
+    assert [each["rule"] for each in report["declined"]] == ["attention"]
+    assert "should be faster" in report["declined"][0]["reason"]
