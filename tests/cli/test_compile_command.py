@@ -37,7 +37,7 @@ def test_every_stage_is_written(fusible, target):
     kernel = Norm(fusible).compile(target)
     assert {file.suffix for file in kernel.parent.iterdir()} == STAGES[target] | {".fuse", ".ir", ".json"}
     described = metadata(kernel)
-    assert (described["format"], described["rule"], described["target"]) == (1, "norm", target)
+    assert (described["format"], described["rule"], described["target"]) == (2, "norm", target)
     assert "mean(" in fusible("print", kernel.with_suffix(".fuse")).stdout
 
 
@@ -212,7 +212,10 @@ def test_a_folder_of_another_format_or_target_is_refused(fusible):
     kernel = norm.compile("sm_90")
     assert "it is for sm_90, not cpu" in norm.start("--target", "cpu", "--kernels", "kernels", status=2).stderr
     edit(kernel.with_suffix(".json"), '"format": 2', '"format": 3')
-    assert "its format is 3, and this version reads 1 to 2" in fusible("compile", kernel.with_suffix(".cu"), status=2).stderr
+    assert (
+        "its format is 3, and this version reads 1 to 2"
+        in fusible("compile", kernel.with_suffix(".cu"), status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("target", STAGES)

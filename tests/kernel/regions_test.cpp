@@ -35,7 +35,9 @@ TEST_P(Regions, ErrAtMostTwiceAsMuchAsTheUnfusedGraph) {
 TEST_P(Regions, TakeNoMoreLaunchesOrPartsThanTheyNeed) {
   for (const std::string& name : names_in(regions_folder)) {
     const Sample sample = load_region(name);
-    const kernel::Program program = kernel::generate(sample.graph, machine());
+    kernel::Program program = kernel::generate(sample.graph, machine());
+    // A product has a kernel for each range of rows, and those of the other ranges are not launched.
+    std::erase_if(program.kernels, [&](const kernel::Kernel& one) { return one.blocks.evaluate(sample.sizes) == 0; });
     std::int64_t parts = 0;
     for (const kernel::Kernel& kernel : program.kernels) {
       const auto is_part = [](const kernel::Statement& one) { return std::holds_alternative<kernel::If>(one.held); };

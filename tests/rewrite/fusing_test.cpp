@@ -56,6 +56,18 @@ TEST(Fuse, AMatmulRunsOnce) {
   EXPECT_THAT(outcome.setbacks, ElementsAre("lost t: it lost to rule 'e', which also covers 'm'"));
 }
 
+TEST(Fuse, AChainOfProductsGetsItsOwnCopyOfAMaskThatIsMadeFromPositionsAlone) {
+  const auto masked_by = [](const std::string& keys) {
+    return rewritten("rule chain { match y = matmul(select(m, matmul(a, b), _), c) fuse }",
+                     "(a: f32[4, 4], at: i64[4]) { m = reshape(iota(4, i64), [4, 1]) >= " + keys +
+                         "  return matmul(select(m, matmul(a, a), 0.0), a), m }")
+        .outputs;
+  };
+  EXPECT_THAT(masked_by("iota(4, i64)"),
+              HasSubstr("chain{reshape greater_equal matmul select matmul}(a); greater_equal"));
+  EXPECT_THAT(masked_by("at"), HasSubstr("chain{matmul select matmul}("));
+}
+
 TEST(Fuse, PartOfAnOpenedOperatorBringsTheRest) {
   EXPECT_EQ(rewritten("extern op my::f(x: T[..]) = sigmoid(exp(x)) rule r { match y = sigmoid(x) * u fuse }",
                       "(a: f32[8], b: f32[8]) { return my::f(a) * b }")
