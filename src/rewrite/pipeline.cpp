@@ -52,6 +52,12 @@ std::vector<RuleId> enabled_rules(const Session& session, const Pass& pass, cons
   return rules;
 }
 
+// A rule may fit the same nodes in several ways, and in each round.
+void drop_repeats(std::vector<Report::Declined>& declined) {
+  std::set<std::tuple<std::string, std::vector<std::string>, std::string>> seen;
+  std::erase_if(declined, [&](const auto& one) { return !seen.emplace(one.rule, one.nodes, one.reason).second; });
+}
+
 }  // namespace
 
 void normalize(Graph& graph, const RuleSet& rules) {
@@ -83,6 +89,7 @@ RewriteResult run_pipeline(Graph graph, const RuleSet& rules, const RewriteOptio
     }
   }
   graph.remove_unused();
+  drop_repeats(report.declined);
   if (report.per_rank) report.per_rank->after = report.per_rank->after + load_of(graph, graph.nodes(), values);
   report.seconds.rewrite = watch.seconds();
   std::vector<Edit> taken = edits ? std::move(*edits).take() : std::vector<Edit>();
