@@ -1,5 +1,8 @@
 #include "rewrite/pipeline.h"
 
+#include <set>
+#include <tuple>
+
 #include <fmt/format.h>
 
 #include "lang/interpret.h"
