@@ -38,18 +38,20 @@ std::optional<RegionPlan> with_position_masks(const Graph& graph, const RegionPl
 
   RegionPlan masked = plan;
   std::vector<NodeId> copies;
-  std::erase_if(masked.node.inputs, [&](ValueId input) {
+  const auto collects = [&](ValueId value) {
     std::vector<NodeId> nodes = copies;
-    if (!collect(graph, input, nodes)) return false;
+    if (!collect(graph, value, nodes)) return false;
     copies = std::move(nodes);
     return true;
-  });
+  };
+  std::erase_if(masked.node.inputs, collects);
+  // A mask from inside an opened operator may serve later layers too. It stays in the graph, and is no result.
+  std::erase_if(masked.node.outputs, collects);
+  if (copies.empty() || masked.node.outputs.empty()) return std::nullopt;
+  std::erase_if(masked.taken, [&](NodeId node) { return contains(copies, node); });
   const auto is_copied = [&](const Node& node) {
     return std::ranges::any_of(copies, [&](NodeId copy) { return graph[copy].outputs == node.outputs; });
   };
-  if (copies.empty() || std::ranges::any_of(plan.taken, [&](NodeId node) { return is_copied(graph[node]); })) {
-    return std::nullopt;
-  }
 
   const auto whole = std::make_shared<Region>(region.rule);
   for (const NodeId copy : copies) whole->nodes.push_back(graph[copy]);

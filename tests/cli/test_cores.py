@@ -90,6 +90,21 @@ def test_a_product_that_should_lose_is_declined_and_its_epilogue_fused(fusible, 
     assert [match["rule"] for match in forced["matches"]] == ["matmul_epilogue"]
 
 
+@pytest.mark.parametrize(
+    ("shape", "is_causal", "runs"),
+    [([1, 32, 4096, 128], "true", True), ([1, 32, 4096, 64], "false", False), ([64, 16, 640, 128], "true", False)],
+)
+def test_the_hosts_attention_is_replaced_where_ours_should_win_in_every_layer(fusible, write, shape, is_causal, runs):
+    graph = f"""import "dialects/aten.fuse"
+    graph (q: bf16{shape}, k: bf16{shape}) {{
+      first = aten::scaled_dot_product_attention(q, k, k, is_causal={is_causal})
+      return aten::scaled_dot_product_attention(first, k, k, is_causal={is_causal})
+    }}"""
+    report = report_of(fusible, write("graph.fuse", graph), "--target", "sm_90")
+    assert [match["rule"] for match in report["matches"]] == ["attention"] * 2 * runs
+    assert all(each["reason"].startswith("the platform's attention should be faster") for each in report["declined"])
+
+
 def test_tuning_needs_the_gpu_itself(fusible, write):
     flags = "--target", "sm_90", "--cores", "always", "--tune", "--simulate"
     assert "cannot be tuned" in fusible("verify", write("graph.fuse", linear(130, depth=64)), *flags, status=2).stderr

@@ -330,3 +330,15 @@ def test_integer_products_that_share_a_zero_point_stay_integer_products(fusible)
     )
     model, _ = checked(fusible, original)
     assert operators(model).count("MatMulInteger") == 2
+
+
+@pytest.mark.parametrize("mode", range(4))
+def test_attention_with_a_soft_cap_gives_each_stage_of_its_scores(fusible, mode):
+    original = parse(
+        f"""g (float[1,2,3,4] q, float[1,2,5,4] k) => (float[1,2,3,4] y, float[1,2,3,5] scores) {{
+          y, "", "", scores = Attention<softcap = 0.5, qk_matmul_output_mode = {mode}>(q, k, k)
+        }}""",
+        opset=23,
+    )
+    feed = random_feed(original)
+    assert_close(in_fusible(fusible, original, feed), in_runtime(original, feed))

@@ -73,6 +73,8 @@ CASES = {
         lambda x: (x.var(-1), x.var(1, correction=0, keepdim=True), *torch.var_mean(x, (0, 1)), x.norm(dim=-1)),
         CUBE,
     ),
+    "any_and_all": (lambda m: (m.any(1), m.all(0, True)), MASK),
+    "safe_softmax": (lambda x: aten._safe_softmax(x, 1), X.index_fill(0, INDEX, -torch.inf)),
     "softmax": (lambda x: (x.softmax(-1), x.softmax(0, torch.float32), x.log_softmax(1)), HALF),
     "layer_norm": (
         lambda x, w: (F.layer_norm(x, [8], w, w), F.layer_norm(x, [3, 8]), F.layer_norm(x, [8], w, None, 0.1)),

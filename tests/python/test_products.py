@@ -55,6 +55,31 @@ def test_a_gate_joins_a_scaled_product_of_fp8(device):
 
 
 @on_each_device
+def test_a_gate_joins_two_linear_layers(device):
+    def gated(x, gate, up):
+        return F.silu(F.linear(x, gate)) * F.linear(x, up)
+
+    weights = (rand(device, 264, 256, scale=0.1) for _ in range(2))
+    assert check_forced(gated, rand(device, 2, 9, 256), *weights) == {"matmul_pair_gate": 1}
+
+
+@on_each_device
+def test_groups_of_rows_have_their_own_matrices(device):
+    def experts(x, w, ends):
+        return torch._grouped_mm(x, w.mT, ends).relu()
+
+    x, w = rand(device, 48, 64).bfloat16(), rand(device, 3, 32, 64, scale=0.1).bfloat16()
+    ends = torch.tensor([16, 16, 48], dtype=torch.int32, device=device)
+    assert check_forced(experts, x, w, ends) == {"matmul_epilogue": 1}
+
+
+@on_each_device
+def test_sdpa_that_pytorch_spells_out_is_found(device):
+    inputs = rand(device, 4, 20, 16), rand(device, 4, 70, 16), rand(device, 4, 70, 32)
+    assert check_forced(F.scaled_dot_product_attention, *inputs) == {"attention": 1}
+
+
+@on_each_device
 @pytest.mark.parametrize("tracing", [None, AS_CALLED], ids=["decomposed", "as called"])
 @pytest.mark.parametrize("mask", ["none", "causal", "boolean", "additive"])
 def test_sdpa_takes_its_masks(device, mask, tracing):

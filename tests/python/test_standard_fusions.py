@@ -208,6 +208,17 @@ def test_attention_takes_the_scale_where_the_host_says_that_it_can(is_supported)
     assert counts(report) == {"vllm_attention_quant" if is_supported else "quantize": 1}
 
 
+@pytest.mark.parametrize(("top", "dtype"), [(3, torch.float32), (448, torch.bfloat16)], ids=["clamp", "type"])
+def test_attention_takes_no_quantiser_that_differs_from_its_own(top, dtype):
+    def function(q, scale):
+        (y,) = written(vllm.unified_attention_with_output, q, q, q, torch.empty_like(q), "layer")
+        return (y.view(TOKENS, -1).float() / scale).clamp(-top, top).to(torch.float8_e4m3fn)
+
+    options = {"set": {"attention_output_scale": True}, "functions": {"attention_takes_output_scale": lambda _: True}}
+    _, report = check(function, rand(TOKENS, 2, 16), torch.tensor([0.125], dtype=dtype), **options)
+    assert counts(report) == {"quantize": 1}
+
+
 def calls(module, name):
     """The arguments of each call of the operator, by name."""
     return [

@@ -1,6 +1,7 @@
 #include "kernel/cores/rivals.h"
 
 #include <algorithm>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -31,12 +32,16 @@ struct Remainder {
 
 Remainder remainder_of(const Graph& region, const Node& product) {
   Remainder remainder;
+  std::set<ValueId> from_positions;  // such as a causal mask, which layers share
   for (const NodeId id : region.nodes()) {
     const Node& node = region[id];
+    if (std::ranges::all_of(node.inputs, [&](ValueId input) { return from_positions.contains(input); })) {
+      from_positions.insert(node.outputs[0]);
+      continue;
+    }
     const bool is_part = &node == &product || (node.source && product.source && !region[node.source].op.empty() &&
                                                region[node.source].name == region[product.source].name);
-    const Family family = info(node.primitive).family;
-    if (is_part || family == Family::view || family == Family::generator) continue;
+    if (is_part || info(node.primitive).family == Family::view) continue;
     remainder.has_product |= node.primitive == Primitive::matmul;
     remainder.has_work |= node.primitive != Primitive::cast || is_f8(region.type(node.outputs[0]).dtype);
   }
@@ -50,10 +55,13 @@ std::string circumstance(const Problem& problem, const Machine& machine) {
   return machine.has_warpgroups ? "for operands of these types and strides" : "on this target";
 }
 
-std::optional<std::string> why_later(std::string_view rival, double theirs, double ours) {
+std::optional<std::string> why_later(std::string_view rival, const Problem& problem, const Tile& tile,
+                                     Remainder remainder) {
+  const double theirs = vendor_microseconds(problem) + (remainder.has_work ? epilogue_microseconds(problem) : 0);
+  const double ours = modelled_microseconds(problem, tile);
   if (ours <= theirs) return std::nullopt;
-  return fmt::format("{} and a separate epilogue should be faster: {:.0f} against {:.0f} microseconds", rival, theirs,
-                     ours);
+  return fmt::format("{}{} should be faster: {:.0f} against {:.0f} microseconds", rival,
+                     remainder.has_work ? " and a separate epilogue" : "", theirs, ours);
 }
 
 std::optional<std::string> why_matmul_is_slower(const Problem& problem, const Machine& machine, Remainder remainder) {
@@ -62,8 +70,7 @@ std::optional<std::string> why_matmul_is_slower(const Problem& problem, const Ma
     return fmt::format("the vendor's matrix product should be faster {}", circumstance(problem, machine));
   }
   if (!remainder.has_work) return "the vendor's matrix product does all of this itself";
-  return why_later("the vendor's matrix product", vendor_microseconds(problem) + epilogue_microseconds(problem),
-                   modelled_microseconds(problem, tile));
+  return why_later("the vendor's matrix product", problem, tile, remainder);
 }
 
 std::optional<std::string> why_attention_is_slower(const Problem& problem, const Machine& machine,
@@ -75,10 +82,8 @@ std::optional<std::string> why_attention_is_slower(const Problem& problem, const
   if (tile.engine != Engine::warpgroups) {
     return fmt::format("the platform's attention should be faster {}", circumstance(problem, machine));
   }
-  if (!remainder.has_work) return "the platform's attention does all of this itself";
   if (problem.reads_a_mask) return "the platform's attention should be faster with a mask that is a tensor";
-  return why_later("the platform's attention", vendor_microseconds(problem) + epilogue_microseconds(problem),
-                   modelled_microseconds(problem, tile));
+  return why_later("the platform's attention", problem, tile, remainder);
 }
 
 }  // namespace

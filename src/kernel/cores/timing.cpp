@@ -58,16 +58,18 @@ double score_microseconds(const Problem& problem) {
 
 double share_of_scores(const Problem& problem) { return problem.is_banded ? 0.5 : 1; }
 
-// A block takes all the keys of its queries, however few those are.
+// A block takes all the keys of its queries, however few those are. Each further block of a processor starts cold.
 double attention_microseconds(const Problem& problem, const Tile& tile) {
   const double longest =
       tile.rows * ceil_ratio(problem.keys, tile.columns) * tile.columns * score_microseconds(problem);
   const double blocks = problem.batches * ceil_ratio(problem.rows, tile.rows);
-  return 1 + longest * std::max(1.0, blocks * share_of_scores(problem) / processors);
+  const double working = longest * std::max(1.0, blocks * share_of_scores(problem) / processors);
+  return 1 + std::max(working, streaming(problem)) + 2.5 * std::max(0.0, blocks / processors - 1);
 }
 
 double vendor_attention_microseconds(const Problem& problem) {
-  const double scores = problem.batches * problem.rows * problem.keys * share_of_scores(problem);
+  // It is quicker on a whole square of scores, and gains less from a band.
+  const double scores = problem.batches * problem.rows * problem.keys * (problem.is_banded ? 0.55 : 0.92);
   return 5 + std::max(scores * score_microseconds(problem) / processors, streaming(problem));
 }
 
