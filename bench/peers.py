@@ -18,12 +18,13 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import fusible.torch
 import torch
 from libraries import library_kernels
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 from workloads import SETTING, WORKLOADS, Workload, causal_attention
+
+import fusible.torch
 
 INPUT_BYTES = 128 << 20
 Function = Callable[..., object]
