@@ -78,6 +78,7 @@ class CoreFitter {
     }
     if (use_.results.empty()) return value(walk_->products().begin()->first);
     const ExprId first = use_.results[0];
+    bool is_crowded = false;
     for (const ExprId id : use_.results) {
       const bool goes_along = !is_attention(first) && !is_attention(id) && use_.results.size() <= most_products &&
                               expr(id).operands[0] == expr(first).operands[0] &&
@@ -86,8 +87,20 @@ class CoreFitter {
       const bool fits = met(id).is_direct && binders.size() == use_.results.size() && (id == first || goes_along);
       if (!fits && value(id) != first_target_) return value(id);
       use_.values.push_back(value(id));
+      is_crowded |= !fits && binders.size() > 1;
     }
-    return {};
+    return is_crowded ? other_than_first_target(binders) : ValueId{};
+  }
+
+  // Failing that, the first target, which a later one then reads at other places.
+  [[nodiscard]] ValueId other_than_first_target(const std::vector<ExprId>& binders) const {
+    for (const auto& [id, reduced] : walk_->reductions()) {
+      if (std::ranges::count(binders, id) > 0 && reduced != first_target_) return reduced;
+    }
+    for (const ValueId product : use_.values) {
+      if (product != first_target_) return product;
+    }
+    return first_target_;
   }
 
   // What is stored is then no larger or wider than it need be.

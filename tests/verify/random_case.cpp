@@ -25,7 +25,8 @@ bool surely_broadcast(const TensorType& a, const TensorType& b) {
 
 class GraphGrower {
  public:
-  GraphGrower(Graph& graph, Random& random) : graph_(graph), random_(random), builder_(graph) {}
+  GraphGrower(Graph& graph, Random& random, bool likes_products)
+      : graph_(graph), random_(random), builder_(graph), likes_products_(likes_products) {}
 
   void grow() {
     Shape shape(random_.pick({1, 2, 2, 2, 3, 3, 4}));
@@ -79,6 +80,7 @@ class GraphGrower {
   }
 
   ValueId step(ValueId x) {
+    if (likes_products_ && graph_.type(x).rank() >= 2 && random_.chance(0.3)) return product(x);
     const double kind = random_.fraction();
     if (kind < 0.45) return pointwise(x);
     if (kind < 0.55) return conversion(x);
@@ -193,9 +195,40 @@ class GraphGrower {
     }
   }
 
+  /// With a new matrix, with a value of the graph, or as attention's weights. A square result can meet its transpose.
+  ValueId product(ValueId x) {
+    const TensorType type = graph_.type(x);
+    const auto matrix = [&] {
+      return input(type.dtype, {type.dim(-1), random_.pick<Size>({5, 16, 24, type.dim(-2)})});
+    };
+    const auto transposed = [&](ValueId value) {
+      std::vector<std::int64_t> perm(type.rank());
+      std::iota(perm.begin(), perm.end(), 0);
+      std::swap(perm.back(), perm.end()[-2]);
+      return builder_.add(P::transpose, {value}, {{"perm", perm}});
+    };
+    const auto by_row = [&](P join, ValueId value, P reduction) {
+      return builder_.add(join, {value, builder_.add(reduction, {value}, {{"axis", -1}, {"keep", true}})});
+    };
+    switch (random_.between(0, 4)) {
+      case 0:
+        return builder_.add(P::matmul, {x, transposed(random_.chance(0.5) ? x : input(type.dtype, type.dims()))});
+      case 1:
+        if (type.dim(-1) != type.dim(-2)) break;
+        return builder_.add(P::add, {x, transposed(x)});
+      case 2:
+        return builder_.add(
+            P::matmul, {by_row(P::div, builder_.add(P::exp, {by_row(P::sub, x, P::reduce_max)}), P::sum), matrix()});
+      default:
+        break;
+    }
+    return builder_.add(P::matmul, {x, matrix()});
+  }
+
   Graph& graph_;
   Random& random_;
   Builder builder_;
+  bool likes_products_;
   std::vector<ValueId> values_;
 };
 
@@ -264,7 +297,7 @@ class RuleWriter {
 
 RandomCase::RandomCase(std::uint64_t seed) {
   Random random(seed);
-  GraphGrower(graph, random).grow();
+  GraphGrower(graph, random, seed % 3 == 0).grow();
   RuleWriter writer(graph, random);
   for (int i = random.pick({1, 1, 2, 3}); i > 0; --i) rules += writer.rule(i);
 }
