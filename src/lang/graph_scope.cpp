@@ -138,11 +138,12 @@ TensorType GraphScope::type(const ast::Type& source) {
 }
 
 void GraphScope::assume(const ast::Expr& condition) {
-  const Graph blank;
+  Graph without_facts = graph_;  // they would settle the condition, and hide what it says
+  without_facts.facts = {};
   const Expr whole = resolve(condition, Resolver::Role::attribute);
   for (const Expr* term : conjuncts(whole)) {
     try {
-      add_comparison(graph_.facts, *term, {scope_.program, blank, scope_.options, {}});
+      add_comparison(graph_.facts, *term, {scope_.program, without_facts, scope_.options, {}});
     } catch (const Error& error) {
       if (!error.diagnostics().empty()) throw;
       fail_at(term->span, error.what());
