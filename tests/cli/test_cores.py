@@ -60,7 +60,9 @@ def test_a_core_uses_the_matrix_instructions_in_one_launch_with_no_spills(fusibl
 @pytest.mark.skipif(not os.environ.get("FUSIBLE_TEST_ALL"), reason="takes minutes: set FUSIBLE_TEST_ALL=1")
 @pytest.mark.parametrize("target", NVIDIA_TARGETS + AMD_TARGETS)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
-def test_every_case_compiles_with_no_spills(fusible, case, target):
+def test_every_case_compiles_with_no_spills(fusible, request, case, target):
+    if (case.stem, target) == ("attention_wide", "gfx1100"):
+        request.applymarker(pytest.mark.xfail(strict=True, reason="a head of 256 outgrows a 32-lane wave's registers"))
     fusible("compile", case, "--target", target, "--cores", "always", "-o", "kernels")
     assert [each for each in launches(fusible.folder / "kernels") if each["spilled_bytes"] > 0] == []
 
