@@ -87,6 +87,11 @@ bool can_open(const SizeTerm& term) {
   return atom.kind != Kind::floor_div || atom.operands[1].is_constant();
 }
 
+bool is_quotient_of_sum(const SizeTerm& term) {
+  const SizeAtom& atom = term.factors.front();
+  return atom.kind == Kind::floor_div && atom.operands[0].terms().size() > 1;
+}
+
 /// Whether the term is the greater of its two cases, so that a lower bound of either will do.
 bool takes_greater(const SizeTerm& term) {
   return term.factors.front().kind == (term.coefficient > 0 ? Kind::max : Kind::min);
@@ -133,7 +138,8 @@ std::optional<std::int64_t> finite(Bound bound) {
 
 SizeRange bounds_of(const Size& size, const SizeFacts& facts) {
   const Interval plain = interval_of(size, facts);
-  if (size.terms().size() > 1 && term_to_open(size) != nullptr) {
+  const SizeTerm* term = term_to_open(size);
+  if (term != nullptr && (size.terms().size() > 1 || is_quotient_of_sum(*term))) {
     try {
       return {finite(lower_bound(size, facts, most_openings)), finite(-lower_bound(-size, facts, most_openings))};
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): opening overflowed, and the plain bounds still hold

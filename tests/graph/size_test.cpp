@@ -51,6 +51,10 @@ TEST_F(Sizes, BroadcastIsIdempotentCommutativeAndAbsorbing) {
   EXPECT_EQ(broadcast(2, 3), std::nullopt);
 }
 
+TEST_F(Sizes, TheLengthOfEveryOtherElementOfASecondHalfIsNotNegative) {
+  EXPECT_EQ(facts.less_equal(0, ceil_div(t - floor_div(t, 2), 2)), Truth::yes);
+}
+
 TEST_F(Sizes, FactsProveDivisibilityAndRanges) {
   EXPECT_EQ(facts.equal(t, -1), Truth::no);
   EXPECT_EQ(facts.divides(8, t), Truth::unknown);
