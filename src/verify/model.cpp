@@ -85,8 +85,8 @@ class KernelJudge {
                                 !same_number(unfused[k].at(i), clean.unfused()[0][k].at(i));
         const bool is_nan = std::isnan(results[k].at(i));
         const bool is_kept = same_number(results[k].at(i), clean_results[k].at(i));
-        // Where the reference was NaN already, it cannot show whether this one arrives.
-        if (!is_reached && !is_kept && !(is_nan && std::isnan(exact[k].at(i)))) return true;
+        // Where the reference already had the value that this NaN gives, it cannot show whether this one arrives.
+        if (!is_reached && !is_kept && !same_number(results[k].at(i), exact[k].at(i))) return true;
         if (is_reached && std::isnan(exact[k].at(i)) && std::isnan(unfused[k].at(i)) && !is_nan) return true;
       }
     }
