@@ -70,15 +70,18 @@ class CoreFitter {
   // The epilogue is pointwise, and all its products are read where they lie, from one first operand.
   ValueId gather_results() {
     const std::vector<ExprId> binders = exprs_->binders(part_->roots());
+    std::vector<ValueId> cuts;  // the best first
     for (const auto& [id, reduced] : walk_->reductions()) {
-      if (std::ranges::count(binders, id) > 0 && !needs_core(id) && reduced != first_target_) return reduced;
+      if (std::ranges::count(binders, id) == 0 || reduced == first_target_) continue;
+      if (!needs_core(id)) return reduced;
+      cuts.push_back(reduced);
     }
     for (const ExprId id : binders) {
       if (expr(id).kind != Expr::Kind::reduce) use_.results.push_back(id);
     }
     if (use_.results.empty()) return value(walk_->products().begin()->first);
     const ExprId first = use_.results[0];
-    bool is_crowded = false;
+    bool all_fit = true;
     for (const ExprId id : use_.results) {
       const bool goes_along = !is_attention(first) && !is_attention(id) && use_.results.size() <= most_products &&
                               expr(id).operands[0] == expr(first).operands[0] &&
@@ -87,20 +90,12 @@ class CoreFitter {
       const bool fits = met(id).is_direct && binders.size() == use_.results.size() && (id == first || goes_along);
       if (!fits && value(id) != first_target_) return value(id);
       use_.values.push_back(value(id));
-      is_crowded |= !fits && binders.size() > 1;
+      if (value(id) != first_target_) cuts.push_back(value(id));
+      all_fit &= fits;
     }
-    return is_crowded ? other_than_first_target(binders) : ValueId{};
-  }
-
-  // Failing that, the first target, which a later one then reads at other places.
-  [[nodiscard]] ValueId other_than_first_target(const std::vector<ExprId>& binders) const {
-    for (const auto& [id, reduced] : walk_->reductions()) {
-      if (std::ranges::count(binders, id) > 0 && reduced != first_target_) return reduced;
-    }
-    for (const ValueId product : use_.values) {
-      if (product != first_target_) return product;
-    }
-    return first_target_;
+    if (all_fit || binders.size() == 1) return {};
+    // Failing all else, the first target, which a later one then reads at other places.
+    return cuts.empty() ? first_target_ : cuts.front();
   }
 
   // What is stored is then no larger or wider than it need be.
