@@ -63,8 +63,7 @@ class Decomposer {
       : region_(&region),
         machine_(&machine),
         numerics_(options.numerics),
-        has_cores_(!options.as_in_format_1 && options.numerics == Numerics::fast &&
-                   options.strategy != Strategy::plain),
+        has_cores_(options.numerics == Numerics::fast && options.strategy != Strategy::plain),
         attends_(has_cores_ && attends(region)),
         copies_(region.value_slots()) {
     graph_.facts = region.facts;

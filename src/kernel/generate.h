@@ -22,8 +22,6 @@ struct GenerateOptions {
   /// The variant for launches that miss `Buffer::alignment` or `Program::assumed_zero`. It assumes only that pointers
   /// are aligned to their elements, and adds in the same order, so it gives the same bits unless it has a core.
   bool assume_nothing = false;
-  /// The program that a kernel folder of that format was made from. Every matmul in it is a plain sum.
-  bool as_in_format_1 = false;
   std::string tile;  // one of `tile_choices`, in place of the model's
 };
 

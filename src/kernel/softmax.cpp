@@ -1,7 +1,10 @@
 #include "kernel/softmax.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <ranges>
+#include <vector>
 
 #include "kernel/walk.h"
 
@@ -136,6 +139,21 @@ class SoftmaxFinder {
 };
 
 }  // namespace
+
+std::set<ValueId> masked_scores(const Graph& graph) {
+  using enum Primitive;
+  constexpr std::array on_the_way{cast, reshape, select, max, add, sub, mul, div};
+  std::set<ValueId> scores;
+  std::set<ValueId> sums;
+  const std::vector<NodeId> nodes = graph.nodes();
+  for (const NodeId id : nodes | std::views::reverse) {
+    const Node& node = graph[id];
+    const bool passes_on = scores.contains(node.outputs[0]) && std::ranges::count(on_the_way, node.primitive) > 0;
+    if (passes_on || node.primitive == reduce_max) scores.insert(node.inputs.begin(), node.inputs.end());
+    if (passes_on && (node.primitive == add || node.primitive == sub)) sums.insert(node.outputs[0]);
+  }
+  return sums;
+}
 
 std::optional<Softmax> find_softmax(const Graph& graph, ValueId weights) {
   return SoftmaxFinder(graph).weights(weights);

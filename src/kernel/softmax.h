@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "fusible/graph.h"
 #include "kernel/ir.h"
@@ -16,5 +17,8 @@ struct Softmax {
 
 /// The softmax that these weights are, but for casts and reshapes that keep rows whole.
 std::optional<Softmax> find_softmax(const Graph& graph, ValueId weights);
+
+/// The sums on their way to a row's maximum, as where a softmax's mask is added.
+std::set<ValueId> masked_scores(const Graph& graph);
 
 }  // namespace fusible::kernel

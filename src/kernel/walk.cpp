@@ -43,6 +43,15 @@ std::optional<std::pair<ExprId, double>> limited(const Expressions& exprs, ExprI
   return std::nullopt;
 }
 
+// Adding such a mask leaves a score as it is, or hides it in any type.
+bool is_zero_or_infinite(const Expressions& exprs, ExprId id) {
+  const Expr& own = exprs[id];
+  if (const auto number = own.constant()) return *number == 0 || std::isinf(*number);
+  if (own.applies(Primitive::cast)) return is_zero_or_infinite(exprs, own.operands[0]);
+  return own.applies(Primitive::select) && is_zero_or_infinite(exprs, own.operands[1]) &&
+         is_zero_or_infinite(exprs, own.operands[2]);
+}
+
 }  // namespace
 
 std::size_t axis_of(const Node& node, std::size_t rank) { return axis_index(node.attributes["axis"].integer(), rank); }
@@ -78,9 +87,13 @@ ExprId Walk::give_up(ValueId value) {
 
 ExprId Walk::compute(ValueId value, const Position& position) {
   ExprId expr = expand(*graph_->producer(value), position);
-  // Whoever reads an output later sees it rounded, so the rest of the region does too.
   const DType dtype = graph_->type(value).dtype;
-  const bool rounds = numerics_ == Numerics::exact || (*graph_)[value].output_count > 0;
+  // A finite mask hides a score by rounding it away, and in a row that is masked all through, f32 would bring it back.
+  const bool may_absorb =
+      masked_scores_.contains(value) &&
+      std::ranges::none_of((*exprs_)[expr].operands, [&](ExprId term) { return is_zero_or_infinite(*exprs_, term); });
+  // Whoever reads an output later sees it rounded, so the rest of the region does too.
+  const bool rounds = numerics_ == Numerics::exact || (*graph_)[value].output_count > 0 || may_absorb;
   if (rounds && is_float(dtype) && bit_width(dtype) < 32 && !(*exprs_)[expr].constant()) {
     expr = exprs_->cast(expr, dtype);
   }
@@ -185,7 +198,7 @@ ExprId Walk::pointwise(const Node& node, const Position& position) {
   operands.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) operands.push_back(stretched(input, type.dims(), position));
   // `p - max(p)` must reach 0. An earlier launch took the maximum of rounded products, so this one rounds too.
-  if (node.primitive == Primitive::sub && !as_in_format_1_ && sources_->contains(node.inputs[1]) &&
+  if (node.primitive == Primitive::sub && sources_->contains(node.inputs[1]) &&
       is_extreme_of(graph_->producer(node.inputs[1]), node.inputs[0]) &&
       (*exprs_)[operands[0]].applies(Primitive::mul)) {
     operands[0] = exprs_->cast(operands[0], type.dtype);

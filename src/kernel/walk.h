@@ -12,6 +12,7 @@
 #include "kernel/index_space.h"
 #include "kernel/ir.h"
 #include "kernel/machine.h"
+#include "kernel/softmax.h"
 
 namespace fusible::kernel {
 
@@ -58,7 +59,7 @@ class Walk {
       : graph_(&graph),
         sources_(&sources),
         numerics_(options.numerics),
-        as_in_format_1_(options.as_in_format_1),
+        masked_scores_(masked_scores(graph)),
         exprs_(&exprs),
         space_(&space) {}
 
@@ -112,7 +113,7 @@ class Walk {
   const Graph* graph_;
   const Sources* sources_;
   Numerics numerics_;
-  bool as_in_format_1_;
+  std::set<ValueId> masked_scores_;
   Expressions* exprs_;
   IndexSpace* space_;
   std::map<ValueId, std::vector<std::pair<Position, ExprId>>> met_;

@@ -163,6 +163,22 @@ std::vector<std::string> assume(SizeFacts& facts, std::string condition) {
   });
 }
 
+Size parse_size(std::string text) {
+  const ast::Expr source = parse_expression(make_source("<size>", std::move(text)));
+  Graph graph;
+  return in_bare_scope(graph, [&](GraphScope& scope) {
+    scope.attributes_name_sizes = true;
+    return scope.datum(source).size();
+  });
+}
+
+TensorType parse_type(const std::string& text) {
+  const ast::Expr source = parse_expression(make_source("<type>", "_: " + text));
+  if (!source.type) throw Error(fmt::format("'{}' is no type", printable(text)));
+  Graph graph;
+  return in_bare_scope(graph, [&](GraphScope& scope) { return scope.type(*source.type); });
+}
+
 Datum parse_datum(std::string text) {
   try {
     Graph graph;

@@ -54,4 +54,8 @@ class GraphScope {
   Scope scope_;
 };
 
+/// These read what `to_string` wrote. They throw `Error`.
+Size parse_size(std::string text);
+TensorType parse_type(const std::string& text);
+
 }  // namespace fusible

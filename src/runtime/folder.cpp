@@ -1,7 +1,6 @@
 #include "runtime/folder.h"
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <filesystem>
 #include <span>
@@ -13,8 +12,8 @@
 
 #include <fmt/format.h>
 
-#include "backends/gpu/core_source.h"
 #include "fusible/graph_text.h"
+#include "runtime/interface.h"
 #include "runtime/json.h"
 #include "runtime/regions.h"
 #include "runtime/stages.h"
@@ -55,25 +54,7 @@ Metadata describe(const Recipe& recipe, const Compiled& compiled, std::size_t us
                     .tile = compiled.generated_with.tile,
                     .program = digest(to_string(compiled.program)),
                     .uses = uses};
-  for (const kernel::Buffer& buffer : compiled.program.buffers) {
-    constexpr std::array roles{"input", "output", "scratch"};
-    metadata.buffers.push_back(
-        {roles.at(static_cast<std::size_t>(buffer.role)), to_string(buffer.type), buffer.alignment});
-  }
-  for (const Size& size : compiled.program.assumed_zero) metadata.assumed_zero.push_back(to_string(size));
-  for (const kernel::Kernel& kernel : compiled.program.kernels) {
-    Metadata::Launch launch{.entry = kernel::entry_name(recipe.name, metadata.launches.size()),
-                            .blocks = to_string(kernel.blocks),
-                            .threads = kernel.threads,
-                            .cluster = kernel.cluster};
-    for (const kernel::Parameter& parameter : kernel.parameters) launch.buffers.push_back(parameter.buffer);
-    for (const Size& size : kernel.arguments) launch.arguments.push_back(to_string(size));
-    if (kernel.core) {
-      launch.core = gpu::core_function(*kernel.core);
-      launch.tile = to_string(kernel.core->tile);
-    }
-    metadata.launches.push_back(std::move(launch));
-  }
+  describe_interface(compiled.program, metadata);
   return metadata;
 }
 
@@ -184,6 +165,14 @@ Metadata metadata_beside(const fs::path& file, const std::string& target) {
   return metadata;
 }
 
+/// Some kernels are the same under both.
+void check_numerics(const Metadata& metadata, const Recipe& recipe) {
+  if (metadata.exact == recipe.options.exact) return;
+  const kernel::Program wanted =
+      kernel::generate(recipe.region, recipe.backend->machine(), {.numerics = recipe.numerics()});
+  if (metadata.program != digest(to_string(wanted))) throw Error("it was written with other numerics");
+}
+
 /// An edit that was not compiled would go unnoticed, and a damaged binary could crash the driver.
 kernel::Build stored_build(const Recipe& recipe, const Metadata& metadata) {
   kernel::Build build{.name = recipe.name};
@@ -284,14 +273,12 @@ Compiled runtime::read_kernel(const Recipe& recipe) {
   const fs::path description = file_of(recipe.options.kernels_from, recipe.name, ".json");
   const Metadata metadata = read_metadata(description);
   check_is_for(recipe.options.target, metadata, description);
-  const kernel::Strategy strategy = metadata.looped ? kernel::Strategy::looped : kernel::Strategy::best;
-  Compiled compiled{.generated_with = {.numerics = recipe.numerics(),
-                                       .strategy = strategy,
-                                       .as_in_format_1 = !metadata.uses_cores,
-                                       .tile = metadata.tile}};
-  compiled.program = kernel::generate(recipe.region, recipe.backend->machine(), compiled.generated_with);
-  if (metadata.program != digest(to_string(compiled.program))) {
-    throw Error(description.string() + ": it was written with other numerics or by another version of Fusible");
+  Compiled compiled;
+  try {
+    check_numerics(metadata, recipe);
+    compiled.program = read_interface(metadata, recipe);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", description.string(), error.what()));
   }
   compiled.build = recipe.options.simulate ? build_from_source(recipe, metadata) : stored_build(recipe, metadata);
   return compiled;

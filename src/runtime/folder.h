@@ -7,7 +7,7 @@
 namespace fusible::runtime {
 
 /// The kernel as it stands in `KernelOptions::kernels_from`: its binary, or under the simulator its source.
-/// Throws `Error` if it is not there, or was written for another target, other options or another generator.
+/// Throws `Error` if it is not there, or was written for another target or other numerics.
 Compiled read_kernel(const Recipe& recipe);
 
 /// Whether the folder was written before there were cores, and so has no kernel with a large product.

@@ -6,13 +6,16 @@
 #include "support/files.h"
 
 namespace fusible {
+namespace runtime {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metadata::Map, buffer, element_bytes, box, inner, outer, stride, origins)
+}  // namespace runtime
+
 namespace {
 
 using Json = nlohmann::ordered_json;
 using runtime::Metadata;
 
 constexpr int format = 1;  // of the survey and the benchmark
-constexpr int metadata_format = 2;
 
 std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
@@ -43,7 +46,9 @@ Json json_of(const KernelTiming& kernel) {
 }
 
 Json json_of(const Metadata::Buffer& buffer) {
-  return {{"role", buffer.role}, {"type", buffer.type}, {"alignment", buffer.alignment}};
+  Json json{{"role", buffer.role}, {"type", buffer.type}, {"alignment", buffer.alignment}};
+  if (buffer.in_place_of) json["in_place_of"] = *buffer.in_place_of;
+  return json;
 }
 
 Json json_of(const Metadata::Launch& launch) {
@@ -51,10 +56,12 @@ Json json_of(const Metadata::Launch& launch) {
           {"blocks", launch.blocks},
           {"threads", launch.threads},
           {"cluster", launch.cluster},
+          {"persistent", launch.is_persistent},
           {"buffers", launch.buffers},
           {"arguments", launch.arguments},
           {"core", launch.core},
           {"tile", launch.tile},
+          {"maps", launch.maps},
           {"registers", launch.usage.registers},
           {"shared_bytes", launch.usage.shared_bytes},
           {"spilled_bytes", launch.usage.spilled_bytes}};
@@ -68,7 +75,8 @@ Json json_of(const std::vector<Item>& items) {
 }
 
 Metadata metadata_of(const Json& json) {
-  Metadata metadata{.name = json.at("name"),
+  Metadata metadata{.format = json.at("format"),
+                    .name = json.at("name"),
                     .rule = json.at("rule"),
                     .target = json.at("target"),
                     .exact = json.at("exact"),
@@ -82,11 +90,14 @@ Metadata metadata_of(const Json& json) {
                     .assumed_zero = json.at("assumed_zero")};
   for (const Json& buffer : json.at("buffers")) {
     metadata.buffers.push_back({buffer.at("role"), buffer.at("type"), buffer.at("alignment")});
+    if (buffer.contains("in_place_of"))
+      metadata.buffers.back().in_place_of = buffer.at("in_place_of").get<std::size_t>();
   }
   for (const Json& launch : json.at("launches")) {
     metadata.launches.push_back({launch.at("entry"), launch.at("blocks"), launch.at("threads"), launch.at("cluster"),
-                                 launch.at("buffers"), launch.at("arguments"), launch.value("core", ""),
-                                 launch.value("tile", "")});
+                                 launch.value("persistent", false), launch.at("buffers"), launch.at("arguments"),
+                                 launch.value("core", ""), launch.value("tile", ""),
+                                 launch.value("maps", std::vector<Metadata::Map>())});
   }
   return metadata;
 }
@@ -108,7 +119,7 @@ std::string to_json(const Benchmark& benchmark) {
 }
 
 std::string runtime::to_json(const Metadata& metadata) {
-  return dump({{"format", metadata_format},
+  return dump({{"format", metadata.format},
                {"name", metadata.name},
                {"rule", metadata.rule},
                {"target", metadata.target},
@@ -129,9 +140,9 @@ std::string runtime::to_json(const Metadata& metadata) {
 Metadata runtime::read_metadata(const std::filesystem::path& file) {
   try {
     const Json json = Json::parse(read_file(file));
-    if (json.at("format") == 1 || json.at("format") == metadata_format) return metadata_of(json);
+    if (json.at("format") >= 1 && json.at("format") <= Metadata::newest_format) return metadata_of(json);
     throw Error(fmt::format("{}: its format is {}, and this version reads 1 to {}", file.string(),
-                            json.at("format").dump(), metadata_format));
+                            json.at("format").dump(), Metadata::newest_format));
   } catch (const Json::exception& error) {
     throw Error(fmt::format("{}: it is no kernel's metadata: {}", file.string(), error.what()));
   }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,19 +17,35 @@ struct Metadata {
     std::string role;
     std::string type;
     int alignment = 1;
+    std::optional<std::size_t> in_place_of;
+  };
+  /// See `kernel::TensorMap`.
+  struct Map {
+    std::size_t buffer = 0;
+    int element_bytes = 0;
+    int box = 0;
+    std::string inner;
+    std::string outer;
+    std::string stride;
+    std::string origins;
   };
   struct Launch {
     std::string entry;
     std::string blocks;
     int threads = 1;
-    int cluster = 1;                   // blocks
+    int cluster = 1;  // blocks
+    bool is_persistent = false;
     std::vector<std::size_t> buffers;  // whose addresses it takes, before the arguments
     std::vector<std::string> arguments;
     std::string core;  // its function, if it has one
     std::string tile;
+    std::vector<Map> maps;
     kernel::Usage usage;
   };
 
+  static constexpr int newest_format = 3;
+
+  int format = newest_format;
   std::string name;
   std::string rule;
   std::string target;

@@ -37,7 +37,7 @@ def test_every_stage_is_written(fusible, target):
     kernel = Norm(fusible).compile(target)
     assert {file.suffix for file in kernel.parent.iterdir()} == STAGES[target] | {".fuse", ".ir", ".json"}
     described = metadata(kernel)
-    assert (described["format"], described["rule"], described["target"]) == (2, "norm", target)
+    assert (described["format"], described["rule"], described["target"]) == (3, "norm", target)
     assert "mean(" in fusible("print", kernel.with_suffix(".fuse")).stdout
 
 
@@ -211,9 +211,9 @@ def test_a_folder_of_another_format_or_target_is_refused(fusible):
     norm = Norm(fusible)
     kernel = norm.compile("sm_90")
     assert "it is for sm_90, not cpu" in norm.start("--target", "cpu", "--kernels", "kernels", status=2).stderr
-    edit(kernel.with_suffix(".json"), '"format": 2', '"format": 3')
+    edit(kernel.with_suffix(".json"), '"format": 3', '"format": 4')
     assert (
-        "its format is 3, and this version reads 1 to 2"
+        "its format is 4, and this version reads 1 to 3"
         in fusible("compile", kernel.with_suffix(".cu"), status=2).stderr
     )
 

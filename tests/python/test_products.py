@@ -106,3 +106,23 @@ def test_sdpa_stays_with_pytorch_on_the_cpu_and_the_report_says_why():
     assert len(library_calls(module)) == 1
     assert [each["rule"] for each in report["declined"]].count("attention") == 1
     assert "should be faster" in report["declined"][0]["reason"]
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    ("dtype", "hidden"),
+    [(torch.float16, -65504), (torch.float16, -1e4), (torch.bfloat16, -1e4), (torch.bfloat16, -torch.inf)],
+)
+@pytest.mark.parametrize("rule", ["attention", "masked_softmax"])
+def test_a_row_that_is_masked_all_through_gives_what_eager_gives(device, dtype, hidden, rule):
+    def attend(q, k, v, mask):
+        return (q @ k.mT / 4 + mask).softmax(-1) @ v
+
+    def weigh(q, k, v, mask):
+        return (q[..., :1] * 0.7 + k[..., :1].mT + mask).softmax(-1)
+
+    # Scores stay clear of the ties at which the mask would keep a bit of them.
+    q, k, v = (torch.rand(2, 40, 16, device=device).to(dtype) * 2 - 1 for _ in range(3))
+    mask = torch.zeros(40, 40, dtype=dtype, device=device)
+    mask[3], mask[:, 30:] = hidden, hidden
+    assert rule in check_forced(attend if rule == "attention" else weigh, q, k, v, mask)
