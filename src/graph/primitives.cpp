@@ -188,6 +188,10 @@ const PrimitiveInfo* find_primitive(std::string_view name) {
 
 std::string_view to_string(Primitive primitive) { return info(primitive).name; }
 
+bool is_comparison(Primitive primitive) {
+  return primitive >= Primitive::equal && primitive <= Primitive::greater_equal;
+}
+
 bool runs_once(Primitive primitive) {
   const Family family = info(primitive).family;
   return family == Family::matmul || family == Family::collective || family == Family::foreign;

@@ -38,6 +38,7 @@ std::span<const PrimitiveInfo> all_primitives();
 /// Null for `weight`, `opaque` and `region` too, which text cannot call.
 const PrimitiveInfo* find_primitive(std::string_view name);
 
+bool is_comparison(Primitive primitive);
 /// Whether running the node twice is never acceptable: a matmul, a collective, an opaque operator or a region.
 bool runs_once(Primitive primitive);
 

@@ -7,6 +7,8 @@
 #include <span>
 #include <utility>
 
+#include "graph/compared.h"
+
 namespace fusible::kernel {
 namespace {
 
@@ -111,8 +113,9 @@ class Planner {
         targets_, [&](const Target& target) { return target.buffer == buffer && target.scatter != nullptr; });
   }
 
-  // At scatters, and where chains grow long.
+  // At scatters, at what may be worked out only once, and where chains grow long.
   void cut_in_advance() {
+    const std::set<ValueId> compared = compared_with_themselves(*graph_);
     std::vector<int> depth(graph_->value_slots());
     for (const NodeId id : graph_->nodes()) {
       const Node& node = (*graph_)[id];
@@ -121,7 +124,8 @@ class Planner {
       for (const ValueId input : node.inputs) longest = std::max(longest, depth[input.index]);
       const bool is_read =
           !(*graph_)[value].users.empty() && !is_made_by(before_reshapes(value).first, Primitive::scatter);
-      if (node.primitive == Primitive::scatter || (is_read && longest + 1 >= (is_plain() ? 1 : most_depth))) {
+      if (node.primitive == Primitive::scatter || compared.contains(value) ||
+          (is_read && longest + 1 >= (is_plain() ? 1 : most_depth))) {
         cut(value);
       } else {
         depth[value.index] = longest + 1;

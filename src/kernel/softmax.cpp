@@ -142,15 +142,21 @@ class SoftmaxFinder {
 
 std::set<ValueId> masked_scores(const Graph& graph) {
   using enum Primitive;
-  constexpr std::array on_the_way{cast, reshape, select, max, add, sub, mul, div};
+  constexpr std::array on_the_way{cast, reshape, broadcast, select, max, add, sub, mul, div};
+  std::set<ValueId> exponents;
   std::set<ValueId> scores;
   std::set<ValueId> sums;
   const std::vector<NodeId> nodes = graph.nodes();
   for (const NodeId id : nodes | std::views::reverse) {
     const Node& node = graph[id];
-    const bool passes_on = scores.contains(node.outputs[0]) && std::ranges::count(on_the_way, node.primitive) > 0;
-    if (passes_on || node.primitive == reduce_max) scores.insert(node.inputs.begin(), node.inputs.end());
-    if (passes_on && (node.primitive == add || node.primitive == sub)) sums.insert(node.outputs[0]);
+    const ValueId value = node.outputs[0];
+    const auto spread = [&](std::set<ValueId>& values, bool starts) {
+      const bool passes_on = values.contains(value) && std::ranges::count(on_the_way, node.primitive) > 0;
+      if (starts || passes_on) values.insert(node.inputs.begin(), node.inputs.end());
+    };
+    spread(exponents, node.primitive == exp || node.primitive == exp2);
+    spread(scores, node.primitive == reduce_max && exponents.contains(value));
+    if (scores.contains(value) && (node.primitive == add || node.primitive == sub)) sums.insert(value);
   }
   return sums;
 }

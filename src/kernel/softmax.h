@@ -18,7 +18,7 @@ struct Softmax {
 /// The softmax that these weights are, but for casts and reshapes that keep rows whole.
 std::optional<Softmax> find_softmax(const Graph& graph, ValueId weights);
 
-/// The sums on their way to a row's maximum, as where a softmax's mask is added.
+/// The sums on their way into a softmax, known by a maximum that reaches an exponent. A mask is added by one of them.
 std::set<ValueId> masked_scores(const Graph& graph);
 
 }  // namespace fusible::kernel

@@ -140,10 +140,6 @@ std::optional<Size> fold_sizes(const SizeFacts& facts, Primitive primitive, cons
 
 }  // namespace
 
-bool is_comparison(Primitive primitive) {
-  return primitive >= Primitive::equal && primitive <= Primitive::greater_equal;
-}
-
 bool is_number(const Datum& datum) {
   return datum.get_if<double>() != nullptr || datum.get_if<Size>() != nullptr || datum.get_if<bool>() != nullptr;
 }

@@ -8,7 +8,6 @@
 // Operators on what is known while a graph is built: numbers, sizes, lists, types and strings.
 namespace fusible {
 
-bool is_comparison(Primitive primitive);
 bool is_number(const Datum& datum);  // a float, a size or a boolean
 
 Truth truth_of(bool holds);

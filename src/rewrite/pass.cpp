@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "graph/compared.h"
 #include "graph/primitives.h"
 #include "match/search.h"
 #include "rewrite/edit_log.h"
@@ -61,6 +62,7 @@ class Round {
     const Candidates candidates = find_candidates(context_, session_.rules.index(), rules);
     if (candidates.size() == 0) return 0;
     effects_.emplace(graph_);
+    for (const ValueId value : compared_with_themselves(graph_)) compared_.insert(graph_[value].producer);
     claims_.resize(graph_.node_slots());
     Candidate match;
     std::vector<std::size_t> lone_matmuls;  // worth fusing only if they grow
@@ -113,7 +115,8 @@ class Round {
         return replaced_.contains(value);
       });
       // A region can copy a node that is gone, but a rewrite needs its match as it was.
-      const bool needs_it = is_root || runs_once(graph_[node].primitive) || (!fuses && is_spent);
+      const bool needs_it =
+          is_root || runs_once(graph_[node].primitive) || compared_.contains(node) || (!fuses && is_spent);
       if (is_free(node) ? !(needs_it && is_spent) : !(needs_it || claims_[node.index].is_root)) continue;
       if (session_.observer != nullptr) {
         notify(Event::Kind::lost, match,
@@ -283,6 +286,7 @@ class Round {
   MatchContext context_;
   std::optional<Effects> effects_;
   std::vector<Claim> claims_;  // by node
+  std::set<NodeId> compared_;  // with themselves
   std::map<ValueId, ValueId> replaced_;
   std::vector<Fused> fused_;
   int applied_ = 0;

@@ -46,6 +46,11 @@ double floor_ratio(DType dtype, const std::vector<double>& exact) {
   return 4 * epsilon(dtype == DType::f64 ? DType::f64 : DType::f32);
 }
 
+/// Below the normal numbers an ulp stops shrinking.
+double subnormal_floor(DType dtype, double ratio) {
+  return is_float(dtype) && bit_width(dtype) >= 16 ? ratio / epsilon(dtype) * decode_float(1, dtype) : 0;
+}
+
 /// One output of one rank, in each of its evaluations.
 struct Evaluations {
   DType dtype;
@@ -172,9 +177,10 @@ Judgement Reference::judge_each(const Ranks& outputs, const Reference* other, Sp
       if (other != nullptr && is_float(dtype)) floor = std::max(floor, least_difference_of_meaning);
       Measurement found = measure(of, floor, specials);
       if (found.culprit) {
-        if (slacks.empty() && other == nullptr) slacks = {slack(ExactTies::may_move)};
-        if (slacks.empty()) slacks = {slack(ExactTies::stay), other->slack(ExactTies::stay)};
+        if (slacks.empty() && other == nullptr) slacks = {slack(Judged::kernel)};
+        if (slacks.empty()) slacks = {slack(Judged::meaning), other->slack(Judged::meaning)};
         if (other != nullptr && is_float(dtype)) std::ranges::fill(of.slack, cancellation_noise(inputs_[rank]));
+        if (other == nullptr) std::ranges::fill(of.slack, subnormal_floor(dtype, floor));
         for (const Ranks& more : slacks) of.add_slack(more[rank][i]);
         found = measure(of, floor, specials);
       }
@@ -207,6 +213,6 @@ Mismatch Reference::mismatch(const Ranks& outputs, std::size_t rank, std::size_t
                       shown(outputs[rank][output].at(index)), shown(exact.at(index)))};
 }
 
-Ranks Reference::slack(ExactTies ties) const { return rounding_slack(graph_, inputs_, sizes_, exact_, ties); }
+Ranks Reference::slack(Judged judged) const { return rounding_slack(graph_, inputs_, sizes_, exact_, judged); }
 
 }  // namespace fusible::verify

@@ -23,6 +23,17 @@ Tensor changed(const Tensor& tensor, const Change& change) {
   return Tensor::of(DType::f64, tensor.shape(), elements);
 }
 
+/// Floats that are near may be stored as one.
+Tensor as_stored(const Tensor& x, DType dtype) {
+  return is_float(dtype) ? changed(x, [&](double value) { return round_to(value, dtype); }) : x;
+}
+
+/// Narrower types are reached only by casts, which say for themselves what becomes of a large value.
+Tensor overflowed(const Tensor& x, DType dtype) {
+  if (bit_width(dtype) < 16) return x;
+  return changed(x, [&](double value) { return std::abs(value) > largest(dtype) ? round_to(value, dtype) : value; });
+}
+
 /// Of each sum that the node takes over `x`.
 double term_count(const Node& node, const Tensor& x) {
   const Datum axes = node.primitive == Primitive::matmul ? Datum(-1) : node.attributes["axis"];
@@ -33,14 +44,20 @@ double term_count(const Node& node, const Tensor& x) {
 
 class Disturbance {
  public:
-  Disturbance(const Graph& graph, double noise_sign, double tie_sign, ExactTies ties)
-      : graph_(graph), ties_(ties), noise_sign_(noise_sign), tie_sign_(tie_sign) {}
+  Disturbance(const Graph& graph, double noise_sign, double tie_sign, Judged judged)
+      : graph_(graph), judged_(judged), noise_sign_(noise_sign), tie_sign_(tie_sign) {}
 
   Tensor operator()(const Node& node, std::span<const Tensor> given, const SizeValues& sizes) {
     std::vector<Tensor> operands(given.begin(), given.end());
     if (!operands.empty() && is_float(operands[0].dtype())) operands[0] = first_operand(node, operands[0]);
+    if (tie_sign_ > 0 && (node.primitive == Primitive::equal || node.primitive == Primitive::not_equal)) {
+      for (Tensor& operand : operands) operand = as_stored(operand, dtype(node.inputs[0]));
+    }
     const Tensor result = evaluate_node(graph_, node, operands, sizes, Precision::f64).front();
-    return rounds(node) ? noisy(result, dtype(node.outputs[0]), noise_level(dtype(node.outputs[0]))) : result;
+    if (!rounds(node)) return result;
+    const DType own = dtype(node.outputs[0]);
+    const Tensor disturbed = noisy(result, own, noise_level(own));
+    return judged_ == Judged::kernel ? overflowed(disturbed, own) : disturbed;
   }
 
  private:
@@ -84,8 +101,9 @@ class Disturbance {
   [[nodiscard]] Tensor pushed(const Tensor& x, DType from, bool keeps_integers) const {
     const double factor = 1 + tie_sign_ * tie_distance(from);
     return changed(x, [&](double value) {
-      const bool stays = (keeps_integers && value == std::floor(value)) ||
-                         (ties_ == ExactTies::stay && round_to(value, from == DType::f64 ? DType::f32 : from) == value);
+      const bool stays =
+          (keeps_integers && value == std::floor(value)) ||
+          (judged_ == Judged::meaning && round_to(value, from == DType::f64 ? DType::f32 : from) == value);
       return stays ? value : value * factor;
     });
   }
@@ -100,7 +118,7 @@ class Disturbance {
   }
 
   const Graph& graph_;
-  ExactTies ties_;
+  Judged judged_;
   double noise_sign_;
   double tie_sign_;
   Random random_{1};
@@ -119,7 +137,7 @@ void widen(Tensor& slack, const Tensor& exact, const Tensor& disturbed) {
 }  // namespace
 
 Ranks rounding_slack(const Graph& graph, const Ranks& inputs, const SizeValues& sizes, const Ranks& exact,
-                     ExactTies ties) {
+                     Judged judged) {
   Ranks slack = exact;
   for (std::vector<Tensor>& outputs : slack) {
     for (Tensor& output : outputs) output = Tensor(DType::f64, output.shape());
@@ -129,7 +147,7 @@ Ranks rounding_slack(const Graph& graph, const Ranks& inputs, const SizeValues& 
       const Ranks disturbed = evaluate_ranks(graph, inputs,
                                              {.precision = Precision::f64,
                                               .sizes = sizes,
-                                              .run_primitive = Disturbance(graph, noise_sign, tie_sign, ties)});
+                                              .run_primitive = Disturbance(graph, noise_sign, tie_sign, judged)});
       for (std::size_t rank = 0; rank < slack.size(); ++rank) {
         for (std::size_t i = 0; i < slack[rank].size(); ++i) widen(slack[rank][i], exact[rank][i], disturbed[rank][i]);
       }

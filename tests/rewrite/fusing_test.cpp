@@ -48,6 +48,13 @@ TEST(Fuse, OtherSharedNodesAreCopied) {
             "gate{sigmoid mul mul}(a, b); gate{sigmoid mul mul}(a, c)");
 }
 
+TEST(Fuse, AValueThatIsComparedWithItsOwnMaximumIsNotCopied) {
+  const Outcome outcome =
+      rewritten("rule peak { match y = reduce_max(exp(x), axis=-1) fuse } rule top { match y = exp(x) == m fuse }",
+                "(a: f32[4, 8]) { e = exp(a)  return e == reduce_max(e, axis=-1) }");
+  EXPECT_THAT(outcome.setbacks, ElementsAre(HasSubstr("which also covers 'e'")));
+}
+
 TEST(Fuse, AMatmulRunsOnce) {
   const Outcome outcome =
       rewritten("rule e { match y = exp(matmul(a, b)) fuse } rule t { match y = tanh(matmul(a, b)) fuse }",

@@ -42,6 +42,18 @@ TEST(Reference, WantsNanAndInfinityInTheSamePlaces) {
   EXPECT_NE(problem_after(graph, {-1, 0, 1}, setting(0, 0)), "");
 }
 
+TEST(Reference, AnUlpOfASubnormalIsThatOfTheLeastNormalNumber) {
+  const std::string graph = "graph (x: f16[n]) { return x * x as y }";
+  EXPECT_EQ(problem_after(graph, {0x1p-14}, setting(0, 0x1p-24)), "");
+  EXPECT_NE(problem_after(graph, {0x1p-14}, setting(0, 0x1p-22)), "");
+}
+
+TEST(Reference, OnlyAValueAtTheEdgeOfItsTypeMayOverflow) {
+  const std::string graph = "graph (x: f16[n]) { return x * x * 1.0009765625 as y }";
+  EXPECT_EQ(problem_after(graph, {255.75}, setting(0, INFINITY)), "");
+  EXPECT_NE(problem_after(graph, {255}, setting(0, INFINITY)), "");
+}
+
 TEST(Reference, ACastMustRound) {
   EXPECT_EQ(problem_after("graph (x: f32[n]) { return cast(cast(x, bf16), f32) as y }", {1.001, 2}, setting(0, 1.001)),
             "y[0] is 1.001, but should be 1");
