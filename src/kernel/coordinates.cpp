@@ -110,7 +110,7 @@ void Coordinates::for_each_step(std::size_t axis, Code start, const std::functio
   places_[axis] = outer;
 }
 
-void Coordinates::for_each(AxisSet axes, const std::function<void()>& body) {
+void Coordinates::for_each(AxisSet axes, const std::function<void()>& body, const AroundRun& around_run) {
   const auto outermost_first = schedule_->order | std::views::reverse;
   const auto next = std::ranges::find_if(outermost_first, [&](std::size_t axis) { return contains(axes, axis); });
   if (next == outermost_first.end()) {
@@ -120,9 +120,8 @@ void Coordinates::for_each(AxisSet axes, const std::function<void()>& body) {
   const std::size_t axis = *next;
   const Split& split = schedule_->splits[axis];
   const Code start = block_starts_[axis];
-  const auto rest = [&] { for_each(axes & ~only(axis), body); };
   if (split.loops == 1) {
-    for_each_step(axis, start, rest);
+    for_each_step(axis, start, [&] { for_each(axes & ~only(axis), body, around_run); });
     return;
   }
   Code count = emitter_->size(split.loops).to(start.dtype());
@@ -130,7 +129,17 @@ void Coordinates::for_each(AxisSet axes, const std::function<void()>& body) {
   if (split.blocks * split.loops != turns) {
     count = apply(Op::min, {count, emitter_->size(turns).to(start.dtype()) - start / split.tile()});
   }
-  emitter_->loop(count, [&](Code turn) { for_each_step(axis, start + turn * split.tile(), rest); });
+  const auto take_turn = [&](Code turn) {
+    for_each_step(axis, start + turn * split.tile(), [&] { for_each(axes & ~only(axis), body); });
+  };
+  if (!around_run) return emitter_->loop(count, take_turn);
+  emitter_->loop((count + (run_turns - 1)) / run_turns, [&](Code run) {
+    const Code first = run * run_turns;
+    around_run([&] {
+      emitter_->loop(apply(Op::min, {count - first, count.like(run_turns)}),
+                     [&](Code turn) { take_turn(first + turn); });
+    });
+  });
 }
 
 std::vector<std::int64_t> Coordinates::key(AxisSet axes) const {

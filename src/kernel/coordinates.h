@@ -49,8 +49,12 @@ class Coordinates {
   Coordinates(const Expressions& exprs, const Schedule& schedule, Emitter& emitter, Assumptions& assumptions,
               Code block, const Window* window, int threads, Atoms atoms);
 
+  using AroundRun = std::function<void(const std::function<void()>&)>;
+  static constexpr int run_turns = 16;
+
   /// Emits the body for each of the thread's places on the axes, in order.
-  void for_each(AxisSet axes, const std::function<void()>& body);
+  /// With `around_run`, the outermost loop is cut into runs of `run_turns`, and it is given each run to emit.
+  void for_each(AxisSet axes, const std::function<void()>& body, const AroundRun& around_run = {});
 
   /// Equal wherever the axes stand at the same place.
   [[nodiscard]] std::vector<std::int64_t> key(AxisSet axes) const;

@@ -310,6 +310,24 @@ class Lowering {
     return counts ? select(counts, next, total) : next;
   }
 
+  // A CPU's lane takes many terms, so it sums them in runs: the errors of one long chain would add up.
+  Code reduce_in_loops(const Expr& own, Code start, const Join& join) {
+    const Code total = emitter_->copy(start);
+    Code running = total;
+    const auto sum_run = [&](const std::function<void()>& run) {
+      running = emitter_->copy(start);
+      run();
+      const Code before = emitter_->copy(total);
+      emitter_->update(total, before + emitter_->copy(running));
+    };
+    const bool has_runs =
+        emitter_->machine().is_cpu() && own.primitive == Primitive::add && start.dtype() == DType::f32;
+    coordinates_.for_each(
+        own.number, [&] { emitter_->update(running, accumulate(own, emitter_->copy(running), join)); },
+        has_runs ? sum_run : Coordinates::AroundRun());
+    return emitter_->copy(total);
+  }
+
   Code reduce(const Expr& own) {
     const Op op = own.primitive == Primitive::add ? Op::add : own.primitive == Primitive::max ? Op::max : Op::min;
     const Join join = [op](Code a, Code b) { return apply(op, {a, b}); };
@@ -320,10 +338,7 @@ class Lowering {
 
     Code total = identity(own);
     if (std::ranges::any_of(members(own.number), is_looped)) {
-      const Code running = emitter_->copy(total.spread(lanes));
-      coordinates_.for_each(own.number,
-                            [&] { emitter_->update(running, accumulate(own, emitter_->copy(running), join)); });
-      total = emitter_->copy(running);
+      total = reduce_in_loops(own, total.spread(lanes), join);
     } else {
       coordinates_.for_each(own.number, [&] { total = accumulate(own, total, join); });
     }
