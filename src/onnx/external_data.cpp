@@ -88,17 +88,6 @@ void copy_contents(const fs::path& from, const fs::path& to) {
   if (errno != ENXIO) throw failure(from, "read");
 }
 
-void copy_atomically(const fs::path& from, const fs::path& to) {
-  const fs::path temporary = to.parent_path() / fmt::format(".fusible-{}-{}", getpid(), to.filename().string());
-  try {
-    copy_contents(from, temporary);
-    fs::rename(temporary, to);
-  } catch (...) {
-    unlink(temporary.c_str());
-    throw;
-  }
-}
-
 }  // namespace
 
 bool is_external(const pb::TensorProto& proto) { return proto.data_location() == pb::TensorProto::EXTERNAL; }
@@ -121,9 +110,18 @@ void read_data(const DataRange& range, std::span<std::byte> into) {
   }
 }
 
-void move_external_data(pb::ModelProto& model, const fs::path& from, const fs::path& to) {
+std::set<fs::path> data_files(const ModelFile& file) {
+  std::set<fs::path> files;
+  for_each_tensor(*file.model, [&](const pb::TensorProto& tensor) {
+    if (is_external(tensor)) files.insert(data_file(tensor, file.path));
+  });
+  return files;
+}
+
+std::list<StagedFile> move_external_data(pb::ModelProto& model, const fs::path& from, const fs::path& to) {
   const bool stays = folder_of(from) == folder_of(to);
   std::map<fs::path, std::string> copies;
+  std::list<StagedFile> staged;
   for_each_tensor(model, [&](pb::TensorProto& tensor) {
     if (!is_external(tensor)) return;
     const fs::path file = data_file(tensor, from);
@@ -132,11 +130,12 @@ void move_external_data(pb::ModelProto& model, const fs::path& from, const fs::p
     if (stays && !leads_outside(file.lexically_relative(folder_of(to)))) return;
     const std::string number = copies.empty() ? "" : fmt::format(".{}", copies.size());
     const auto [copy, is_new] = copies.try_emplace(file, fmt::format("{}{}.data", to.filename().string(), number));
-    if (is_new) copy_atomically(file, folder_of(to) / copy->second);
+    if (is_new) copy_contents(file, staged.emplace_back(folder_of(to) / copy->second).temporary());
     for (pb::StringStringEntryProto& field : *tensor.mutable_external_data()) {
       if (field.key() == "location") field.set_value(copy->second);
     }
   });
+  return staged;
 }
 
 }  // namespace fusible::onnx

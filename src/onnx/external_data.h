@@ -3,9 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <list>
+#include <set>
 #include <span>
 
-#include "onnx/proto.h"
+#include "onnx/origin.h"
+#include "support/files.h"
 
 // Tensors that a model keeps in files beside it.
 namespace fusible::onnx {
@@ -24,8 +27,11 @@ DataRange locate_data(const pb::TensorProto& proto, const std::filesystem::path&
 
 void read_data(const DataRange& range, std::span<std::byte> into);
 
+std::set<std::filesystem::path> data_files(const ModelFile& file);
+
 /// Makes the external data of a model read from `from` load from `to`. In another folder that takes copies, named after
-/// the model: runtimes refuse links.
-void move_external_data(pb::ModelProto& model, const std::filesystem::path& from, const std::filesystem::path& to);
+/// the model: runtimes refuse links. The caller commits them.
+std::list<StagedFile> move_external_data(pb::ModelProto& model, const std::filesystem::path& from,
+                                         const std::filesystem::path& to);
 
 }  // namespace fusible::onnx

@@ -71,13 +71,23 @@ OnnxModel parse_onnx(const Context& context, std::string_view bytes, OnnxFormat 
 }
 
 void save_onnx(const OnnxModel& model, const std::filesystem::path& file) {
+  std::list<StagedFile> staged;
   const std::string bytes = onnx::about(file, [&] {
     const onnx::ModelFile saved;
     onnx::export_model(model, *saved.model);
-    if (model.origin) onnx::move_external_data(*saved.model, model.origin->file->path, file);
+    if (model.origin) staged = onnx::move_external_data(*saved.model, model.origin->file->path, file);
     return serialize(*saved.model, format_of(file));
   });
-  write_file(file, bytes);
+  // The old model must not be left with the new data.
+  staged.emplace_back(file, bytes);
+  for (const StagedFile& each : staged) each.commit();
+}
+
+std::vector<std::filesystem::path> external_data_files(const OnnxModel& model) {
+  if (!model.origin) return {};
+  const onnx::ModelFile& file = *model.origin->file;
+  const std::set<std::filesystem::path> files = onnx::about(file.path, [&] { return onnx::data_files(file); });
+  return {files.begin(), files.end()};
 }
 
 std::string serialize_onnx(const OnnxModel& model, OnnxFormat format) {

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <memory>
 #include <system_error>
+#include <utility>
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -54,24 +55,31 @@ void check_writable(const std::filesystem::path& path) {
   throw failure(path, "write");
 }
 
-void write_file(const std::filesystem::path& path, std::string_view bytes) {
-  // Renaming onto a device or a pipe would replace it.
-  if (std::error_code ignored; std::filesystem::is_other(path, ignored)) {
-    if (!write_all(path, bytes)) throw failure(path, "write");
-    return;
-  }
+void write_file(const std::filesystem::path& path, std::string_view bytes) { StagedFile(path, bytes).commit(); }
+
+// Renaming onto a device or a pipe would replace it.
+StagedFile::StagedFile(std::filesystem::path path) : path_(std::move(path)), temporary_(path_) {
   static std::atomic<unsigned> serial;
-  const auto temporary = path.parent_path() / fmt::format(".fusible-{}-{}.tmp", getpid(), serial++);
-  if (write_all(temporary, bytes)) {
-    std::error_code absent;
-    if (const auto old = std::filesystem::status(path, absent); !absent)
-      std::filesystem::permissions(temporary, old.permissions(), absent);
-    if (std::rename(temporary.c_str(), path.c_str()) == 0) return;
+  if (std::error_code ignored; !std::filesystem::is_other(path_, ignored)) {
+    temporary_.replace_filename(fmt::format(".fusible-{}-{}.tmp", getpid(), serial++));
   }
-  const int cause = errno;
-  unlink(temporary.c_str());
-  errno = cause;
-  throw failure(path, "write");
+}
+
+StagedFile::StagedFile(std::filesystem::path path, std::string_view bytes) : StagedFile(std::move(path)) {
+  if (!write_all(temporary_, bytes)) throw failure(path_, "write");
+}
+
+StagedFile::~StagedFile() {
+  if (temporary_ != path_) unlink(temporary_.c_str());
+}
+
+void StagedFile::commit() const {
+  if (temporary_ == path_) return;
+  std::error_code absent;
+  if (const auto old = std::filesystem::status(path_, absent); !absent) {
+    std::filesystem::permissions(temporary_, old.permissions(), absent);
+  }
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) throw failure(path_, "write");
 }
 
 }  // namespace fusible

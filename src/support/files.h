@@ -14,6 +14,24 @@ std::string read_start(const std::filesystem::path& path, std::size_t enough);
 /// Writes beside the file and renames, so that a failure or a kill leaves the old one whole. Throws like `read_file`.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
+/// A file that is written under another name until `commit`, so that several are whole before any is replaced.
+class StagedFile {
+ public:
+  /// It is then for the caller to fill `temporary()`.
+  explicit StagedFile(std::filesystem::path path);
+  StagedFile(std::filesystem::path path, std::string_view bytes);
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+  ~StagedFile();
+
+  [[nodiscard]] const std::filesystem::path& temporary() const { return temporary_; }
+  void commit() const;
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+};
+
 /// Throws as `write_file` would for a missing or read-only folder, so that work with several results fails before the
 /// first is written.
 void check_writable(const std::filesystem::path& path);

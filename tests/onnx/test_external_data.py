@@ -1,13 +1,15 @@
 """Weights that a model keeps in files beside it."""
 
 import os
+import resource
+import signal
 import subprocess
 
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper
-from onnx_tools import DATA, MANIFEST, assert_close, in_fusible, in_runtime, model_feed
+from onnx import TensorProto, helper, numpy_helper
+from onnx_tools import DATA, MANIFEST, assert_close, in_fusible, in_runtime, model_feed, parse
 
 NAME = "llama_dynamo18_f32.onnx"
 FEED = model_feed(MANIFEST[NAME], {"batch": 2, "sequence": 5})
@@ -43,6 +45,48 @@ def test_the_output_loads_from_wherever_it_is_written(fusible, tmp_path, expecte
     onnx.checker.check_model(tmp_path / output, full_check=True)
     assert_close(in_runtime(tmp_path / output, FEED), expected)
     assert_close(in_runtime(tmp_path / "in" / "model.onnx", FEED), expected)
+
+
+def test_a_full_disk_leaves_the_old_model_with_its_old_data(fusible, tmp_path):
+    def allow_only_small_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    (tmp_path / "in").mkdir()
+    model = parse("g (float[64] x) => (float[64] y) { y = Mul(x, w) }")
+    model.doc_string = "larger than its data" * 1000
+    model.graph.initializer.append(numpy_helper.from_array(np.arange(64, dtype=np.float32), "w"))
+    onnx.save(model, tmp_path / "in/model.onnx", save_as_external_data=True, size_threshold=0)
+    (tmp_path / "out").mkdir()
+    old = {"model.onnx": "old model", "model.onnx.data": "old data"}
+    for name, text in old.items():
+        (tmp_path / "out" / name).write_text(text)
+    command = [fusible.path, "rewrite", "in/model.onnx", "-o", "out/model.onnx"]
+    done = subprocess.run(command, cwd=tmp_path, preexec_fn=allow_only_small_files, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "out/model.onnx: cannot write" in done.stderr
+    assert {file.name: file.read_text() for file in (tmp_path / "out").iterdir()} == old
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rewrite --report in/weights.bin",
+        "rewrite --report in/model.onnx",
+        "rewrite -o mine.fuse",
+        "rewrite -o both --report ./both",
+        "why --html in/model.onnx",
+        "trace --html mine.fuse",
+    ],
+)
+def test_no_output_replaces_an_input(fusible, pattern_debug, tmp_path, command):
+    save_external(tmp_path / "in")
+    (tmp_path / "mine.fuse").write_text("rule mine { match y = exp(exp(x)) fuse }")
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*.*")}
+    name, *flags = command.split()
+    program = fusible if name == "rewrite" else pattern_debug
+    assert flags[-1] in program(name, "in/model.onnx", "-p", "mine.fuse", *flags, status=2).stderr
+    assert {file: file.read_bytes() for file in tmp_path.rglob("*.*")} == before
 
 
 def test_even_the_constants_of_a_formula_may_be_external(fusible, tmp_path, expected):

@@ -83,6 +83,8 @@ std::string totals_line(std::size_t nodes_before, const Graph& after, const std:
                      counted(regions, "region"), target);
 }
 
+std::filesystem::path full_path(const std::filesystem::path& file) { return weakly_canonical(absolute(file)); }
+
 void save_model(const OnnxModel& model, const std::filesystem::path& file) {
   if (file.extension() == ".fuse") {
     write_file(file, to_text(model.graph));
@@ -115,7 +117,12 @@ class Rewrite final : public Command {
   Status run() override {
     if (!output_.empty()) check_writable(output_);
     if (!report_.empty()) check_writable(report_);
+    if (!output_.empty() && !report_.empty() && full_path(output_) == full_path(report_)) {
+      throw Error(fmt::format("{}: -o and --report need a file each", report_));
+    }
     Job job = model_.load();
+    check_replaces_no_input(output_, job);
+    check_replaces_no_input(report_, job, model_.model);
     std::vector<ExpectedCount> expectations;
     for (const std::string& text : expected_) expectations.push_back(parse_expectation(text, job.rules));
 

@@ -30,6 +30,7 @@ class Run final : public Command {
 
   Status run() override {
     const Job job = kernels_.load(model_);
+    check_replaces_no_input(outputs_, job, model_.model);
     Graph graph = job.rewrite().graph;
     verify::open_meanings(graph, job.rules.program());
     blaming(model_.model, [&] { check_evaluable(graph); });

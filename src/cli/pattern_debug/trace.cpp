@@ -30,6 +30,7 @@ class TraceCommand final : public Command {
   Status run() override {
     views_.check();
     const Job job = model_.load();
+    check_replaces_no_input(views_.html, job, model_.model);
     blaming(model_.model, [&] { filter_.check(job.model.graph, job.rules); });
     if (!views_.dot) views_.json ? stream_json(job) : stream_text(job);
     if (!views_.dot && views_.html.empty()) return Status::done;

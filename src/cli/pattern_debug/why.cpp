@@ -27,6 +27,7 @@ class Why final : public Command {
     options_.limit = static_cast<std::size_t>(parse_count("--limit", limit_));
     views_.check();
     const Job job = model_.load();
+    check_replaces_no_input(views_.html, job, model_.model);
     options_.rewrite = job.options;
     const WhyResult result = blaming(model_.model, [&] { return why(job.model.graph, job.rules, options_); });
     views_.write_page(result, model_.model);
