@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <new>
 #include <stdexcept>
 
 #include <fmt/format.h>
@@ -16,6 +17,8 @@ auto about(const std::filesystem::path& file, const Work& work) {
     return work();
   } catch (const std::runtime_error& error) {
     throw Error(fmt::format("{}: {}", file.string(), error.what()));
+  } catch (const std::bad_alloc&) {
+    throw Error(file.string() + ": out of memory");
   }
 }
 

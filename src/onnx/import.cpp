@@ -205,6 +205,8 @@ class Importer {
   /// Brings the steps up to date with the normal form, and indexes them.
   void settle_origin(const Graph& finished) {
     origin_->node_slots = finished.node_slots();
+    origin_->nodes = finished.nodes();
+    for (const GraphOutput& output : finished.outputs()) origin_->outputs.push_back(output.value);
     origin_->definitions.resize(finished.value_slots());
     for (std::size_t index = 0; index < origin_->steps.size(); ++index) {
       Step& step = origin_->steps[index];

@@ -135,6 +135,10 @@ void check_operator(std::string_view op, const Site& site) {
     check_shape_length(site, 1);
   } else if (op == "Resize") {
     check_shape_length(site, 3);
+  } else if (op == "Split") {
+    const auto count = static_cast<std::int64_t>(site.getNumOutputs());
+    const pb::AttributeProto* stated = site.getAttribute("num_outputs");
+    expect(stated == nullptr || stated->i() == count, "it has {} outputs, which is not its num_outputs", count);
   } else if (op == "OneHot") {
     const pb::TensorProto* depth = known_input(site, 1);
     expect(depth == nullptr || std::ranges::count(depth->dims(), 0) == 0, "its depth is empty");
@@ -158,7 +162,8 @@ bool Inference::verify(const pb::NodeProto& node) const {
   const auto version = opsets_.find(domain);
   if (version == opsets_.end()) return false;
   const pb::OpSchema* schema = pb::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(version->second), domain);
-  if (schema == nullptr) return false;
+  // Runtimes still run what ONNX has withdrawn.
+  if (schema == nullptr || schema->Deprecated()) return false;
   schema->Verify(node);
   for (const pb::AttributeProto& attribute : node.attribute()) {
     if (attribute.has_t()) check_stored(attribute.t());

@@ -28,21 +28,27 @@ bool has_effects(const pb::NodeProto& node) {
   return node.output().empty() || (is_standard(node) && is_random);
 }
 
-/// Meanings follow the operators as of opset 13. Until then the softmaxes flattened the axes from `axis` on, and its
-/// default was 1. False if that is not the same.
-bool bring_up_to_date(const pb::NodeProto& node, std::int64_t opset, const Graph& graph, HostOp& op) {
-  if (opset >= 13 || !(node.op_type().ends_with("Softmax") || node.op_type() == "Hardmax")) return true;
-  if (op.inputs.empty() || !op.inputs.front() || !graph.type(op.inputs.front()).shape) return false;
-  const Datum axis = op.attributes["axis"].is_none() ? Datum(1) : op.attributes["axis"];
-  op.attributes.set("axis", axis);
-  return axis == -1 || axis == graph.type(op.inputs.front()).rank() - 1;
+bool is_old_softmax(const pb::NodeProto& node, std::int64_t opset) {
+  return is_standard(node) && opset < 13 && (node.op_type().ends_with("Softmax") || node.op_type() == "Hardmax");
+}
+
+Datum old_softmax_axis(const Source& source) {
+  return source.attributes["axis"].is_none() ? 1 : source.attributes["axis"];
+}
+
+/// Meanings follow the operators as of opset 13. Until then the softmaxes flattened the axes from `axis` on.
+bool means_the_same_today(const pb::NodeProto& node, const Source& source, std::int64_t opset, const Graph& graph) {
+  if (!is_old_softmax(node, opset)) return !is_standard(node) || opset >= oldest_read_opset;
+  if (opset < oldest_read_opset || source.inputs.empty() || !source.inputs.front()) return false;
+  const TensorType& type = graph.type(source.inputs.front());
+  return type.shape && (old_softmax_axis(source) == -1 || old_softmax_axis(source) == type.rank() - 1);
 }
 
 Values by_meaning(const NodeReader& reader, const pb::NodeProto& node, const Source& source, std::int64_t opset) {
   if (!reader.program.callable.contains(source.op) || node.output().empty() || has_subgraph(node)) return std::nullopt;
   HostOp op{.name = source.op, .inputs = source.inputs, .attributes = source.attributes};
   op.results.resize(static_cast<std::size_t>(node.output_size()));
-  if (is_standard(node) && !bring_up_to_date(node, opset, reader.builder.graph(), op)) return std::nullopt;
+  if (is_old_softmax(node, opset)) op.attributes.set("axis", old_softmax_axis(source));
   return try_open(reader.program, reader.builder, op);
 }
 
@@ -83,11 +89,13 @@ std::vector<ValueId> as_opaque(const NodeReader& reader, const pb::NodeProto& no
 std::vector<ValueId> NodeReader::read(const pb::NodeProto& node, const Source& source) const {
   if (const ValueId constant = add_constant_node(node, origin.file, builder)) return {constant};
   const std::int64_t opset = origin.opsets.find(plain_domain(node.domain()))->second;
-  Values values;
-  if (!is_standard(node) || opset >= oldest_read_opset) {
-    values = by_meaning(*this, node, source, opset);
-    if (!values && is_standard(node)) values = by_table(*this, node, source, opset);
+  if (!means_the_same_today(node, source, opset, builder.graph())) {
+    Source dated = source;
+    if (program.callable.contains(source.op)) dated.attributes.set(opset_attribute, opset);
+    return as_opaque(*this, node, dated);
   }
+  Values values = by_meaning(*this, node, source, opset);
+  if (!values && is_standard(node)) values = by_table(*this, node, source, opset);
   return values ? *std::move(values) : as_opaque(*this, node, source);
 }
 

@@ -134,7 +134,13 @@ void NodeWriter::write_opaque(const Node& node) {
   }
   drop_trailing_absent(inputs);
   drop_trailing_absent(outputs);
-  write_attributes(node.attributes, append(domain, op_type, inputs, outputs));
+  Attributes attributes = node.attributes;
+  if (const Datum own = attributes[opset_attribute]; domain.empty() && !own.is_none()) {
+    if (own != opset())
+      throw Error(fmt::format("{} of opset {} means something else in opset {}", node.op, to_string(own), opset()));
+    attributes.set(opset_attribute, {});
+  }
+  write_attributes(attributes, append(domain, op_type, inputs, outputs));
 }
 
 void NodeWriter::take_nodes(const std::function<void(pb::NodeProto&&)>& take) {

@@ -8,6 +8,9 @@
 
 namespace fusible::onnx {
 
+/// Marks an opaque node that meant something else at its opset. No signature has it, so none gives the node a meaning.
+inline constexpr const char* opset_attribute = "opset";
+
 /// Rules call the default domain this.
 constexpr std::string_view default_domain = "onnx";
 

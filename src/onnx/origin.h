@@ -59,6 +59,8 @@ struct OnnxOrigin {
   /// By value: the first step that made it. Values past the end came from a rewrite.
   std::vector<std::optional<onnx::StepOutput>> definitions;
   std::size_t node_slots = 0;  // later nodes came from a rewrite
+  std::vector<NodeId> nodes;   // of the graph as it was loaded
+  std::vector<ValueId> outputs;
 };
 
 }  // namespace fusible

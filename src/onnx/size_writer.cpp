@@ -36,8 +36,10 @@ std::string SizeWriter::atom(const SizeAtom& atom) {
   if (atom.kind == SizeAtom::Kind::symbol) return element(Size::symbol(atom.name));
   const std::string a = element(atom.operands[0]);
   const std::string b = element(atom.operands[1]);
+  const auto is_not_negative = [&](const Size& size) { return out_.graph().facts.less_equal(0, size) == Truth::yes; };
   switch (atom.kind) {
     case SizeAtom::Kind::floor_div:  // `Div` truncates, while `Mod` has the divisor's sign
+      if (std::ranges::all_of(atom.operands, is_not_negative)) return out_.add("Div", {a, b});
       return out_.add("Div", {out_.add("Sub", {a, out_.add("Mod", {a, b})}), b});
     case SizeAtom::Kind::mod:
       return out_.add("Mod", {a, b});
@@ -45,8 +47,9 @@ std::string SizeWriter::atom(const SizeAtom& atom) {
       return out_.add("Where", {out_.add("Less", {a, b}), a, b});
     case SizeAtom::Kind::max:
       return out_.add("Where", {out_.add("Less", {a, b}), b, a});
-    default:
-      return out_.add("Where", {out_.add("Equal", {a, element(1)}), b, a});
+    default:  // a real broadcast, which reads back as one
+      return out_.add("Shape",
+                      {out_.add("Expand", {out_.add("Expand", {out_.constant(Tensor(DType::f32, {})), a}), b})});
   }
 }
 
