@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdio>
+#include <new>
 #include <string>
 #include <string_view>
 
@@ -31,6 +32,8 @@ auto blaming(const std::string& file, const Work& work) {
   } catch (const Error& error) {
     if (!error.diagnostics().empty()) throw;
     throw Error(file + ": " + error.what());
+  } catch (const std::bad_alloc&) {
+    throw Error(file + ": out of memory");
   }
 }
 

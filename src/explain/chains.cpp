@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/fit_sizes.h"
 #include "graph/primitives.h"
+#include "graph/symbols.h"
 #include "rewrite/change.h"
 
 namespace fusible {
@@ -20,12 +22,24 @@ bool is_fusible(const Node& node) {
 /// A view that a host runs without moving any data.
 bool is_alias(const Node& node) { return is_view(node) && node.primitive != Primitive::cast; }
 
+std::int64_t typical_value(const Graph& graph, const std::string& symbol) {
+  const SizeRange range = graph.facts.range(Size::symbol(symbol));
+  return std::clamp(typical_size, range.least.value_or(0), range.most.value_or(INT64_MAX));
+}
+
+/// Gives a value to the symbols for which the typical one does not fit the graph.
+void assume_what_must_differ(const Graph& graph, SizeValues& sizes) {
+  SizeValues fitted = sizes;
+  for (const std::string& symbol : size_symbols(graph)) fitted.try_emplace(symbol, typical_value(graph, symbol));
+  fit_sizes(graph, sizes, fitted);
+  for (const auto& [symbol, value] : fitted) {
+    if (value != typical_value(graph, symbol)) sizes.emplace(symbol, value);
+  }
+}
+
 double bytes_of(const Graph& graph, ValueId value, SizeValues& sizes) {
   const Size bytes = graph.facts.simplify(graph.type(value).bytes());
-  for (const std::string& symbol : bytes.symbols()) {
-    const SizeRange range = graph.facts.range(Size::symbol(symbol));
-    sizes.try_emplace(symbol, std::clamp(typical_size, range.least.value_or(0), range.most.value_or(INT64_MAX)));
-  }
+  for (const std::string& symbol : bytes.symbols()) sizes.try_emplace(symbol, typical_value(graph, symbol));
   return static_cast<double>(bytes.evaluate(sizes));
 }
 
@@ -57,6 +71,7 @@ double traffic_saved(const Graph& graph, const std::vector<NodeId>& nodes, SizeV
 }  // namespace
 
 std::vector<UnfusedChain> unfused_chains(const Graph& graph, SizeValues& sizes) {
+  assume_what_must_differ(graph, sizes);
   constexpr std::size_t none = SIZE_MAX;
   const auto position = [&](NodeId node) { return graph.position(node); };
   const auto count = [&](NodeId node) { return graph.type(graph[node].outputs[0]).count(); };

@@ -8,6 +8,7 @@
 
 #include "fusible/kernels.h"
 #include "graph/builder.h"
+#include "graph/fit_sizes.h"
 #include "runtime/regions.h"
 #include "runtime/targets.h"
 #include "runtime/workload.h"
@@ -72,11 +73,16 @@ Benchmark bench_kernels(const Graph& graph, const KernelOptions& options, const 
       benchmark.sizes.try_emplace(symbol, *facts.range.most);
   }
   const std::vector<runtime::DistinctRegion> regions = runtime::distinct_regions(graph);
+  SizeValues fitted = benchmark.sizes;
+  runtime::choose_sizes(graph, default_size, fitted);
+  fit_sizes(graph, benchmark.sizes, fitted);
   for (const runtime::DistinctRegion& region : regions)
     runtime::choose_sizes(region.graph, default_size, benchmark.sizes);
+  for (auto& [symbol, size] : benchmark.sizes) size = fitted.try_emplace(symbol, size).first->second;
   const std::vector<Kernel> kernels = runtime::compile_kernels(regions, options);
   for (std::size_t index = 0; index < regions.size(); ++index) {
     benchmark.kernels.push_back(time_kernel(kernels[index], regions[index], benchmark.sizes, options));
+    if (options.progress) options.progress(index + 1, regions.size(), "timing " + regions[index].name);
   }
   return benchmark;
 }

@@ -56,7 +56,7 @@ void choose_sizes(const Graph& region, std::int64_t usual, SizeValues& sizes) {
     }
   };
   for (ValueId value{0}; value.index < region.value_slots(); ++value.index) {
-    if (region.is_live(value)) std::ranges::for_each(region.type(value).dims(), choose);
+    if (region.is_live(value) && region.type(value).shape) std::ranges::for_each(region.type(value).dims(), choose);
   }
   for (const NodeId node : region.nodes()) {
     for (const auto& [name, datum] : region[node].attributes) {

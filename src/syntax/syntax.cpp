@@ -93,7 +93,9 @@ void Syntax::Parser::enterRule(antlr4::ParserRuleContext* context, std::size_t s
   constexpr int rules_per_bracket = 3;
   const bool recurses = rule == RuleExpression || rule == RuleBound || rule == RuleRegion;
   if (recurses && context->depth() > rules_per_bracket * max_nesting) {
-    fail_at(syntax_.span(getCurrentToken()), "brackets nest too deeply", {help("name a part in a line of its own")});
+    fail_at(syntax_.span(getCurrentToken()),
+            fmt::format("brackets nest too deeply: the limit, which counts each 'if' too, is {}", max_nesting),
+            {help("name a part in a line of its own")});
   }
   FuseParser::enterRule(context, state, rule);
 }

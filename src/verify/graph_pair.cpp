@@ -71,6 +71,7 @@ GraphPair::GraphPair(Graph original, Graph rewritten, const RuleSet& rules, cons
   if (const auto [removed, added] = std::ranges::mismatch(in_before, in_after); in_before != in_after) {
     obstacle = printable(removed != in_before.end() ? before[*removed].op : after[*added].op);
   }
+  has_invented_results = !in_after.empty();
   for (const NodeId id : in_before) cut_out(before, id);
   for (const NodeId id : in_after) cut_out(after, id);
 

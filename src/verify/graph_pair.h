@@ -21,6 +21,7 @@ struct GraphPair {
   /// An operator with no meaning that only one of them has, so that they cannot be compared.
   std::optional<std::string> obstacle;
   std::size_t ranks = 1;  // on which the collectives run
+  bool has_invented_results = false;
 };
 
 }  // namespace fusible::verify

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -9,6 +10,7 @@
 
 #include "graph/primitives.h"
 #include "lang/program.h"
+#include "runtime/regions.h"
 #include "support/text.h"
 #include "verify/graph_pair.h"
 #include "verify/inputs.h"
@@ -19,6 +21,7 @@ namespace {
 
 constexpr int default_runs = 2;
 constexpr int most_run_draws = 100;
+constexpr int most_retried_nodes = 20'000;  // where the kernels can be checked without a run of the model
 
 /// The operands with a NaN in the first element of the largest float, if there is one that can hold it.
 std::optional<std::vector<Tensor>> poisoned(std::span<const Tensor> operands) {
@@ -104,6 +107,9 @@ class KernelJudge {
 Reference invent_run(const GraphPair& pair, const SizeValues& fixed, std::span<const Tensor> given, Spread spread,
                      Random& random) {
   const Graph& graph = pair.obstacle ? pair.after : pair.before;
+  const int most_draws = pair.has_invented_results
+                             ? std::clamp(most_retried_nodes / static_cast<int>(graph.node_slots()), 3, most_run_draws)
+                             : most_run_draws;
   for (int draw = 1;; ++draw) {
     const SizeValues sizes = invent_sizes(graph, fixed, random);
     Ranks inputs = invent_inputs(graph, sizes, spread, random, pair.ranks);
@@ -111,8 +117,17 @@ Reference invent_run(const GraphPair& pair, const SizeValues& fixed, std::span<c
     try {
       return {graph, std::move(inputs), sizes};
     } catch (const Error&) {
-      if (draw == most_run_draws || sizes == fixed) throw;
+      if (draw == most_draws || sizes == fixed) throw;
     }
+  }
+}
+
+/// For a model that will not run on invented results, as when they decide an index.
+void judge_kernels_apart(const Graph& graph, const SizeValues& fixed, Spread spread, Random& random,
+                         KernelJudge& kernels) {
+  const SizeValues sizes = invent_sizes(graph, fixed, random);
+  for (const runtime::DistinctRegion& region : runtime::distinct_regions(graph)) {
+    kernels.run(region.nodes.front(), invent_inputs(region.graph, sizes, spread, random).front(), sizes);
   }
 }
 
@@ -137,11 +152,23 @@ ModelFindings verify_model(Graph model, const RuleSet& rules, const Options& opt
 
   ModelFindings result{.ranks = pair.ranks};
   Finding whole;
+  std::optional<std::string> cannot_run;
   KernelJudge kernels(pair.after, rules.program(), options.kernels);
   const int runs = options.trials > 0 ? options.trials : inputs ? 1 : default_runs;
   for (int run = 0; run < runs; ++run) {
     const Spread spread = run % 2 == 0 ? Spread::normal : Spread::positive;
-    const Reference reference = invent_run(pair, fixed, given, spread, random);
+    std::optional<Reference> invented;
+    try {
+      if (!cannot_run) invented.emplace(invent_run(pair, fixed, given, spread, random));
+    } catch (const Error& error) {
+      if (!pair.has_invented_results) throw;
+      cannot_run = error.what();
+    }
+    if (!invented) {
+      judge_kernels_apart(pair.after, fixed, spread, random, kernels);
+      continue;
+    }
+    const Reference& reference = *invented;
     result.sizes.push_back(reference.sizes());
     const Ranks outputs =
         evaluate_ranks(pair.after, reference.inputs(),
@@ -156,6 +183,8 @@ ModelFindings verify_model(Graph model, const RuleSet& rules, const Options& opt
   }
   if (pair.obstacle) {
     whole.skip(fmt::format("a rewrite adds or removes {}, which has no meaning", *pair.obstacle));
+  } else if (cannot_run && whole.cases == 0) {
+    whole.skip("it does not run on invented results of the operators that have no meaning: " + *cannot_run);
   }
   result.per_rank = rewritten.report.per_rank;
   result.findings = std::move(kernels).findings();

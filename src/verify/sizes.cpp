@@ -1,12 +1,9 @@
-// A model does not state how its sizes hang together, such as that a mask is as long as the past and the new tokens.
-// So small values are drawn until every node accepts them.
 #include <algorithm>
 
 #include <fmt/format.h>
 
 #include "fusible/diagnostic.h"
-#include "graph/primitives.h"
-#include "graph/shapes.h"
+#include "graph/fit_sizes.h"
 #include "graph/symbols.h"
 #include "verify/inputs.h"
 
@@ -22,52 +19,30 @@ std::int64_t draw_size(const SymbolFacts& facts, Random& random) {
          random.between(first, std::min(first + (facts.divisor > 8 ? 2 : random.pick({3, 10, 20})), most));
 }
 
-/// Throws `Error` if the operands do not fit at these sizes.
-void check_node(const Graph& graph, const Node& node, const SizeValues& sizes, const SizeFacts& facts) {
-  if (node.region) {
-    for (const Node& member : node.region->nodes) check_node(graph, member, sizes, facts);
-  }
-  if (info(node.primitive).family == Family::foreign || node.primitive == Primitive::weight) return;
-  std::vector<TensorType> types;
-  std::vector<const TensorType*> operands;
-  types.reserve(node.inputs.size());
-  for (const ValueId input : node.inputs) {
-    const TensorType& type = graph.type(input);
-    operands.push_back(&types.emplace_back(type.dtype, shape_of(extents_of(type.dims(), sizes))));
-  }
-  if (node.primitive == Primitive::scatter &&
-      types[1].count().offset() > types[0].dim(node.attributes["axis"].integer()).offset()) {
-    throw Error("a scatter has more updates than places");
-  }
-  Attributes attributes = node.attributes;
-  info(node.primitive).infer(operands, attributes, facts);
-}
-
 }  // namespace
 
 SizeValues invent_sizes(const Graph& graph, const SizeValues& fixed, Random& random) {
   constexpr int most_draws = 500;
-  const std::vector<NodeId> nodes = graph.nodes();
+  constexpr int fitted_draws = 5;  // the last ones: fitting is slower, and makes sizes alike
   const std::vector<std::string> symbols = size_symbols(graph);
-  std::string problem;
-  for (int draw = 0; draw < most_draws; ++draw) {
+  const bool has_choice =
+      std::ranges::any_of(symbols, [&](const std::string& symbol) { return !fixed.contains(symbol); });
+  for (int draw = 1;; ++draw) {
     SizeValues sizes = fixed;
-    SizeFacts facts;
     for (const std::string& symbol : symbols) {
       const auto known = graph.facts.symbols().find(symbol);
-      const std::int64_t drawn =
-          draw_size(known != graph.facts.symbols().end() ? known->second : SymbolFacts(), random);
-      const std::int64_t size = sizes.emplace(symbol, drawn).first->second;
-      facts.bound(symbol, {size, size});
+      sizes.emplace(symbol, draw_size(known != graph.facts.symbols().end() ? known->second : SymbolFacts(), random));
     }
+    if (draw > most_draws && fit_sizes(graph, fixed, sizes)) return sizes;
     try {
-      for (const NodeId id : nodes) check_node(graph, graph[id], sizes, facts);
+      check_sizes(graph, sizes);
       return sizes;
     } catch (const Error& error) {
-      problem = error.what();
+      if (has_choice && draw < most_draws + fitted_draws) continue;
+      throw Error(
+          fmt::format("found no sizes that fit the graph ({}); give them with --dim or --inputs", error.what()));
     }
   }
-  throw Error(fmt::format("found no sizes that fit the graph ({}); give them with --dim or --inputs", problem));
 }
 
 }  // namespace fusible::verify

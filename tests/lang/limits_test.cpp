@@ -7,6 +7,8 @@
 namespace fusible {
 namespace {
 
+constexpr const char* too_deep = "brackets nest too deeply: the limit, which counts each 'if' too, is 256";
+
 std::string repeated(std::string_view text, int times) {
   std::string all;
   for (int i = 0; i < times; ++i) all += text;
@@ -44,11 +46,11 @@ TEST(Limits, NoNestingOverflowsTheStack) {
     const std::string error = first_error(text);
     return error.substr(error.find(' ') + 1);
   };
-  EXPECT_EQ(message("op f(x) = " + repeated("(", many) + "x" + repeated(")", many)), "brackets nest too deeply");
+  EXPECT_EQ(message("op f(x) = " + repeated("(", many) + "x" + repeated(")", many)), too_deep);
   for (const char* opener : {"[", "exp(", "x[", "x: [", "if ", "if x then x else "}) {
-    EXPECT_EQ(message("op f(x) = " + repeated(opener, enough)), "brackets nest too deeply") << opener;
+    EXPECT_EQ(message("op f(x) = " + repeated(opener, enough)), too_deep) << opener;
   }
-  EXPECT_EQ(message("graph () {" + repeated("region r() {", enough)), "brackets nest too deeply");
+  EXPECT_EQ(message("graph () {" + repeated("region r() {", enough)), too_deep);
   for (const char* link : {"-", "not ", "x + ", "x ** ", "1 < "}) {
     EXPECT_EQ(message("op f(x) = " + repeated(link, enough) + "x"),
               "an expression may nest at most 256 operations deep")

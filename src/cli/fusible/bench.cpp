@@ -40,7 +40,8 @@ class Bench final : public Command {
 
   Status run() override {
     const Job job = kernels_.load(model_);
-    const Benchmark benchmark = bench_kernels(job.rewrite().graph, job.kernels, job.sizes);
+    const Benchmark benchmark =
+        blaming(model_.model, [&] { return bench_kernels(job.rewrite().graph, job.kernels, job.sizes); });
     say(json_ ? to_json(benchmark) : timings_table(benchmark));
     return Status::done;
   }
