@@ -10,26 +10,32 @@
 namespace fusible {
 namespace {
 
+constexpr std::size_t most_picks = 64;  // or a long chain of comparisons would take quadratic time
+
 bool only_picks(Primitive primitive) {
   using enum Primitive;
   constexpr std::array picking{cast, select, min, max, abs, neg, reduce_max, reduce_min, take_along};
   return info(primitive).family == Family::view || std::ranges::count(picking, primitive) > 0;
 }
 
-/// The results of arithmetic from which the value's elements are picked.
-std::set<ValueId> origins_of(const Graph& graph, ValueId value) {
-  std::set<ValueId> seen;
-  std::set<ValueId> origins;
-  for (std::vector pending{value}; !pending.empty();) {
-    const ValueId next = pending.back();
-    pending.pop_back();
-    const Node* node = graph.producer(next);
-    if (node == nullptr || node->inputs.empty() || !is_float(graph.type(next).dtype) || !seen.insert(next).second)
+struct Origins {
+  std::set<ValueId> values;  // the results of arithmetic from which a value's elements are picked
+  bool moves = false;        // whether some come from other positions
+};
+
+Origins origins_of(const Graph& graph, ValueId value) {
+  Origins origins;
+  std::vector met{value};
+  for (std::size_t index = 0; index < std::min(met.size(), most_picks); ++index) {
+    const Node* node = graph.producer(met[index]);
+    if (node == nullptr || node->inputs.empty() || !is_float(graph.type(met[index]).dtype)) continue;
+    if (!only_picks(node->primitive)) {
+      origins.values.insert(met[index]);
       continue;
-    if (only_picks(node->primitive)) {
-      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
-    } else {
-      origins.insert(next);
+    }
+    origins.moves |= info(node->primitive).family != Family::pointwise;
+    for (const ValueId input : node->inputs) {
+      if (std::ranges::count(met, input) == 0) met.push_back(input);
     }
   }
   return origins;
@@ -42,9 +48,10 @@ std::set<ValueId> compared_with_themselves(const Graph& graph) {
   for (const NodeId id : graph.nodes()) {
     const Node& node = graph[id];
     if (!is_comparison(node.primitive) || node.inputs[0] == node.inputs[1]) continue;
-    const std::set<ValueId> right = origins_of(graph, node.inputs[1]);
-    if (right.empty()) continue;
-    std::ranges::set_intersection(origins_of(graph, node.inputs[0]), right, std::inserter(values, values.end()));
+    const Origins left = origins_of(graph, node.inputs[0]);
+    const Origins right = origins_of(graph, node.inputs[1]);
+    if (left.moves || right.moves)
+      std::ranges::set_intersection(left.values, right.values, std::inserter(values, values.end()));
   }
   return values;
 }

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <vector>
 
+#include "graph/primitives.h"
 #include "kernel/walk.h"
 
 namespace fusible::kernel {
@@ -142,7 +143,7 @@ class SoftmaxFinder {
 
 std::set<ValueId> masked_scores(const Graph& graph) {
   using enum Primitive;
-  constexpr std::array on_the_way{cast, reshape, broadcast, select, max, add, sub, mul, div};
+  constexpr std::array on_the_way{cast, select, min, max, neg, add, sub, mul, div};
   std::set<ValueId> exponents;
   std::set<ValueId> scores;
   std::set<ValueId> sums;
@@ -150,9 +151,10 @@ std::set<ValueId> masked_scores(const Graph& graph) {
   for (const NodeId id : nodes | std::views::reverse) {
     const Node& node = graph[id];
     const ValueId value = node.outputs[0];
+    const bool passes_on =
+        info(node.primitive).family == Family::view || std::ranges::count(on_the_way, node.primitive) > 0;
     const auto spread = [&](std::set<ValueId>& values, bool starts) {
-      const bool passes_on = values.contains(value) && std::ranges::count(on_the_way, node.primitive) > 0;
-      if (starts || passes_on) values.insert(node.inputs.begin(), node.inputs.end());
+      if (starts || (passes_on && values.contains(value))) values.insert(node.inputs.begin(), node.inputs.end());
     };
     spread(exponents, node.primitive == exp || node.primitive == exp2);
     spread(scores, node.primitive == reduce_max && exponents.contains(value));

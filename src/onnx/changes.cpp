@@ -7,6 +7,16 @@
 
 namespace fusible::onnx {
 
+std::vector<ValueId> wiring_of(const Graph& graph) {
+  std::vector<ValueId> values;
+  for (const NodeId id : graph.nodes()) {
+    values.insert(values.end(), graph[id].inputs.begin(), graph[id].inputs.end());
+    values.insert(values.end(), graph[id].outputs.begin(), graph[id].outputs.end());
+  }
+  for (const GraphOutput& output : graph.outputs()) values.push_back(output.value);
+  return values;
+}
+
 Changes::Changes(const Graph& graph, const OnnxOrigin& origin)
     : graph_(graph), origin_(origin), touched_(origin.steps.size()), follows_change_(origin.steps.size()) {
   for (std::size_t index = 0; index < origin.steps.size(); ++index) {

@@ -10,6 +10,9 @@
 
 namespace fusible::onnx {
 
+/// The operands and results of every node, and the outputs. Any rewrite changes it.
+std::vector<ValueId> wiring_of(const Graph& graph);
+
 /// Compares a graph with the file that it was loaded from, to tell which nodes can be written as they came.
 class Changes {
  public:

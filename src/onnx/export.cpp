@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "fusible/diagnostic.h"
+#include "onnx/changes.h"
 #include "onnx/element_type.h"
 #include "onnx/graph_writer.h"
 #include "onnx/tensor_proto.h"
@@ -96,17 +97,16 @@ void make_room_for_functions(const pb::GraphProto& original, pb::ModelProto& mod
   model.set_ir_version(std::max(model.ir_version(), first_ir_with_functions));
 }
 
-/// Writing it anew would drop nothing, and could only spell its shape arithmetic another way.
-bool is_unchanged_rewrite(const Graph& graph, const OnnxOrigin& origin) {
-  return origin.opsets.contains(region_domain) && graph.nodes() == origin.nodes &&
-         std::ranges::equal(graph.outputs(), origin.outputs, {}, &GraphOutput::value);
-}
-
 void export_model(const Graph& graph, const OnnxOrigin& origin, pb::ModelProto& into) {
-  const bool is_unchanged = is_unchanged_rewrite(graph, origin);
-  is_unchanged ? into.CopyFrom(*origin.file->model) : copy_frame(*origin.file->model, into);
+  // Writing a rewritten model anew could spell its shape arithmetic another way each time.
+  if (origin.opsets.contains(region_domain) && graph.node_slots() == origin.node_slots &&
+      wiring_of(graph) == origin.wiring) {
+    into = *origin.file->model;
+    state_fixed_sizes(graph, *into.mutable_graph());
+    return;
+  }
+  copy_frame(*origin.file->model, into);
   state_fixed_sizes(graph, *into.mutable_graph());
-  if (is_unchanged) return;
   const auto is_region = [&](NodeId node) { return graph[node].primitive == Primitive::region; };
   if (std::ranges::any_of(graph.nodes(), is_region)) make_room_for_functions(origin.file->model->graph(), into);
   write_graph(graph, origin, into);

@@ -12,6 +12,7 @@
 
 #include "fusible/graph_builder.h"
 #include "onnx/attributes.h"
+#include "onnx/changes.h"
 #include "onnx/local_functions.h"
 #include "onnx/node_reader.h"
 #include "onnx/regroup.h"
@@ -205,8 +206,7 @@ class Importer {
   /// Brings the steps up to date with the normal form, and indexes them.
   void settle_origin(const Graph& finished) {
     origin_->node_slots = finished.node_slots();
-    origin_->nodes = finished.nodes();
-    for (const GraphOutput& output : finished.outputs()) origin_->outputs.push_back(output.value);
+    origin_->wiring = wiring_of(finished);
     origin_->definitions.resize(finished.value_slots());
     for (std::size_t index = 0; index < origin_->steps.size(); ++index) {
       Step& step = origin_->steps[index];

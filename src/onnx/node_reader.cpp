@@ -36,10 +36,13 @@ Datum old_softmax_axis(const Source& source) {
   return source.attributes["axis"].is_none() ? 1 : source.attributes["axis"];
 }
 
-/// Meanings follow the operators as of opset 13. Until then the softmaxes flattened the axes from `axis` on.
+/// Meanings follow the operators as of opset 13. Until then the softmaxes flattened the axes from `axis` on. Before
+/// opset 7, a slope went by channel and a batch norm trained by default, and before 6, Selu had other defaults.
 bool means_the_same_today(const pb::NodeProto& node, const Source& source, std::int64_t opset, const Graph& graph) {
-  if (!is_old_softmax(node, opset)) return !is_standard(node) || opset >= oldest_read_opset;
-  if (opset < oldest_read_opset || source.inputs.empty() || !source.inputs.front()) return false;
+  if (source.op == "onnx::PRelu" || source.op == "onnx::BatchNormalization") return opset >= 7;
+  if (source.op == "onnx::Selu") return opset >= 6;
+  if (!is_old_softmax(node, opset)) return true;
+  if (source.inputs.empty() || !source.inputs.front()) return false;
   const TensorType& type = graph.type(source.inputs.front());
   return type.shape && (old_softmax_axis(source) == -1 || old_softmax_axis(source) == type.rank() - 1);
 }
@@ -91,9 +94,10 @@ std::vector<ValueId> NodeReader::read(const pb::NodeProto& node, const Source& s
   const std::int64_t opset = origin.opsets.find(plain_domain(node.domain()))->second;
   if (!means_the_same_today(node, source, opset, builder.graph())) {
     Source dated = source;
-    if (program.callable.contains(source.op)) dated.attributes.set(opset_attribute, opset);
+    dated.attributes.set(opset_attribute, opset);
     return as_opaque(*this, node, dated);
   }
+  if (is_standard(node) && opset < oldest_read_opset) return as_opaque(*this, node, source);
   Values values = by_meaning(*this, node, source, opset);
   if (!values && is_standard(node)) values = by_table(*this, node, source, opset);
   return values ? *std::move(values) : as_opaque(*this, node, source);

@@ -58,9 +58,8 @@ struct OnnxOrigin {
   std::unordered_map<std::string_view, onnx::StepOutput> writers;  // of each name that is no input or initializer
   /// By value: the first step that made it. Values past the end came from a rewrite.
   std::vector<std::optional<onnx::StepOutput>> definitions;
-  std::size_t node_slots = 0;  // later nodes came from a rewrite
-  std::vector<NodeId> nodes;   // of the graph as it was loaded
-  std::vector<ValueId> outputs;
+  std::size_t node_slots = 0;   // later nodes came from a rewrite
+  std::vector<ValueId> wiring;  // of the graph as it was loaded
 };
 
 }  // namespace fusible

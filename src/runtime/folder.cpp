@@ -272,8 +272,9 @@ bool runtime::has_kernel(const fs::path& folder, const Graph& region) {
 Compiled runtime::read_kernel(const Recipe& recipe) {
   const fs::path description = file_of(recipe.options.kernels_from, recipe.name, ".json");
   if (std::error_code ignored; !fs::exists(description, ignored)) {
-    throw Error(fmt::format("{}: there is no {} in it; give the model, rules and sizes that 'compile' had",
-                            recipe.options.kernels_from.string(), description.filename().string()));
+    throw Error(
+        fmt::format("{}: there is no {} in it; give the model, rules and sizes that 'compile' had, or compile again",
+                    recipe.options.kernels_from.string(), description.filename().string()));
   }
   const Metadata metadata = read_metadata(description);
   check_is_for(recipe.options.target, metadata, description);

@@ -43,14 +43,19 @@ void add_what_older_formats_lack(Metadata& metadata, const Recipe& recipe) {
   for (std::size_t index = 0; index < std::min(metadata.buffers.size(), anew.buffers.size()); ++index) {
     metadata.buffers[index].in_place_of = anew.buffers[index].in_place_of;
   }
-  for (std::size_t index = 0; index < metadata.launches.size(); ++index) {
-    Metadata::Launch& launch = metadata.launches[index];
+  std::erase_if(anew.launches, [](const Metadata::Launch& launch) { return launch.core.empty(); });
+  const auto is_numbered_alike = [&](const Metadata::Map& map) {
+    return map.buffer < recipe.region.inputs().size() || anew.buffers.size() == metadata.buffers.size();
+  };
+  auto twin = anew.launches.begin();
+  for (Metadata::Launch& launch : metadata.launches) {
     if (launch.core.empty()) continue;
-    if (index >= anew.launches.size() || anew.launches[index].tile != launch.tile) {
-      throw Error(fmt::format("its region has no launch {} with the tile {}", index, launch.tile));
+    if (twin == anew.launches.end() || twin->tile != launch.tile ||
+        !std::ranges::all_of(twin->maps, is_numbered_alike)) {
+      throw Error(fmt::format("the tensor maps of {} cannot be worked out; compile it again", printable(launch.entry)));
     }
-    launch.is_persistent = anew.launches[index].is_persistent;
-    launch.maps = anew.launches[index].maps;
+    launch.is_persistent = twin->is_persistent;
+    launch.maps = twin++->maps;
   }
 }
 

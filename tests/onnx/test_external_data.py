@@ -75,6 +75,8 @@ def test_a_full_disk_leaves_the_old_model_with_its_old_data(fusible, tmp_path):
         "rewrite --report in/model.onnx",
         "rewrite -o mine.fuse",
         "rewrite -o both --report ./both",
+        "rewrite -o out.onnx --report out.onnx.data",
+        "run --inputs in/given.safetensors --outputs in/given.safetensors",
         "why --html in/model.onnx",
         "trace --html mine.fuse",
     ],
@@ -82,9 +84,10 @@ def test_a_full_disk_leaves_the_old_model_with_its_old_data(fusible, tmp_path):
 def test_no_output_replaces_an_input(fusible, pattern_debug, tmp_path, command):
     save_external(tmp_path / "in")
     (tmp_path / "mine.fuse").write_text("rule mine { match y = exp(exp(x)) fuse }")
+    (tmp_path / "in/given.safetensors").write_text("inputs")
     before = {file: file.read_bytes() for file in tmp_path.rglob("*.*")}
     name, *flags = command.split()
-    program = fusible if name == "rewrite" else pattern_debug
+    program = fusible if name in ("rewrite", "run") else pattern_debug
     assert flags[-1] in program(name, "in/model.onnx", "-p", "mine.fuse", *flags, status=2).stderr
     assert {file: file.read_bytes() for file in tmp_path.rglob("*.*")} == before
 

@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from onnx_tools import assert_close, in_runtime, operators, parse, random_feed, rewritten, saved, write_inputs
+from onnx_tools import (
+    assert_close,
+    in_fusible,
+    in_runtime,
+    operators,
+    parse,
+    random_feed,
+    rewritten,
+    saved,
+    write_inputs,
+)
 
 
 @pytest.mark.parametrize(
@@ -18,6 +28,23 @@ def test_an_operator_that_meant_something_else_is_not_run_as_todays(fusible, nod
         refusal = fusible("run", model, "--inputs", "in", "--outputs", "out", status=2)
         assert f"onnx::{original.graph.node[0].op_type} has no known meaning" in refusal.stderr
     assert "means something else" in fusible("rewrite", "graph.fuse", "-o", "new.onnx", status=2).stderr
+
+
+def test_an_old_operator_that_means_the_same_runs(fusible):
+    original = parse("g (float[2,4] x) => (float[2,4] y) { r = Relu(x)  y = Softmax(r) }", 6)
+    feed = random_feed(original)
+    powers = np.exp(np.maximum(feed["x"], 0))
+    assert_close(in_fusible(fusible, original, feed), [powers / powers.sum(-1, keepdims=True)])
+
+
+def test_a_rewrite_that_only_redirects_a_result_reaches_a_rewritten_model(fusible, write):
+    original = parse(
+        "g (float[4] x) => (float[4] p, float[4] y) { p, q = acme.Two(x)  y = Erf(q) }", domains=["acme", "fusible"]
+    )
+    rules = """extern op acme::Two(x: T[..]) -> (T[..], T[..])
+    rule second_is_input { match p, q = acme::Two(x)  rewrite q -> x }"""
+    model, _ = rewritten(fusible, original, "-p", write("rules.fuse", rules), check=False)
+    assert [list(node.input) for node in model.graph.node] == [["x"], ["x"]]
 
 
 def test_an_operator_that_onnx_withdrew_passes_through(fusible):
@@ -55,23 +82,17 @@ def test_kernels_are_checked_in_a_model_that_does_not_run_on_invented_results(fu
     assert "out of range" in done.stdout
 
 
-HEADS = """g (float[B,T,8] x, float[8,8] w, float[8] bias, int64[3] given, float[N,4,S,2] other) => (float[B,T,8] y)
-    <int64[1] one = {1}, int64[1] two = {2}, int64[1] four = {4}, int64[1] rest = {-1}, int64[1] eight = {8}> {
-  unexplained = Reshape(x, given)  sum = Add(unexplained, x)  sizes = Shape(x)  tokens = Slice(sizes, one, two)
-  apart = Concat<axis = 0>(rest, four, tokens, two)  together = Concat<axis = 0>(rest, tokens, eight)
-  heads = Reshape(sum, apart)  biased = Add(heads, other)  turned = Transpose<perm = [0, 2, 1, 3]>(biased)
-  merged = Reshape(turned, together)  product = MatMul(merged, w)  y = Add(product, bias)
-}"""
-
-
-def test_regions_whose_sizes_broadcast_are_read_back_whole(fusible):
-    original = parse(HEADS)
-    model, matches = rewritten(fusible, original)
-    assert "matmul_epilogue" in [match["rule"] for match in matches]
-    feed = random_feed(original) | {"given": np.array([3, 3, 8])}
-    assert_close(in_runtime(model, feed), in_runtime(original, feed))
+def test_regions_whose_sizes_broadcast_are_read_back_whole(fusible, write):
+    graph = """graph (a: f32[n, t, 8], b: f32[m, s, 8], c: f32[k, u, 8], w: f32[4, 4]) {
+      return relu(matmul(reshape(a + b + c, [-1, t, 4]), w))
+    }"""
+    model, matches = rewritten(fusible, fusible.folder / write("graph.fuse", graph))
+    assert [match["rule"] for match in matches] == ["matmul_epilogue"]
+    feed = random_feed(model, {"m": 1, "u": 1})
+    expected = np.maximum((feed["a"] + feed["b"] + feed["c"]).reshape(-1, 3, 4) @ feed["w"], 0)
+    assert_close(in_runtime(model, feed), [expected])
     assert rewritten(fusible, model) == (model, [])
-    assert fusible("print", "rewritten.onnx").stdout.count("@opaque") == 1
+    assert "@opaque" not in fusible("print", "rewritten.onnx").stdout
 
 
 def test_bench_and_suggest_choose_sizes_that_fit(fusible, pattern_debug, write):

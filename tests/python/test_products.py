@@ -113,10 +113,13 @@ def test_sdpa_stays_with_pytorch_on_the_cpu_and_the_report_says_why():
     ("dtype", "hidden"),
     [(torch.float16, -65504), (torch.float16, -1e4), (torch.bfloat16, -1e4), (torch.bfloat16, -torch.inf)],
 )
-@pytest.mark.parametrize("rule", ["attention", "masked_softmax"])
-def test_a_row_that_is_masked_all_through_gives_what_eager_gives(device, dtype, hidden, rule):
+@pytest.mark.parametrize("form", ["attention", "transposed", "softmax"])
+def test_a_row_that_is_masked_all_through_gives_what_eager_gives(device, dtype, hidden, form):
     def attend(q, k, v, mask):
         return (q @ k.mT / 4 + mask).softmax(-1) @ v
+
+    def attend_transposed(q, k, v, mask):
+        return (k @ q.mT / 4 + mask.T).mT.softmax(-1) @ v
 
     def weigh(q, k, v, mask):
         return (q[..., :1] * 0.7 + k[..., :1].mT + mask).softmax(-1)
@@ -125,4 +128,5 @@ def test_a_row_that_is_masked_all_through_gives_what_eager_gives(device, dtype, 
     q, k, v = (torch.rand(2, 40, 16, device=device).to(dtype) * 2 - 1 for _ in range(3))
     mask = torch.zeros(40, 40, dtype=dtype, device=device)
     mask[3], mask[:, 30:] = hidden, hidden
-    assert rule in check_forced(attend if rule == "attention" else weigh, q, k, v, mask)
+    function = {"attention": attend, "transposed": attend_transposed, "softmax": weigh}[form]
+    assert ("masked_softmax" if form == "softmax" else "attention") in check_forced(function, q, k, v, mask)

@@ -83,7 +83,14 @@ std::string totals_line(std::size_t nodes_before, const Graph& after, const std:
                      counted(regions, "region"), target);
 }
 
-std::filesystem::path full_path(const std::filesystem::path& file) { return weakly_canonical(absolute(file)); }
+/// A model's copies of external data are named after it.
+void check_are_apart(const std::filesystem::path& model, const std::filesystem::path& report) {
+  const std::string ours = weakly_canonical(absolute(model));
+  const std::string other = weakly_canonical(absolute(report));
+  if (!is_other(report) && (other == ours || (other.starts_with(ours + ".") && other.ends_with(".data")))) {
+    throw Error(fmt::format("{}: the report would replace what -o writes", report.string()));
+  }
+}
 
 void save_model(const OnnxModel& model, const std::filesystem::path& file) {
   if (file.extension() == ".fuse") {
@@ -117,9 +124,7 @@ class Rewrite final : public Command {
   Status run() override {
     if (!output_.empty()) check_writable(output_);
     if (!report_.empty()) check_writable(report_);
-    if (!output_.empty() && !report_.empty() && full_path(output_) == full_path(report_)) {
-      throw Error(fmt::format("{}: -o and --report need a file each", report_));
-    }
+    if (!output_.empty() && !report_.empty()) check_are_apart(output_, report_);
     Job job = model_.load();
     check_replaces_no_input(output_, job);
     check_replaces_no_input(report_, job, model_.model);
