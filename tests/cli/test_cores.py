@@ -22,7 +22,10 @@ FP8_LINEAR = """graph (x: f8e4m3[512, 4096], w: f8e4m3[4096, 4096], row: f32[512
 ATTENTION = """graph (q: bf16[8, t, 128], k: bf16[8, t, 128], v: bf16[8, t, 128]) {
   return attention(q, k, v, 0.125, reshape(iota(t, i64), [t, 1]) >= iota(t, i64), cap=30)
 }"""
-GRAPHS = {"matmul": linear(), "fp8": FP8_LINEAR, "attention": ATTENTION}
+MASKED = """graph (q: bf16[8, t, 64], k: bf16[8, t, 64], v: bf16[8, t, 64], mask: bf16[t, t]) {
+  return matmul(softmax(matmul(q, transpose(k, [0, 2, 1])) * 0.125 + mask, axis=-1), v)
+}"""
+GRAPHS = {"matmul": linear(), "fp8": FP8_LINEAR, "attention": ATTENTION, "masked": MASKED}
 
 
 def launches(folder):
@@ -40,6 +43,7 @@ def report_of(fusible, graph, *flags):
         ("matmul", "sm_90", ["HGMMA", "UTMALDG"]),
         ("fp8", "sm_90", ["QGMMA", "UTMALDG"]),
         ("attention", "sm_90", ["HGMMA", "UTMALDG", "USETMAXREG"]),
+        ("masked", "sm_90", ["HGMMA"]),
         ("matmul", "sm_80", ["HMMA", "LDGSTS"]),
         ("attention", "sm_100", ["HMMA", "LDGSTS"]),
         ("matmul", "gfx942", ["v_mfma"]),

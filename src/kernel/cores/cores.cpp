@@ -44,6 +44,13 @@ Tile choose_tile(const Problem& problem, const Machine& machine, const std::stri
   return named == tiles.end() ? tiles[0] : *named;
 }
 
+// Attention that spills takes fewer keys at a time, if its engine has such a tile.
+std::string wanted_tile(const Problem& problem, const Machine& machine, const GenerateOptions& options) {
+  if (!options.tile.empty() || !problem.is_attention || options.strategy != Strategy::looped) return options.tile;
+  const std::vector<Tile> tiles = rank_tiles(problem, machine);
+  return tiles.size() > 1 && tiles[1].engine == tiles[0].engine ? to_string(tiles[1]) : "";
+}
+
 std::vector<Choice> choose_tiles(Problem problem, SizeRange rows, const Machine& machine, const std::string& wanted) {
   const Tile usual = choose_tile(problem, machine, wanted);
   if (usual.engine != Engine::warpgroups || problem.is_attention || rows.least == rows.most) return {{usual}};
@@ -81,7 +88,8 @@ void add_core_kernels(const Part& part, const Machine& machine, const GenerateOp
   }
 
   const Size& rows = part.exprs.axes[use.rows].extent;
-  const std::vector<Choice> choices = choose_tiles(problem, facts.range(rows), machine, options.tile);
+  const std::vector<Choice> choices =
+      choose_tiles(problem, facts.range(rows), machine, wanted_tile(problem, machine, options));
   for (std::size_t i = 0; i < choices.size(); ++i) {
     Kernel kernel = machine.is_cpu()
                         ? core_on_cpu(part, choices[i].tile, machine, program, assumptions)
