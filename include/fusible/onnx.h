@@ -37,6 +37,7 @@ OnnxModel parse_onnx(const Context& context, std::string_view bytes, OnnxFormat 
 /// The graph is the loaded one or a rewrite of it: `save_onnx({result.graph, model.origin}, file)`.
 /// The write is atomic, and external data is copied to the file's folder.
 void save_onnx(const OnnxModel& model, const std::filesystem::path& file);
+/// The files that hold the model's external data.
 std::vector<std::filesystem::path> external_data_files(const OnnxModel& model);
 /// External data keeps the locations that it had.
 std::string serialize_onnx(const OnnxModel& model, OnnxFormat format = OnnxFormat::binary);
