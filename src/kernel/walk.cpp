@@ -192,16 +192,29 @@ ExprId Walk::stretched(ValueId operand, const Shape& shape, const Position& posi
   return element;
 }
 
+// A short sum is repeated where it is needed, and copies that run along different axes may differ in their last bit.
+bool Walk::sums_in_two_orders() const {
+  std::map<ValueId, AxisSet> first_axes;
+  for (const auto& [id, value] : reductions_) {
+    const Expr& total = (*exprs_)[id];
+    if (total.primitive != Primitive::add || !is_float(total.dtype)) continue;
+    if (first_axes.try_emplace(value, total.number).first->second != total.number) return true;
+  }
+  return false;
+}
+
 ExprId Walk::pointwise(const Node& node, const Position& position) {
   const TensorType& type = graph_->type(node.outputs[0]);
   std::vector<ExprId> operands;
   operands.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) operands.push_back(stretched(input, type.dims(), position));
-  // `p - max(p)` must reach 0. An earlier launch took the maximum of rounded products, so this one rounds too.
-  if (node.primitive == Primitive::sub && sources_->contains(node.inputs[1]) &&
-      is_extreme_of(graph_->producer(node.inputs[1]), node.inputs[0]) &&
-      (*exprs_)[operands[0]].applies(Primitive::mul)) {
-    operands[0] = exprs_->cast(operands[0], type.dtype);
+  // `p - max(p)` must reach 0.
+  if (node.primitive == Primitive::sub && is_extreme_of(graph_->producer(node.inputs[1]), node.inputs[0])) {
+    if (!sources_->contains(node.inputs[0]) && sums_in_two_orders()) return give_up(node.inputs[0]);
+    // An earlier launch took the maximum of rounded products, so this one rounds too.
+    if (sources_->contains(node.inputs[1]) && (*exprs_)[operands[0]].applies(Primitive::mul)) {
+      operands[0] = exprs_->cast(operands[0], type.dtype);
+    }
   }
   if (node.primitive != Primitive::cast) return exprs_->apply(node.primitive, type.dtype, std::move(operands));
   const Datum& saturate = node.attributes["saturate"];

@@ -88,6 +88,7 @@ class Walk {
   ExprId expand(const Node& node, const Position& position);
   Position broadcast_position(const Shape& dims, const Shape& shape, const Position& position);
   ExprId stretched(ValueId operand, const Shape& shape, const Position& position);
+  [[nodiscard]] bool sums_in_two_orders() const;
   ExprId pointwise(const Node& node, const Position& position);
   ExprId cast(ExprId operand, DType to, bool saturate);
   Index column(Origin origin, AxisSet free, const Size& extent);

@@ -88,6 +88,13 @@ TEST_P(CoreKernels, AreRightOnBothSidesOfEachRangeOfRows) {
   }
 }
 
+TEST_P(CoreKernels, AreRightOnALongSumOfPositiveTerms) {
+  Sample sample = sample_of("graph (a: f32[12, 4096], w: f32[4096, 16]) { return matmul(a, w) }", {});
+  std::mt19937 random(1);
+  for (Tensor& input : sample.inputs) input = random_tensor(random, DType::f32, input.shape(), 0, 2);
+  expect_right(sample);
+}
+
 TEST_P(CoreKernels, GiveZeroForNoKeys) {
   const Sample sample = load_core("attention_one_query", {{"s", 0}});
   EXPECT_TRUE(have_same_bits(run(sample), sample.evaluated()));

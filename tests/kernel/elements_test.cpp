@@ -131,6 +131,17 @@ TEST_P(Elements, AProductLessItsMaximumFromAnEarlierLaunchIsZero) {
   EXPECT_THAT(run(sample)[0].elements(), testing::Each(0));
 }
 
+TEST_P(Elements, AShortSumLessItsMaximumReachesZero) {
+  const Sample sample = sample_of(R"(graph (a: f32[9, 4, 4], b: f32[9, 4, 4], c: f32[9, 4, 4]) {
+    p = matmul(matmul(a, transpose(b, [0, 2, 1])), transpose(c, [0, 2, 1]))
+    return p - reduce_max(p, axis=-1)
+  })",
+                                  {});
+  const std::vector<double> shifted = run(sample)[0].elements();
+  for (std::size_t row = 0; row < shifted.size(); row += 4)
+    EXPECT_EQ(std::ranges::max(std::span(shifted).subspan(row, 4)), 0);
+}
+
 TEST_P(Elements, ApproximationsAreGoodToAFewUlp) {
   using enum Primitive;
   std::mt19937 random(1);

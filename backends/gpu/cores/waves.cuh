@@ -6,11 +6,14 @@ DEVICE i32 wave_row() { return thread_index() / wave_size * 16; }
 template <class C, int First, int Count, int M, int N, class A, class B>
 DEVICE void multiply_panels(f32 (&sums)[M][N], A& a, int start, B& b) {
   if constexpr (C::format == Format::f32) {
-    for (int depth = 0; depth < C::depth; ++depth) {
-      UNROLL for (int m = 0; m < M; ++m) LANES(Count) {
+    // A panel's terms are summed apart, as a matrix instruction's are: the errors of one long chain would add up.
+    UNROLL for (int m = 0; m < M; ++m) UNROLL for (int n = 0; n < Count; n += held_sums) {
+      f32 runs[held_sums] = {};
+      ROLLED for (int depth = 0; depth < C::depth; ++depth) LANES(held_sums) {
         const f32 factor = *element(a, 64 * m + wave_row() + row_of(lane_index(), slot_of(i)), start + depth);
-        sums[m][First + i] = math_fma(factor, *element(b, column_of(lane_index(), i), depth), sums[m][First + i]);
+        runs[i] = math_fma(factor, *element(b, column_of(lane_index(), n + i), depth), runs[i]);
       }
+      LANES(held_sums) sums[m][First + n + i] += runs[i];
     }
   } else {
     UNROLL for (int depth = 0; depth < C::depth; depth += 16) {
