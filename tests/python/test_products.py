@@ -114,7 +114,7 @@ def test_sdpa_stays_with_pytorch_on_the_cpu_and_the_report_says_why():
     [(torch.float16, -65504), (torch.float16, -1e4), (torch.bfloat16, -1e4), (torch.bfloat16, -torch.inf)],
 )
 @pytest.mark.parametrize("form", ["attention", "transposed", "softmax"])
-def test_a_row_that_is_masked_all_through_gives_what_eager_gives(device, dtype, hidden, form):
+def test_a_row_that_is_masked_all_through_gives_what_eager_gives(device, dtype, hidden, form, monkeypatch):
     def attend(q, k, v, mask):
         return (q @ k.mT / 4 + mask).softmax(-1) @ v
 
@@ -124,6 +124,8 @@ def test_a_row_that_is_masked_all_through_gives_what_eager_gives(device, dtype, 
     def weigh(q, k, v, mask):
         return (q[..., :1] * 0.7 + k[..., :1].mT + mask).softmax(-1)
 
+    # With AMX, oneDNN's bf16 product lets the NaNs of one row into the row before.
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     # Scores stay clear of the ties at which the mask would keep a bit of them.
     q, k, v = (torch.rand(2, 40, 16, device=device).to(dtype) * 2 - 1 for _ in range(3))
     mask = torch.zeros(40, 40, dtype=dtype, device=device)
