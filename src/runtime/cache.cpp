@@ -1,6 +1,7 @@
 #include "runtime/cache.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <sstream>
@@ -24,6 +25,7 @@ using gpu::environment_variable;
 constexpr std::string_view extension = ".kernel";
 constexpr std::size_t key_length = 64;
 constexpr unsigned default_limit_megabytes = 1024;
+constexpr unsigned trims_for_each_filling = 256;
 
 /// Empty if there is no place for one.
 fs::path cache_folder() {
@@ -56,6 +58,14 @@ std::vector<Entry> list_entries() {
     if (!gone) entries.push_back(std::move(entry));
   }
   return entries;
+}
+
+/// Listing a full cache takes as long as a compile, so a process trims at its first write and seldom after.
+bool calls_for_trim(std::uintmax_t new_bytes, std::uintmax_t limit) {
+  static std::atomic<std::uintmax_t> written = 0;
+  const std::uintmax_t before = written.fetch_add(new_bytes);
+  const std::uintmax_t interval = limit / trims_for_each_filling;
+  return before == 0 || before / interval != (before + new_bytes) / interval;
 }
 
 void trim(std::uintmax_t limit) {
@@ -126,7 +136,7 @@ void runtime::write_cached(const std::string& key, const kernel::Build& build) {
   } catch (const Error&) {
     return;
   }
-  trim(limit);
+  if (calls_for_trim(contents.size(), limit)) trim(limit);
 }
 
 CacheSummary cache_summary() {

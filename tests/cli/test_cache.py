@@ -143,6 +143,17 @@ def test_the_limit_drops_what_was_used_longest_ago(cache, compiles):
     assert (used.exists(), old.exists(), newer.exists()) == (True, False, True)
 
 
+def test_the_limit_holds_when_a_later_write_of_a_process_passes_it(fusible, cache):
+    command = ("compile", DATA / "models/llama_dynamo18_f32.onnx", "--target", "cpu", "-o", "out")
+    fusible(*command)
+    needed = sum(file.stat().st_size for file in cache.iterdir())
+    fusible("cache", "clear")
+    filler = cache / f"{'a' * 64}.kernel"
+    filler.write_bytes(bytes(2**20 - needed // 2))
+    fusible(*command, env={"FUSIBLE_CACHE_MB": "1", "FUSIBLE_COMPILE_JOBS": "1"})
+    assert not filler.exists()
+
+
 def test_the_command_shows_and_clears_only_its_own_files(fusible, cache, compiles):
     assert f"{cache}: 0 entries" in fusible("cache").stdout
     compiles()
