@@ -19,8 +19,8 @@ bool only_picks(Primitive primitive) {
 }
 
 struct Origins {
-  std::set<ValueId> values;  // the results of arithmetic from which a value's elements are picked
-  bool moves = false;        // whether some come from other positions
+  std::set<ValueId> values;    // the results of arithmetic from which a value's elements are picked
+  std::vector<ValueId> picks;  // the values on the way
 };
 
 Origins origins_of(const Graph& graph, ValueId value) {
@@ -33,13 +33,25 @@ Origins origins_of(const Graph& graph, ValueId value) {
       origins.values.insert(met[index]);
       continue;
     }
-    origins.moves |= info(node->primitive).family != Family::pointwise;
+    origins.picks.push_back(met[index]);
     for (const ValueId input : node->inputs) {
       if (std::ranges::count(met, input) == 0) met.push_back(input);
     }
   }
   return origins;
 }
+
+// The origins that both operands have.
+Origins shared_origins(const Graph& graph, const Node& node) {
+  const Origins left = origins_of(graph, node.inputs[0]);
+  const Origins right = origins_of(graph, node.inputs[1]);
+  Origins shared{.picks = left.picks};
+  std::ranges::copy(right.picks, std::back_inserter(shared.picks));
+  std::ranges::set_intersection(left.values, right.values, std::inserter(shared.values, shared.values.end()));
+  return shared;
+}
+
+Family family_of(const Graph& graph, ValueId computed) { return info(graph.producer(computed)->primitive).family; }
 
 }  // namespace
 
@@ -48,12 +60,28 @@ std::set<ValueId> compared_with_themselves(const Graph& graph) {
   for (const NodeId id : graph.nodes()) {
     const Node& node = graph[id];
     if (!is_comparison(node.primitive) || node.inputs[0] == node.inputs[1]) continue;
-    const Origins left = origins_of(graph, node.inputs[0]);
-    const Origins right = origins_of(graph, node.inputs[1]);
-    if (left.moves || right.moves)
-      std::ranges::set_intersection(left.values, right.values, std::inserter(values, values.end()));
+    Origins shared = shared_origins(graph, node);
+    const auto moves = [&](ValueId pick) { return family_of(graph, pick) != Family::pointwise; };
+    if (std::ranges::any_of(shared.picks, moves)) values.merge(shared.values);
   }
   return values;
+}
+
+std::vector<Shift> shifts_by_own_extremes(const Graph& graph) {
+  std::vector<Shift> shifts;
+  std::vector<bool> holds_extreme(graph.value_slots());  // most sums have none, and need no search
+  for (const NodeId id : graph.nodes()) {
+    const Node& node = graph[id];
+    const bool reads_extreme =
+        std::ranges::any_of(node.inputs, [&](ValueId input) { return input && holds_extreme[input.index]; });
+    if (only_picks(node.primitive)) {
+      holds_extreme[node.outputs[0].index] = reads_extreme || info(node.primitive).family == Family::reduction;
+    } else if (reads_extreme && (node.primitive == Primitive::add || node.primitive == Primitive::sub)) {
+      const Origins shared = shared_origins(graph, node);
+      for (const ValueId value : shared.values) shifts.push_back({value, node.outputs[0], shared.picks});
+    }
+  }
+  return shifts;
 }
 
 }  // namespace fusible

@@ -252,7 +252,7 @@ class Lowering {
     return select(condition, then, value(own.operands[2]));
   }
 
-  // Only a product that nothing else reads is contracted: `p - max(p)` must reach 0.
+  // Only a product that nothing else reads is contracted, so that all its readers see one value.
   [[nodiscard]] bool can_contract(ExprId id) const {
     return expr(id).applies(Primitive::mul) && is_fast(expr(id)) && notes_[id.index].uses == 1;
   }

@@ -23,10 +23,6 @@ Primitive join_of(Primitive reduction) {
   return reduction == Primitive::reduce_min ? Primitive::min : Primitive::add;
 }
 
-bool is_extreme_of(const Node* node, ValueId operand) {
-  return node != nullptr && join_of(node->primitive) != Primitive::add && node->inputs[0] == operand;
-}
-
 // An exact sum rounds once, and a mean's total and count may not fit the value's own type.
 DType total_type(Primitive reduction, DType dtype, Numerics numerics) {
   if (join_of(reduction) != Primitive::add) return dtype;
@@ -85,6 +81,15 @@ ExprId Walk::give_up(ValueId value) {
   return scalar(0, graph_->type(value).dtype);
 }
 
+// Whoever reads an output later sees it rounded, so the rest of the region does too. If `reduce_max(x)` is one, the `x`
+// of `x - reduce_max(x)` must round with it.
+bool Walk::is_seen_rounded(ValueId value) const {
+  const auto is_output = [&](ValueId each) { return (*graph_)[each].output_count > 0; };
+  return is_output(value) || std::ranges::any_of(shifts_, [&](const Shift& shift) {
+           return shift.value == value && std::ranges::any_of(shift.picks, is_output);
+         });
+}
+
 ExprId Walk::compute(ValueId value, const Position& position) {
   ExprId expr = expand(*graph_->producer(value), position);
   const DType dtype = graph_->type(value).dtype;
@@ -92,8 +97,7 @@ ExprId Walk::compute(ValueId value, const Position& position) {
   const bool may_absorb =
       masked_scores_.contains(value) &&
       std::ranges::none_of((*exprs_)[expr].operands, [&](ExprId term) { return is_zero_or_infinite(*exprs_, term); });
-  // Whoever reads an output later sees it rounded, so the rest of the region does too.
-  const bool rounds = numerics_ == Numerics::exact || (*graph_)[value].output_count > 0 || may_absorb;
+  const bool rounds = numerics_ == Numerics::exact || is_seen_rounded(value) || may_absorb;
   if (rounds && is_float(dtype) && bit_width(dtype) < 32 && !(*exprs_)[expr].constant()) {
     expr = exprs_->cast(expr, dtype);
   }
@@ -203,17 +207,24 @@ bool Walk::sums_in_two_orders() const {
   return false;
 }
 
+// Here and in an earlier launch, or in two ways.
+bool Walk::is_worked_out_twice(const Shift& shift) const {
+  if (sources_->contains(shift.value) || !met_.contains(shift.value)) return false;
+  return std::ranges::any_of(shift.picks, [&](ValueId pick) { return sources_->contains(pick); }) ||
+         sums_in_two_orders();
+}
+
 ExprId Walk::pointwise(const Node& node, const Position& position) {
   const TensorType& type = graph_->type(node.outputs[0]);
   std::vector<ExprId> operands;
   operands.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) operands.push_back(stretched(input, type.dims(), position));
-  // `p - max(p)` must reach 0.
-  if (node.primitive == Primitive::sub && is_extreme_of(graph_->producer(node.inputs[1]), node.inputs[0])) {
-    if (!sources_->contains(node.inputs[0]) && sums_in_two_orders()) return give_up(node.inputs[0]);
-    // An earlier launch took the maximum of rounded products, so this one rounds too.
-    if (sources_->contains(node.inputs[1]) && (*exprs_)[operands[0]].applies(Primitive::mul)) {
-      operands[0] = exprs_->cast(operands[0], type.dtype);
+  for (const Shift& shift : shifts_) {
+    if (shift.difference != node.outputs[0]) continue;
+    if (is_worked_out_twice(shift)) return give_up(shift.value);
+    // The extreme is one of rounded products, so this keeps the product from being contracted.
+    for (ExprId& operand : operands) {
+      if ((*exprs_)[operand].applies(Primitive::mul)) operand = exprs_->cast(operand, held_type(type.dtype));
     }
   }
   if (node.primitive != Primitive::cast) return exprs_->apply(node.primitive, type.dtype, std::move(operands));

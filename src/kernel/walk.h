@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "fusible/graph.h"
+#include "graph/compared.h"
 #include "kernel/generate.h"
 #include "kernel/index_space.h"
 #include "kernel/ir.h"
@@ -60,6 +61,7 @@ class Walk {
         sources_(&sources),
         numerics_(options.numerics),
         masked_scores_(masked_scores(graph)),
+        shifts_(shifts_by_own_extremes(graph)),
         exprs_(&exprs),
         space_(&space) {}
 
@@ -88,7 +90,9 @@ class Walk {
   ExprId expand(const Node& node, const Position& position);
   Position broadcast_position(const Shape& dims, const Shape& shape, const Position& position);
   ExprId stretched(ValueId operand, const Shape& shape, const Position& position);
+  [[nodiscard]] bool is_seen_rounded(ValueId value) const;
   [[nodiscard]] bool sums_in_two_orders() const;
+  [[nodiscard]] bool is_worked_out_twice(const Shift& shift) const;
   ExprId pointwise(const Node& node, const Position& position);
   ExprId cast(ExprId operand, DType to, bool saturate);
   Index column(Origin origin, AxisSet free, const Size& extent);
@@ -115,6 +119,7 @@ class Walk {
   const Sources* sources_;
   Numerics numerics_;
   std::set<ValueId> masked_scores_;
+  std::vector<Shift> shifts_;
   Expressions* exprs_;
   IndexSpace* space_;
   std::map<ValueId, std::vector<std::pair<Position, ExprId>>> met_;

@@ -63,6 +63,7 @@ class Round {
     if (candidates.size() == 0) return 0;
     effects_.emplace(graph_);
     for (const ValueId value : compared_with_themselves(graph_)) compared_.insert(graph_[value].producer);
+    for (Shift& shift : shifts_by_own_extremes(graph_)) note_shift(std::move(shift));
     claims_.resize(graph_.node_slots());
     Candidate match;
     std::vector<std::size_t> lone_matmuls;  // worth fusing only if they grow
@@ -173,8 +174,24 @@ class Round {
     after = after + load_of(graph_, gone, session_.options) - load_of(graph_, change.added, session_.options);
   }
 
+  void note_shift(Shift shift) {
+    std::vector<NodeId>& readers = shifted_[graph_[shift.value].producer];
+    shift.picks.push_back(shift.difference);
+    for (const ValueId value : shift.picks) readers.push_back(graph_[value].producer);
+  }
+
+  /// A copy of the `x` of `x - reduce_max(x)` would round otherwise, so a match with only part of that reads `x`.
+  [[nodiscard]] std::vector<NodeId> members_of(const Candidate& match) const {
+    const auto is_covered = [&](NodeId node) { return contains(match.nodes, node); };
+    std::vector<NodeId> members = match.nodes;
+    std::erase_if(members, [&](NodeId node) {
+      return !graph_.is_live(node) && shifted_.contains(node) && !std::ranges::all_of(shifted_.at(node), is_covered);
+    });
+    return members;
+  }
+
   std::optional<RegionPlan> plan(const Candidate& match) {
-    OrRefusal<RegionPlan> outcome = plan_region(graph_, *effects_, match.rule().name, match.nodes, match.roots);
+    OrRefusal<RegionPlan> outcome = plan_region(graph_, *effects_, match.rule().name, members_of(match), match.roots);
     if (auto* refusal = std::get_if<Refusal>(&outcome)) {
       notify(Event::Kind::refused, match, std::move(refusal->reason));
       return std::nullopt;
@@ -285,8 +302,9 @@ class Round {
   Settling& settling_;
   MatchContext context_;
   std::optional<Effects> effects_;
-  std::vector<Claim> claims_;  // by node
-  std::set<NodeId> compared_;  // with themselves
+  std::vector<Claim> claims_;                      // by node
+  std::set<NodeId> compared_;                      // with themselves
+  std::map<NodeId, std::vector<NodeId>> shifted_;  // by their own extremes, with the nodes that do it
   std::map<ValueId, ValueId> replaced_;
   std::vector<Fused> fused_;
   int applied_ = 0;

@@ -131,6 +131,21 @@ TEST_P(Elements, AProductLessItsMaximumFromAnEarlierLaunchIsZero) {
   EXPECT_THAT(run(sample)[0].elements(), testing::Each(0));
 }
 
+// Each row has one zero, whether the maximum is a result too or is stored for a later launch.
+TEST_P(Elements, ANarrowValueLessItsMaximumReachesZero) {
+  for (const std::string shifted : {"x - m", "-m + x", "abs(x) - reduce_max(abs(x), axis=-1)"}) {
+    for (const std::string results : {"d, m, abs(x)", "reduce_max(d, axis=0)"}) {
+      const Sample sample = sample_of(
+          "graph (a: f16[3, 300], b: f16[3, 300]) {\n x = a * 1000 + b\n m = reduce_max(x, axis=-1)\n d = " + shifted +
+              "\n return " + results + "\n}",
+          {});
+      const std::vector<double> elements = run(sample)[0].elements();
+      EXPECT_EQ(std::ranges::max(elements), 0) << shifted << ", " << results;
+      EXPECT_EQ(std::ranges::count(elements, 0), 3) << shifted << ", " << results;
+    }
+  }
+}
+
 TEST_P(Elements, AShortSumLessItsMaximumReachesZero) {
   const Sample sample = sample_of(R"(graph (a: f32[9, 4, 4], b: f32[9, 4, 4], c: f32[9, 4, 4]) {
     p = matmul(matmul(a, transpose(b, [0, 2, 1])), transpose(c, [0, 2, 1]))

@@ -55,6 +55,23 @@ TEST(Fuse, AValueThatIsComparedWithItsOwnMaximumIsNotCopied) {
   EXPECT_THAT(outcome.setbacks, ElementsAre(HasSubstr("which also covers 'e'")));
 }
 
+TEST(Fuse, AValueThatLosesItsOwnMaximumIsReadAndNotCopied) {
+  const std::string peak = "rule peak priority 1 { match y = reduce_max(exp(x), axis=-1) fuse } ";
+  EXPECT_EQ(rewritten(peak + "rule rest { match y = tanh(exp(x) - m) fuse }",
+                      "(a: f16[4, 8]) { e = exp(a)  return tanh(e - reduce_max(e, axis=-1)) }")
+                .outputs,
+            "rest{sub tanh}(peak{exp reduce_max}(a).0, peak{exp reduce_max}(a).1)");
+}
+
+TEST(Fuse, AValueThatLosesItsOwnMaximumIsCopiedWithThatMaximum) {
+  EXPECT_EQ(
+      rewritten(
+          "rule shift { match y = (exp(x) - reduce_max(exp(x), axis=-1)) * w fuse }",
+          "(a: f16[4, 8], b: f16[8], c: f16[8]) { e = exp(a)  d = e - reduce_max(e, axis=-1)  return d * b, d * c }")
+          .outputs,
+      "shift{exp reduce_max sub mul}(a, b); shift{exp reduce_max sub mul}(a, c)");
+}
+
 TEST(Fuse, AMatmulRunsOnce) {
   const Outcome outcome =
       rewritten("rule e { match y = exp(matmul(a, b)) fuse } rule t { match y = tanh(matmul(a, b)) fuse }",
