@@ -16,9 +16,13 @@ std::set<ValueId> compared_with_themselves(const Graph& graph);
 struct Shift {
   ValueId value;
   ValueId difference;
-  std::vector<ValueId> picks;  // the values between the two, with the extreme
+  std::vector<ValueId> picks;  // the views, casts, extremes and such that lead to either operand
 };
 
 std::vector<Shift> shifts_by_own_extremes(const Graph& graph);
+
+/// The computed floats that must round because a stored value is picked from them, as `x` if `reduce_max(x)` is stored.
+/// Their other readers would otherwise disagree with that value.
+std::set<ValueId> rounded_with(const Graph& graph, const std::vector<ValueId>& stored);
 
 }  // namespace fusible

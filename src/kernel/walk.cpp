@@ -48,6 +48,13 @@ bool is_zero_or_infinite(const Expressions& exprs, ExprId id) {
          is_zero_or_infinite(exprs, own.operands[2]);
 }
 
+std::vector<ValueId> stored_values(const Graph& graph, const Sources& sources) {
+  std::vector<ValueId> stored;
+  for (const GraphOutput& output : graph.outputs()) stored.push_back(output.value);
+  for (const auto& [value, buffer] : sources) stored.push_back(value);
+  return stored;
+}
+
 }  // namespace
 
 std::size_t axis_of(const Node& node, std::size_t rank) { return axis_index(node.attributes["axis"].integer(), rank); }
@@ -57,6 +64,17 @@ std::vector<bool> reduced_dimensions(const Node& node, std::size_t rank) {
   for (const std::int64_t axis : node.attributes["axis"].integers()) reduced[axis_index(axis, rank)] = true;
   return reduced;
 }
+
+Walk::Walk(const Graph& graph, const Sources& sources, const GenerateOptions& options, Expressions& exprs,
+           IndexSpace& space)
+    : graph_(&graph),
+      sources_(&sources),
+      numerics_(options.numerics),
+      masked_scores_(masked_scores(graph)),
+      rounded_(rounded_with(graph, stored_values(graph, sources))),
+      shifts_(shifts_by_own_extremes(graph)),
+      exprs_(&exprs),
+      space_(&space) {}
 
 ExprId Walk::at(ValueId value, const Position& position) {
   const TensorType& type = graph_->type(value);
@@ -81,15 +99,6 @@ ExprId Walk::give_up(ValueId value) {
   return scalar(0, graph_->type(value).dtype);
 }
 
-// Whoever reads an output later sees it rounded, so the rest of the region does too. If `reduce_max(x)` is one, the `x`
-// of `x - reduce_max(x)` must round with it.
-bool Walk::is_seen_rounded(ValueId value) const {
-  const auto is_output = [&](ValueId each) { return (*graph_)[each].output_count > 0; };
-  return is_output(value) || std::ranges::any_of(shifts_, [&](const Shift& shift) {
-           return shift.value == value && std::ranges::any_of(shift.picks, is_output);
-         });
-}
-
 ExprId Walk::compute(ValueId value, const Position& position) {
   ExprId expr = expand(*graph_->producer(value), position);
   const DType dtype = graph_->type(value).dtype;
@@ -97,7 +106,9 @@ ExprId Walk::compute(ValueId value, const Position& position) {
   const bool may_absorb =
       masked_scores_.contains(value) &&
       std::ranges::none_of((*exprs_)[expr].operands, [&](ExprId term) { return is_zero_or_infinite(*exprs_, term); });
-  const bool rounds = numerics_ == Numerics::exact || is_seen_rounded(value) || may_absorb;
+  // Whoever reads an output later sees it rounded, so the rest of the region does too.
+  const bool is_seen_rounded = (*graph_)[value].output_count > 0 || rounded_.contains(value);
+  const bool rounds = numerics_ == Numerics::exact || is_seen_rounded || may_absorb;
   if (rounds && is_float(dtype) && bit_width(dtype) < 32 && !(*exprs_)[expr].constant()) {
     expr = exprs_->cast(expr, dtype);
   }
@@ -196,22 +207,21 @@ ExprId Walk::stretched(ValueId operand, const Shape& shape, const Position& posi
   return element;
 }
 
-// A short sum is repeated where it is needed, and copies that run along different axes may differ in their last bit.
-bool Walk::sums_in_two_orders() const {
+// A short sum is repeated where it is needed. Its copies may differ in their last bit if they run along different axes,
+// which those of an earlier launch may have.
+bool Walk::may_sum_in_two_orders(const Shift& shift) const {
+  if (sources_->contains(shift.value) || !met_.contains(shift.value)) return false;
+  const bool is_in_earlier_launch =
+      std::ranges::any_of(shift.picks, [&](ValueId pick) { return sources_->contains(pick); });
+  const auto position = [&](ValueId value) { return graph_->position((*graph_)[value].producer); };
   std::map<ValueId, AxisSet> first_axes;
   for (const auto& [id, value] : reductions_) {
     const Expr& total = (*exprs_)[id];
-    if (total.primitive != Primitive::add || !is_float(total.dtype)) continue;
-    if (first_axes.try_emplace(value, total.number).first->second != total.number) return true;
+    if (total.primitive != Primitive::add || !is_float(total.dtype) || position(value) > position(shift.value))
+      continue;
+    if (is_in_earlier_launch || first_axes.try_emplace(value, total.number).first->second != total.number) return true;
   }
   return false;
-}
-
-// Here and in an earlier launch, or in two ways.
-bool Walk::is_worked_out_twice(const Shift& shift) const {
-  if (sources_->contains(shift.value) || !met_.contains(shift.value)) return false;
-  return std::ranges::any_of(shift.picks, [&](ValueId pick) { return sources_->contains(pick); }) ||
-         sums_in_two_orders();
 }
 
 ExprId Walk::pointwise(const Node& node, const Position& position) {
@@ -221,7 +231,7 @@ ExprId Walk::pointwise(const Node& node, const Position& position) {
   for (const ValueId input : node.inputs) operands.push_back(stretched(input, type.dims(), position));
   for (const Shift& shift : shifts_) {
     if (shift.difference != node.outputs[0]) continue;
-    if (is_worked_out_twice(shift)) return give_up(shift.value);
+    if (may_sum_in_two_orders(shift)) return give_up(shift.value);
     // The extreme is one of rounded products, so this keeps the product from being contracted.
     for (ExprId& operand : operands) {
       if ((*exprs_)[operand].applies(Primitive::mul)) operand = exprs_->cast(operand, held_type(type.dtype));

@@ -56,14 +56,7 @@ std::vector<bool> reduced_dimensions(const Node& node, std::size_t rank);
 class Walk {
  public:
   Walk(const Graph& graph, const Sources& sources, const GenerateOptions& options, Expressions& exprs,
-       IndexSpace& space)
-      : graph_(&graph),
-        sources_(&sources),
-        numerics_(options.numerics),
-        masked_scores_(masked_scores(graph)),
-        shifts_(shifts_by_own_extremes(graph)),
-        exprs_(&exprs),
-        space_(&space) {}
+       IndexSpace& space);
 
   /// An element of the value. `compute` works it out even if the value is a cut.
   ExprId at(ValueId value, const Position& position);
@@ -90,9 +83,7 @@ class Walk {
   ExprId expand(const Node& node, const Position& position);
   Position broadcast_position(const Shape& dims, const Shape& shape, const Position& position);
   ExprId stretched(ValueId operand, const Shape& shape, const Position& position);
-  [[nodiscard]] bool is_seen_rounded(ValueId value) const;
-  [[nodiscard]] bool sums_in_two_orders() const;
-  [[nodiscard]] bool is_worked_out_twice(const Shift& shift) const;
+  [[nodiscard]] bool may_sum_in_two_orders(const Shift& shift) const;
   ExprId pointwise(const Node& node, const Position& position);
   ExprId cast(ExprId operand, DType to, bool saturate);
   Index column(Origin origin, AxisSet free, const Size& extent);
@@ -119,6 +110,7 @@ class Walk {
   const Sources* sources_;
   Numerics numerics_;
   std::set<ValueId> masked_scores_;
+  std::set<ValueId> rounded_;  // with a stored value that is picked from them
   std::vector<Shift> shifts_;
   Expressions* exprs_;
   IndexSpace* space_;

@@ -1,5 +1,8 @@
 #include "rewrite/pass.h"
 
+#include <iterator>
+#include <ranges>
+
 #include <fmt/format.h>
 
 #include "graph/compared.h"
@@ -180,13 +183,22 @@ class Round {
     for (const ValueId value : shift.picks) readers.push_back(graph_[value].producer);
   }
 
-  /// A copy of the `x` of `x - reduce_max(x)` would round otherwise, so a match with only part of that reads `x`.
+  /// A copy of the `x` of `x - reduce_max(x)` would round otherwise, so a match with only part of that reads `x`, and
+  /// leaves out what only `x` needs.
   [[nodiscard]] std::vector<NodeId> members_of(const Candidate& match) const {
     const auto is_covered = [&](NodeId node) { return contains(match.nodes, node); };
-    std::vector<NodeId> members = match.nodes;
-    std::erase_if(members, [&](NodeId node) {
+    const auto must_read = [&](NodeId node) {
       return !graph_.is_live(node) && shifted_.contains(node) && !std::ranges::all_of(shifted_.at(node), is_covered);
-    });
+    };
+    if (std::ranges::none_of(match.nodes, must_read)) return match.nodes;
+    std::vector<NodeId> members;
+    std::vector<ValueId> needed;
+    for (const NodeId node : std::views::reverse(match.nodes)) {
+      const bool is_needed = std::ranges::find_first_of(needed, graph_[node].outputs) != needed.end();
+      if (must_read(node) || !(is_needed || contains(match.roots, node))) continue;
+      members.insert(members.begin(), node);
+      std::ranges::copy(graph_[node].inputs, std::back_inserter(needed));
+    }
     return members;
   }
 

@@ -133,7 +133,7 @@ TEST_P(Elements, AProductLessItsMaximumFromAnEarlierLaunchIsZero) {
 
 // Each row has one zero, whether the maximum is a result too or is stored for a later launch.
 TEST_P(Elements, ANarrowValueLessItsMaximumReachesZero) {
-  for (const std::string shifted : {"x - m", "-m + x", "abs(x) - reduce_max(abs(x), axis=-1)"}) {
+  for (const std::string shifted : {"x - m", "-m + x", "x * 2 - m * 2", "abs(x) - reduce_max(abs(x), axis=-1)"}) {
     for (const std::string results : {"d, m, abs(x)", "reduce_max(d, axis=0)"}) {
       const Sample sample = sample_of(
           "graph (a: f16[3, 300], b: f16[3, 300]) {\n x = a * 1000 + b\n m = reduce_max(x, axis=-1)\n d = " + shifted +
@@ -144,6 +144,12 @@ TEST_P(Elements, ANarrowValueLessItsMaximumReachesZero) {
       EXPECT_EQ(std::ranges::count(elements, 0), 3) << shifted << ", " << results;
     }
   }
+}
+
+TEST_P(Elements, AMaximumAgreesWithAWiderCopyOfItsOperand) {
+  const Tensors results = run(
+      sample_of("graph (a: f16[300], b: f16[300]) {\n x = a * b\n return cast(x, f32), reduce_max(x, axis=-1)\n}", {}));
+  EXPECT_EQ(std::ranges::max(results[0].elements()), results[1].at(0));
 }
 
 TEST_P(Elements, AShortSumLessItsMaximumReachesZero) {

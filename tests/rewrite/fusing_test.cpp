@@ -63,6 +63,25 @@ TEST(Fuse, AValueThatLosesItsOwnMaximumIsReadAndNotCopied) {
             "rest{sub tanh}(peak{exp reduce_max}(a).0, peak{exp reduce_max}(a).1)");
 }
 
+TEST(Fuse, AMatchThatReadsAValueLeavesOutWhatOnlyThatValueNeeds) {
+  EXPECT_EQ(
+      rewritten("rule side priority 1 { match y = tanh(exp(p)) fuse } "
+                "rule peak { match y = reduce_max(exp(a * b), axis=-1) fuse }",
+                "(a: f16[4, 8], b: f16[4, 8]) { e = exp(a * b)  t = tanh(e)  return t, e - reduce_max(e, axis=-1) }")
+          .outputs,
+      "side{exp tanh}(mul(a, b)).1; sub(side{exp tanh}(mul(a, b)).0, peak{reduce_max}(side{exp tanh}(mul(a, b)).0))");
+}
+
+TEST(Fuse, AValueIsNotCopiedIfAnEarlierPassFusedItsMaximum) {
+  const std::string rules =
+      "rule peak { match y = reduce_max(x, axis=-1) fuse } rule side priority 1 { match y = tanh(exp(x)) fuse } "
+      "rule rest { match y = exp(x) - m fuse } rule top { match y = exp(x) == m fuse } "
+      "pipeline two { pass first { peak } pass second { side, rest, top } }";
+  const std::string graph = "(a: f16[4, 8]) { e = exp(a)  t = tanh(e)  m = reduce_max(e, axis=-1)  return t, ";
+  EXPECT_THAT(rewritten(rules, graph + "e - m }").outputs, HasSubstr("rest{sub}("));
+  EXPECT_THAT(rewritten(rules, graph + "e == m }").setbacks, ElementsAre(HasSubstr("which also covers 'e'")));
+}
+
 TEST(Fuse, AValueThatLosesItsOwnMaximumIsCopiedWithThatMaximum) {
   EXPECT_EQ(
       rewritten(
