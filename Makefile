@@ -12,7 +12,7 @@ export CCACHE_NOHASHDIR := 1
 # Protobuf's library is built without the sanitizer, and grows containers and arenas behind its back.
 sanitize fuzz: export ASAN_OPTIONS := detect_container_overflow=0:allow_user_poisoning=0
 # LLVM's OpenMP runtime leaks 104 bytes when it probes the topology of some CPUs.
-sanitize fuzz: export KMP_AFFINITY := disabled
+sanitize fuzz: export KMP_TOPOLOGY_METHOD := flat
 
 # An environment is as good as its file's text, whichever checkout made it and when.
 stamp = $(ENV)/.installed-$(firstword $(shell cat $(1) | cksum))
