@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
-#include <span>
 
+#include "graph/order.h"
 #include "graph/primitives.h"
 
 namespace fusible {
@@ -26,14 +26,10 @@ struct Origins {
 // A graph's nodes, with those of its regions in their place.
 class OpenedGraph {
  public:
-  explicit OpenedGraph(const Graph& graph) : graph_(&graph), producers_(graph.value_slots()) {
-    for (const NodeId id : graph.nodes()) {
-      const Node& outer = graph[id];
-      for (const Node& node : outer.region ? std::span(outer.region->nodes) : std::span(&outer, 1)) {
-        nodes_.push_back(&node);
-        for (const ValueId value : node.outputs) {
-          if (value) producers_[value.index] = &node;
-        }
+  explicit OpenedGraph(const Graph& graph) : graph_(&graph), nodes_(all_nodes(graph)), producers_(graph.value_slots()) {
+    for (const Node* node : nodes_) {
+      for (const ValueId value : node->outputs) {
+        if (value) producers_[value.index] = node;
       }
     }
   }

@@ -89,6 +89,18 @@ struct CycleFinder : boost::default_dfs_visitor {
 
 }  // namespace
 
+std::vector<const Node*> all_nodes(const Graph& graph) {
+  std::vector<const Node*> nodes;
+  for (const NodeId id : graph.nodes()) {
+    if (graph[id].region) {
+      for (const Node& member : graph[id].region->nodes) nodes.push_back(&member);
+    } else {
+      nodes.push_back(&graph[id]);
+    }
+  }
+  return nodes;
+}
+
 std::vector<NodeId> dependents_before(const Graph& graph, std::span<const ValueId> outputs,
                                       std::span<const NodeId> members, NodeId last) {
   const auto is_between = [&](NodeId id) {

@@ -10,6 +10,9 @@
 // Graph algorithms, by Boost.Graph. None recurses on the depth of the graph.
 namespace fusible {
 
+/// A graph's nodes in order, with those of its regions in their place.
+std::vector<const Node*> all_nodes(const Graph& graph);
+
 /// What must move for a group of nodes to act as one node in the place of `last`: the nodes outside `members` and
 /// before `last` that depend on one of `outputs`, in order. It visits no others.
 std::vector<NodeId> dependents_before(const Graph& graph, std::span<const ValueId> outputs,

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "graph/order.h"
 #include "graph/primitives.h"
 #include "graph/shapes.h"
 
@@ -57,18 +58,6 @@ struct IndexUse {
   bool rises = false;                                             // it holds a product's offsets
   bool is_distinct = false;  // it says where to write, and of two writes to one place either may win
 };
-
-std::vector<const Node*> all_nodes(const Graph& graph) {
-  std::vector<const Node*> nodes;
-  for (const NodeId id : graph.nodes()) {
-    if (graph[id].region) {
-      for (const Node& member : graph[id].region->nodes) nodes.push_back(&member);
-    } else {
-      nodes.push_back(&graph[id]);
-    }
-  }
-  return nodes;
-}
 
 std::vector<IndexUse> index_uses(const Graph& graph, const SizeValues& values) {
   std::vector<IndexUse> uses(graph.value_slots());
