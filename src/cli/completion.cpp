@@ -86,8 +86,13 @@ class Completion final : public Command {
       say(fmt::format(fmt::runtime(script), program_invocation_short_name));
       return Status::done;
     }
-    for (const std::string& offer : offers(split_at(after_, ' '), word_.starts_with('-'))) {
-      if (offer.starts_with(word_)) say(offer + "\n");
+    // Bash makes three words of `--flag=value`, and the other shells one.
+    const std::string flag = word_.starts_with('-') ? word_.substr(0, word_.find('=') + 1) : "";
+    const std::string start = word_.substr(flag.size());
+    std::string before = after_ + " " + flag;
+    std::ranges::replace(before, '=', ' ');
+    for (const std::string& offer : offers(split_at(before, ' '), start.starts_with('-'))) {
+      if (offer.starts_with(start)) say(flag + offer + "\n");
     }
     return Status::done;
   }

@@ -1,13 +1,13 @@
 #include "cli/model_flags.h"
 
 #include <charconv>
+#include <filesystem>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "cli/console.h"
 #include "graph/symbols.h"
-#include "lang/program.h"
 #include "rewrite/graph_file.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
@@ -84,8 +84,7 @@ void ModelFlags::declare(Flags& flags, bool needs_model) {
   flags.add({"--dim", &dims, "NAME=RANGE", "Fix or bound a size: tokens=512, tokens=1:256"});
   flags.add({"--assume", &assumptions, "FACT", "State a fact about sizes: 'tokens % 8 == 0'"});
   flags.add({"--target", &target, "TARGET",
-             "cpu, sm_80 to sm_100, gfx90a, gfx942, gfx950 or gfx1100; by default the "
-             "GPU present, else cpu",
+             fmt::format("{}; by default the GPU present, else cpu", fmt::join(all_targets(), ", ")),
              false, all_targets()});
   flags.add({"--simulate", &simulate, "", "Run a GPU target's source on the CPU"});
   flags.add({"--numerics",
@@ -107,7 +106,6 @@ Job ModelFlags::load() const {
   Context context;
   Job job{.rules = rules.load(context)};
   job.seconds.rules = watch.seconds();
-  for (const auto& file : job.rules.program().files) job.rule_files.emplace_back(file->path);
 
   Attributes given;
   for (const std::string& setting : settings) {
@@ -131,18 +129,6 @@ Job ModelFlags::load() const {
                  .cores = cores == "always" ? Cores::always : Cores::faster};
   options.check_region = region_check(job.kernels);
   return job;
-}
-
-void check_replaces_no_input(const std::string& output, const Job& job, const std::string& model) {
-  std::error_code absent;
-  if (!std::filesystem::is_regular_file(output, absent)) return;
-  const auto refuse = [&](const std::filesystem::path& input, std::string_view content) {
-    if (!std::filesystem::equivalent(output, input, absent)) return;
-    throw Error(fmt::format("{}: the file holds {}, which would be lost", output, content));
-  };
-  refuse(model, "the model");
-  for (const auto& file : job.rule_files) refuse(file, "rules that are in use");
-  for (const auto& file : external_data_files(job.model)) refuse(file, "the model's external data");
 }
 
 std::pair<std::string, std::string> split_setting(std::string_view flag, std::string_view text, std::string_view form) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,7 +20,6 @@ struct Job {
   KernelOptions kernels;
   SizeValues sizes;         // of the symbols that the flags fixed
   Report::Seconds seconds;  // of loading the rules and the model
-  std::vector<std::filesystem::path> rule_files;
 
   [[nodiscard]] RewriteResult rewrite() const { return fusible::rewrite(model.graph, rules, options); }
 };
@@ -44,9 +42,6 @@ struct ModelFlags {
   /// With no MODEL, the job's graph is empty.
   [[nodiscard]] Job load() const;
 };
-
-/// Throws `Error` if `output` is one of the job's rule files or files of weights, or the `model` if that is given.
-void check_replaces_no_input(const std::string& output, const Job& job, const std::string& model = {});
 
 /// The two sides of a flag's `NAME=VALUE`. Throws `Error`, showing the `form` that the flag takes.
 std::pair<std::string, std::string> split_setting(std::string_view flag, std::string_view text, std::string_view form);

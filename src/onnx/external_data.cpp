@@ -75,17 +75,28 @@ fs::path data_file(const pb::TensorProto& proto, const fs::path& model_file) {
 }
 
 /// The kernel does the copying, so no byte passes through this process. Holes stay holes.
-void copy_contents(const fs::path& from, const fs::path& to) {
+void copy_contents(const fs::path& from, const StagedFile& to) {
   const File source = open_file(from, "rb");
-  const File target = open_file(to, "wb");
+  const File target = open_file(to.temporary(), "wb");
   const int in = fileno(source.get());
   const int out = fileno(target.get());
-  if (ftruncate(out, static_cast<off_t>(fs::file_size(from))) != 0) throw failure(to, "write");
+  if (ftruncate(out, static_cast<off_t>(fs::file_size(from))) != 0) throw failure(to.path(), "write");
   for (off_t at = lseek(in, 0, SEEK_DATA); at >= 0; at = lseek(in, at, SEEK_DATA)) {
     const auto length = static_cast<std::size_t>(lseek(in, at, SEEK_HOLE) - at);
-    if (lseek(out, at, SEEK_SET) < 0 || sendfile(out, in, &at, length) <= 0) throw failure(to, "write");
+    if (lseek(out, at, SEEK_SET) < 0 || sendfile(out, in, &at, length) <= 0) throw failure(to.path(), "write");
   }
   if (errno != ENXIO) throw failure(from, "read");
+}
+
+/// The first of `OUT.data`, `OUT.1.data` and so on, from `number`, that holds none of the other `sources`.
+std::string name_for_copy(const fs::path& source, const std::set<fs::path>& sources, const fs::path& model,
+                          int& number) {
+  while (true) {
+    std::string name = model.filename().string() + (number == 0 ? "" : fmt::format(".{}", number)) + ".data";
+    ++number;
+    const fs::path held = fs::weakly_canonical(folder_of(model) / name);
+    if (held == source || !sources.contains(held)) return name;
+  }
 }
 
 }  // namespace
@@ -97,7 +108,9 @@ DataRange locate_data(const pb::TensorProto& proto, const fs::path& model_file) 
   const std::uint64_t size = fs::file_size(range.file);
   range.length = byte_count(proto, "length", size - std::min(size, range.offset));
   if (range.offset > size || range.length > size - range.offset) {
-    throw Error(fmt::format("its external data, {}, is cut short", quote(*entry(proto, "location"))));
+    const bool is_pointer = read_start(range.file, lfs_pointer_start.size()).starts_with(lfs_pointer_start);
+    throw Error(fmt::format("its external data, {}, is {}", quote(*entry(proto, "location")),
+                            is_pointer ? "a Git LFS pointer: run `git lfs pull`" : "cut short"));
   }
   return range;
 }
@@ -118,21 +131,25 @@ std::set<fs::path> data_files(const ModelFile& file) {
   return files;
 }
 
-std::list<StagedFile> move_external_data(pb::ModelProto& model, const fs::path& from, const fs::path& to) {
-  const bool stays = folder_of(from) == folder_of(to);
+std::list<StagedFile> move_external_data(pb::ModelProto& model, const ModelFile& from, const fs::path& to) {
+  const std::set<fs::path> sources = data_files(from);
+  if (sources.contains(fs::weakly_canonical(fs::absolute(to)))) throw Error("the file holds the model's external data");
+  const bool stays = folder_of(from.path) == folder_of(to);
   std::map<fs::path, std::string> copies;
+  int number = 0;
   std::list<StagedFile> staged;
   for_each_tensor(model, [&](pb::TensorProto& tensor) {
     if (!is_external(tensor)) return;
-    const fs::path file = data_file(tensor, from);
-    if (file == fs::weakly_canonical(fs::absolute(to))) throw Error("the file holds the model's external data");
+    const fs::path file = data_file(tensor, from.path);
     // A link that leaves the folder loads only beside a model that is such a link too.
     if (stays && !leads_outside(file.lexically_relative(folder_of(to)))) return;
-    const std::string number = copies.empty() ? "" : fmt::format(".{}", copies.size());
-    const auto [copy, is_new] = copies.try_emplace(file, fmt::format("{}{}.data", to.filename().string(), number));
-    if (is_new) copy_contents(file, staged.emplace_back(folder_of(to) / copy->second).temporary());
+    std::string& copy = copies[file];
+    if (copy.empty()) {
+      copy = name_for_copy(file, sources, to, number);
+      copy_contents(file, staged.emplace_back(folder_of(to) / copy));
+    }
     for (pb::StringStringEntryProto& field : *tensor.mutable_external_data()) {
-      if (field.key() == "location") field.set_value(copy->second);
+      if (field.key() == "location") field.set_value(copy);
     }
   });
   return staged;

@@ -6,12 +6,16 @@
 #include <list>
 #include <set>
 #include <span>
+#include <string_view>
 
 #include "onnx/origin.h"
 #include "support/files.h"
 
 // Tensors that a model keeps in files beside it.
 namespace fusible::onnx {
+
+/// How the file starts that a clone without Git LFS has in place of a large one.
+constexpr std::string_view lfs_pointer_start = "version https://git-lfs";
 
 struct DataRange {
   std::filesystem::path file;
@@ -31,7 +35,6 @@ std::set<std::filesystem::path> data_files(const ModelFile& file);
 
 /// Makes the external data of a model read from `from` load from `to`. In another folder that takes copies, named after
 /// the model: runtimes refuse links. The caller commits them.
-std::list<StagedFile> move_external_data(pb::ModelProto& model, const std::filesystem::path& from,
-                                         const std::filesystem::path& to);
+std::list<StagedFile> move_external_data(pb::ModelProto& model, const ModelFile& from, const std::filesystem::path& to);
 
 }  // namespace fusible::onnx

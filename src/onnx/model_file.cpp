@@ -26,7 +26,7 @@ void refuse_stand_ins(std::string_view bytes) {
   const std::size_t start = bytes.find_first_not_of(" \t\r\n");
   if (start == std::string_view::npos) throw Error("the file is empty");
   bytes.remove_prefix(start);
-  if (bytes.starts_with("version https://git-lfs")) {
+  if (bytes.starts_with(onnx::lfs_pointer_start)) {
     throw Error("this is a Git LFS pointer, not a model: run `git lfs pull`");
   }
   if (bytes.starts_with("<!") || bytes.starts_with("<html") || bytes.starts_with("<HTML")) {
@@ -75,7 +75,7 @@ void save_onnx(const OnnxModel& model, const std::filesystem::path& file) {
   const std::string bytes = onnx::about(file, [&] {
     const onnx::ModelFile saved;
     onnx::export_model(model, *saved.model);
-    if (model.origin) staged = onnx::move_external_data(*saved.model, model.origin->file->path, file);
+    if (model.origin && !is_stream(file)) staged = onnx::move_external_data(*saved.model, *model.origin->file, file);
     return serialize(*saved.model, format_of(file));
   });
   // The old model must not be left with the new data.

@@ -27,7 +27,7 @@ const ast::Graph& only_graph(const ast::File& file) {
 
 RuleSet rules_for(const RuleSet& given, const ast::File& file) {
   const bool declares = !file.imports.empty() || !file.options.empty() || !file.definitions.empty() ||
-                        !file.rules.empty() || !file.pipelines.empty();
+                        !file.rules.empty() || !file.pipelines.empty() || !file.tests.empty();
   const bool drops_standard = find_mark(file.graphs.front().marks, "no_std") != nullptr;
   if (!declares && !drops_standard) return given;
   Request request = *given.program().request;

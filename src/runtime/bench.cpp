@@ -76,6 +76,7 @@ Benchmark bench_kernels(const Graph& graph, const KernelOptions& options, const 
   SizeValues fitted = benchmark.sizes;
   runtime::choose_sizes(graph, default_size, fitted);
   fit_sizes(graph, benchmark.sizes, fitted);
+  // Only the sizes that regions use are reported, at the values that fit the whole graph.
   for (const runtime::DistinctRegion& region : regions)
     runtime::choose_sizes(region.graph, default_size, benchmark.sizes);
   for (auto& [symbol, size] : benchmark.sizes) size = fitted.try_emplace(symbol, size).first->second;

@@ -50,7 +50,6 @@ Metadata describe(const Recipe& recipe, const Compiled& compiled, std::size_t us
                     .target = recipe.options.target,
                     .exact = recipe.options.exact,
                     .looped = compiled.generated_with.strategy == kernel::Strategy::looped,
-                    .uses_cores = true,
                     .tile = compiled.generated_with.tile,
                     .program = digest(to_string(compiled.program)),
                     .uses = uses};
@@ -258,7 +257,7 @@ bool runtime::predates_cores(const fs::path& folder) {
   std::error_code ignored;
   return std::ranges::any_of(fs::directory_iterator(folder, ignored), [](const fs::path& file) {
     try {
-      return file.extension() == ".json" && !read_metadata(file).uses_cores;
+      return file.extension() == ".json" && read_metadata(file).format == 1;
     } catch (const Error&) {
       return false;  // it may be the user's own
     }

@@ -52,7 +52,6 @@ struct Metadata {
   std::string compiler;
   bool exact = false;
   bool looped = false;
-  bool uses_cores = false;  // in format 1, every matmul is a plain sum
   std::string tile;         // that tuning chose
   std::string program;      // a hash of the kernel IR
   std::size_t uses = 1;

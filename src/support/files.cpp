@@ -44,10 +44,15 @@ std::string read_start(const std::filesystem::path& path, std::size_t enough) {
   return bytes;
 }
 
-void check_writable(const std::filesystem::path& path) {
+bool is_stream(const std::filesystem::path& path) {
   std::error_code ignored;
-  if (std::filesystem::is_other(path, ignored)) return;
-  if (std::filesystem::is_directory(path, ignored)) {
+  return std::filesystem::is_other(path, ignored) ||
+         std::filesystem::read_symlink(path, ignored).string().starts_with("/proc/self/fd/");
+}
+
+void check_writable(const std::filesystem::path& path) {
+  if (is_stream(path)) return;
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
     errno = EISDIR;
   } else if (access((path.parent_path() / ".").c_str(), W_OK) == 0) {
     return;
@@ -57,10 +62,9 @@ void check_writable(const std::filesystem::path& path) {
 
 void write_file(const std::filesystem::path& path, std::string_view bytes) { StagedFile(path, bytes).commit(); }
 
-// Renaming onto a device or a pipe would replace it.
 StagedFile::StagedFile(std::filesystem::path path) : path_(std::move(path)), temporary_(path_) {
   static std::atomic<unsigned> serial;
-  if (std::error_code ignored; !std::filesystem::is_other(path_, ignored)) {
+  if (!is_stream(path_)) {
     temporary_.replace_filename(fmt::format(".fusible-{}-{}.tmp", getpid(), serial++));
   }
 }

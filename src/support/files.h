@@ -11,6 +11,9 @@ std::string read_file(const std::filesystem::path& path);
 /// Likewise, but it stops once it has `enough` bytes.
 std::string read_start(const std::filesystem::path& path, std::size_t enough);
 
+/// A device, a pipe, or a link to an open descriptor such as `/dev/stdout`. It is written to, and never replaced.
+bool is_stream(const std::filesystem::path& path);
+
 /// Writes beside the file and renames, so that a failure or a kill leaves the old one whole. Throws like `read_file`.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
@@ -24,6 +27,7 @@ class StagedFile {
   StagedFile& operator=(const StagedFile&) = delete;
   ~StagedFile();
 
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] const std::filesystem::path& temporary() const { return temporary_; }
   void commit() const;
 

@@ -90,6 +90,41 @@ def test_a_missed_expectation_exits_1_and_keeps_the_old_output(fusible, norm, wr
     fusible("rewrite", "--expect", "rms_norm=1", "--expect", "layer_norm=0", norm)
 
 
+GRAPH = "graph (x: f32[8]) { return exp(exp(x)) }"
+RULE = "rule mine { match y = exp(exp(x)) fuse }"
+
+
+@pytest.mark.parametrize(
+    ("declaration", "flag", "output"),
+    [
+        ('import "mine.fuse"', "-o", "mine.fuse"),
+        ('import "mine.fuse"', "--report", "mine.fuse"),
+        (RULE, "-o", "model.fuse"),
+        (f"test none {{ {GRAPH} expect rms_norm = 0 }}", "-o", "model.fuse"),
+    ],
+)
+def test_no_output_replaces_what_a_model_declares(fusible, write, declaration, flag, output):
+    files = write("mine.fuse", RULE), write("model.fuse", f"{declaration}\n{GRAPH}")
+    before = [file.read_text() for file in files]
+    assert f"{output}: the file holds rules" in fusible("rewrite", "model.fuse", flag, output, status=2).stderr
+    assert [file.read_text() for file in files] == before
+
+
+def test_a_lone_graph_is_rewritten_in_place(fusible, write):
+    model = write("model.fuse", GRAPH)
+    fusible("rewrite", model, "-p", write("mine.fuse", RULE), "-o", model)
+    assert "region mine" in model.read_text()
+
+
+def test_a_link_to_a_descriptor_is_written_through(fusible, norm, tmp_path):
+    link = tmp_path / "like_dev_stderr"
+    link.symlink_to("/proc/self/fd/2")
+    command = [fusible.path, "rewrite", norm, "--target", "cpu", "--report", link]
+    with (tmp_path / "log").open("w") as log:
+        subprocess.run(command, cwd=tmp_path, stderr=log, check=True)
+    assert link.is_symlink() and json.loads((tmp_path / "log").read_text())["matches"]
+
+
 def test_flags_steer_the_rules(fusible, norm, write):
     mine = ["-p", write("mine.fuse", GUARDED), norm, "--no-std"]
     assert rules_applied(fusible, *mine) == []
@@ -160,7 +195,14 @@ def test_colour_only_on_a_terminal(fusible, no_color, is_coloured):
 
 @pytest.mark.parametrize(
     ("line", "offers"),
-    [("re", ["rewrite"]), ("run --ou", ["--outputs"]), ("run m.onnx --target gfx94", ["gfx942"]), ("run -p m", [])],
+    [
+        ("re", ["rewrite"]),
+        ("run --ou", ["--outputs"]),
+        ("run m.onnx --target gfx94", ["gfx942"]),
+        ("run m.onnx --target = gfx94", ["gfx942"]),
+        ("run m.onnx --target=gfx94", ["--target=gfx942"]),
+        ("run -p m", []),
+    ],
 )
 def test_bash_completes(fusible, line, offers):
     script = f"""

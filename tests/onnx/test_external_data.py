@@ -47,6 +47,47 @@ def test_the_output_loads_from_wherever_it_is_written(fusible, tmp_path, expecte
     assert_close(in_runtime(tmp_path / "in" / "model.onnx", FEED), expected)
 
 
+def save_in_two_files(folder, first, second):
+    model = parse("g (float[64] x) => (float[64] y) { s = Mul(x, a) y = Add(s, b) }")
+    for name, location, value in [("a", first, 2), ("b", second, 3)]:
+        tensor = numpy_helper.from_array(np.full(64, value, np.float32), name)
+        onnx.external_data_helper.set_external_data(tensor, location)
+        model.graph.initializer.append(tensor)
+        (folder / location).parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def assert_has_both_weights(path):
+    assert [numpy_helper.to_array(tensor)[0] for tensor in onnx.load(path).graph.initializer] == [2, 3]
+
+
+def test_a_copy_replaces_no_other_data_of_the_input(fusible, tmp_path):
+    path = save_in_two_files(tmp_path, "sub/a.bin", "sub/out.onnx.data")
+    fusible("rewrite", path, "-o", "sub/out.onnx")
+    assert_has_both_weights(path)
+    assert_has_both_weights(tmp_path / "sub/out.onnx")
+
+
+def test_a_copy_replaces_no_data_that_stays(fusible, tmp_path):
+    path = save_in_two_files(tmp_path / "in", "model.onnx.data", "b.bin")
+    (tmp_path / "blobs").mkdir()
+    for link in (path, path.with_name("b.bin")):
+        link.symlink_to(link.rename(tmp_path / "blobs" / link.name))
+    fusible("rewrite", path, "-o", path)
+    assert_has_both_weights(path)
+
+
+def test_a_model_written_to_a_pipe_keeps_its_locations(fusible, tmp_path):
+    path = save_in_two_files(tmp_path / "in", "a.bin", "b.bin")
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        fusible("rewrite", path, "-o", "pipe")
+        path.write_bytes(pipe.read())
+    assert_has_both_weights(path)
+    assert not list(tmp_path.glob("pipe.*"))
+
+
 def test_a_full_disk_leaves_the_old_model_with_its_old_data(fusible, tmp_path):
     def allow_only_small_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -126,6 +167,8 @@ def test_data_that_is_missing_or_short_is_named(fusible, tmp_path):
     path = save_external(tmp_path / "in")
     os.truncate(tmp_path / "in" / "weights.bin", 1000)
     assert 'its external data, "weights.bin", is cut short' in fusible("rewrite", path, status=2).stderr
+    (tmp_path / "in" / "weights.bin").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert '"weights.bin", is a Git LFS pointer' in fusible("rewrite", path, status=2).stderr
     (tmp_path / "in" / "weights.bin").unlink()
     assert 'its external data, "weights.bin", is missing' in fusible("rewrite", path, status=2).stderr
 

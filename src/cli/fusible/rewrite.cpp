@@ -6,6 +6,7 @@
 
 #include "cli/console.h"
 #include "cli/model_flags.h"
+#include "cli/outputs.h"
 #include "cli/table.h"
 #include "fusible/graph_text.h"
 #include "fusible/trace.h"
@@ -81,15 +82,6 @@ std::string totals_line(std::size_t nodes_before, const Graph& after, const std:
   const auto regions = std::ranges::count_if(nodes, [&](NodeId id) { return after[id].region != nullptr; });
   return fmt::format("\n{} became {}, with {} for {}\n", counted(nodes_before, "node"), nodes.size(),
                      counted(regions, "region"), target);
-}
-
-/// A model's copies of external data are named after it.
-void check_are_apart(const std::filesystem::path& model, const std::filesystem::path& report) {
-  const std::string ours = weakly_canonical(absolute(model));
-  const std::string other = weakly_canonical(absolute(report));
-  if (!is_other(report) && (other == ours || (other.starts_with(ours + ".") && other.ends_with(".data")))) {
-    throw Error(fmt::format("{}: the report would replace what -o writes", report.string()));
-  }
 }
 
 void save_model(const OnnxModel& model, const std::filesystem::path& file) {

@@ -2,6 +2,7 @@
 
 #include "cli/console.h"
 #include "cli/kernel_flags.h"
+#include "cli/outputs.h"
 #include "cli/table.h"
 #include "eval/evaluate.h"
 #include "graph/shapes.h"
@@ -31,10 +32,7 @@ class Run final : public Command {
   Status run() override {
     const Job job = kernels_.load(model_);
     check_replaces_no_input(outputs_, job, model_.model);
-    if (std::error_code absent;
-        std::filesystem::is_regular_file(inputs_, absent) && std::filesystem::equivalent(inputs_, outputs_, absent)) {
-      throw Error(outputs_ + ": the file holds the inputs, which would be lost");
-    }
+    check_spares(outputs_, inputs_, "the inputs");
     Graph graph = job.rewrite().graph;
     verify::open_meanings(graph, job.rules.program());
     blaming(model_.model, [&] { check_evaluable(graph); });

@@ -6,6 +6,7 @@
 
 #include "cli/console.h"
 #include "cli/model_flags.h"
+#include "cli/outputs.h"
 #include "cli/pattern_debug/view_flags.h"
 
 namespace fusible::cli {
