@@ -52,8 +52,8 @@ struct Metadata {
   std::string compiler;
   bool exact = false;
   bool looped = false;
-  std::string tile;         // that tuning chose
-  std::string program;      // a hash of the kernel IR
+  std::string tile;     // that tuning chose
+  std::string program;  // a hash of the kernel IR
   std::size_t uses = 1;
   std::map<std::string, std::string> digests;  // of each stage's file, by extension
   std::string resumed_from;                    // an extension, if the binary came from an edited stage
