@@ -100,7 +100,7 @@ RULE = "rule mine { match y = exp(exp(x)) fuse }"
         ('import "mine.fuse"', "-o", "mine.fuse"),
         ('import "mine.fuse"', "--report", "mine.fuse"),
         (RULE, "-o", "model.fuse"),
-        (f"test none {{ {GRAPH} expect rms_norm = 0 }}", "-o", "model.fuse"),
+        (f'test "none" {{ {GRAPH} expect rms_norm: 0 }}', "-o", "model.fuse"),
     ],
 )
 def test_no_output_replaces_what_a_model_declares(fusible, write, declaration, flag, output):
