@@ -6,7 +6,11 @@ option(FUSIBLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FUSIBLE_BUILD_PYTHON "Build the Python package" OFF)
 option(FUSIBLE_WERROR "Treat warnings as errors" OFF)
 set(FUSIBLE_SANITIZE "" CACHE STRING "Clang's sanitizers, such as address,undefined")
-option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which makes a first build quicker" ${PROJECT_IS_TOP_LEVEL})
+
+# One unit for each folder makes a first build quicker. It is no option, which would spread to a project that fetches this one.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

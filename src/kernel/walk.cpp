@@ -9,6 +9,7 @@
 #include "graph/primitives.h"
 #include "graph/scalar.h"
 #include "graph/shapes.h"
+#include "kernel/conversions.h"
 
 namespace fusible::kernel {
 namespace {

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "graph/primitives.h"
 #include "lang/arithmetic.h"
 #include "lang/assume.h"
 #include "lang/builtins.h"

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "fusible/graph_text.h"
+#include "graph/primitives.h"
 #include "lang/arithmetic.h"
 #include "lang/assume.h"
 #include "lang/expr.h"

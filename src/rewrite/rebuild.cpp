@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/primitives.h"
 #include "lang/expr.h"
 #include "lang/host_ops.h"
 #include "match/matcher.h"

@@ -1,12 +1,20 @@
-"""An install, and examples/embed as a project of its own against it."""
+"""An install, and examples/embed as a project of its own that finds Fusible or fetches it."""
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+EXAMPLE = ROOT / "examples" / "embed"
+PRINTED = [
+    '5 instructions: toy::tag(toy::times(p1, toy::times(toy::tag(toy::logistic(p0), label="debug"), p0)), '
+    'label="keep")',
+    "drop_tag matches with label debug",
+    '2 instructions: toy::tag(toy::swiglu(p0, p1), label="keep")',
+]
 
 
 def output_of(*command):
@@ -24,15 +32,17 @@ def prefix(tmp_path_factory):
 
 
 def test_the_example_rewrites_its_own_ir(prefix, tmp_path):
-    example = ROOT / "examples" / "embed"
-    output_of("cmake", "-S", example, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_COMPILER=g++")
+    output_of("cmake", "-S", EXAMPLE, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_COMPILER=g++")
     output_of("cmake", "--build", tmp_path)
-    assert output_of(tmp_path / "embed", example / "toy.fuse").splitlines() == [
-        '5 instructions: toy::tag(toy::times(p1, toy::times(toy::tag(toy::logistic(p0), label="debug"), p0)), '
-        'label="keep")',
-        "drop_tag matches with label debug",
-        '2 instructions: toy::tag(toy::swiglu(p0, p1), label="keep")',
-    ]
+    assert output_of(tmp_path / "embed", EXAMPLE / "toy.fuse").splitlines() == PRINTED
+
+
+def test_a_project_may_fetch_the_sources():
+    build = ROOT / "build" / "fetching"  # a lasting place, so that ccache knows the files
+    settings = [f"-DCMAKE_PREFIX_PATH={sys.prefix}", "-DCMAKE_CXX_COMPILER=g++", "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"]
+    output_of("cmake", "-S", Path(__file__).parent / "fetching", "-B", build, "-G", "Ninja", *settings)
+    output_of("cmake", "--build", build, "--target", "embed")
+    assert output_of(build / "embed", EXAMPLE / "toy.fuse").splitlines() == PRINTED
 
 
 def test_the_rewriting_library_links_no_llvm_protobuf_or_gpu_library(prefix):
