@@ -48,7 +48,7 @@ class Generator {
         if (part.core) add_core_kernels(part, *machine_, options_, program_);
       }
       if (std::erase_if(parts, [](const Part& part) { return part.core.has_value(); }) > 0 && parts.empty()) continue;
-      Kernel& kernel = program_.kernels.emplace_back(assemble(schedule_together(parts)));
+      Kernel& kernel = program_.kernels.emplace_back(fitting_kernel(parts));
       kernel.is_copy = is_copy;
       if (!machine_->is_cpu()) hide_latency(kernel);
     }
@@ -73,27 +73,38 @@ class Generator {
     for (; buffer != program_.buffers.end(); ++buffer) buffer->type.dtype = stored_type(buffer->type.dtype);
   }
 
-  [[nodiscard]] Scheduled schedule(const Part& part, Strategy strategy, int threads = 0) const {
+  [[nodiscard]] Scheduled schedule(const Part& part, Strategy strategy, ThreadLimits threads) const {
     return {&part, strategy, schedule_part(part, program_.buffers, *machine_, strategy, threads)};
   }
 
-  Scheduled fitting_schedule(const Part& part) {
-    Scheduled first = schedule(part, options_.strategy);
+  Scheduled fitting_schedule(const Part& part, ThreadLimits threads) {
+    Scheduled first = schedule(part, options_.strategy, threads);
     if (options_.strategy != Strategy::best || machine_->is_cpu()) return first;
     const Kernel trial = assemble({&first, 1});
     const bool fits = resident_blocks(trial) > 0 && trial.shared_bytes() <= machine_->shared_bytes;
-    return fits ? first : schedule(part, Strategy::looped);
+    return fits ? first : schedule(part, Strategy::looped, threads);
   }
 
   // The part with most threads sets the size of a block, and the others fill it with more rows.
-  std::vector<Scheduled> schedule_together(std::span<const Part> parts) {
+  std::vector<Scheduled> schedule_together(std::span<const Part> parts, ThreadLimits threads) {
     std::vector<Scheduled> all;
-    for (const Part& part : parts) all.push_back(fitting_schedule(part));
-    const int threads = block_threads(all);
+    for (const Part& part : parts) all.push_back(fitting_schedule(part, threads));
+    threads.block = block_threads(all);
     for (Scheduled& one : all) {
-      if (2 * one.schedule.threads <= threads) one = schedule(*one.part, one.strategy, threads);
+      if (2 * one.schedule.threads <= threads.block) one = schedule(*one.part, one.strategy, threads);
     }
     return all;
+  }
+
+  // A reduction along only some of the columns needs shared memory for every thread, which loops do not lessen.
+  Kernel fitting_kernel(std::span<const Part> parts) {
+    Kernel kernel = assemble(schedule_together(parts, {}));
+    if (options_.strategy != Strategy::looped || machine_->is_cpu()) return kernel;
+    for (int most = kernel.threads * kernel.cluster / 2; most > 0 && kernel.shared_bytes() > machine_->shared_bytes;
+         most /= 2) {
+      kernel = assemble(schedule_together(parts, {.columns = most}));
+    }
+    return kernel;
   }
 
   [[nodiscard]] int block_threads(std::span<const Scheduled> parts) const {

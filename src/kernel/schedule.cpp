@@ -69,16 +69,16 @@ class Scheduler {
     return finish(rows_);
   }
 
-  Schedule best(bool looped, int threads) && {
+  Schedule best(bool looped, ThreadLimits threads) && {
     sort_into_kinds();
     if (machine_->is_cpu()) {
       deal_on_cpu();
       return finish({});
     }
     const bool rows_inside = !rows_.empty() && !dealt_.empty() && place(rows_[0]) < place(dealt_[0]);
-    const int column_threads = deal_columns(rows_inside);
+    const int column_threads = deal_columns(rows_inside, threads.columns);
     deal_column_steps(looped);
-    deal_rows(column_threads, threads, rows_inside);
+    deal_rows(column_threads, std::max(threads.block, usual_threads), rows_inside);
     std::vector<std::size_t> threaded = dealt_;
     threaded.insert(rows_inside ? threaded.begin() : threaded.end(), rows_.begin(), rows_.end());
     return finish(threaded);
@@ -178,7 +178,7 @@ class Scheduler {
     return 8 * (padding - 1) + too_few + 2 * too_many + unusual / 2;
   }
 
-  int deal_columns(bool rows_inside) {
+  int deal_columns(bool rows_inside, int most) {
     if (dealt_.empty()) return 1;
     const int limit =
         rows_inside ? machine_->max_threads / fewest_adjacent_rows : machine_->max_threads * machine_->max_cluster;
@@ -187,7 +187,7 @@ class Scheduler {
       return threads + (rows_inside ? threads : std::min(threads, whole_waves));
     };
     int best = 1;
-    for (int threads = 2; threads <= limit; threads = next(threads)) {
+    for (int threads = 2; threads <= std::min(limit, most); threads = next(threads)) {
       if (try_columns(threads) < try_columns(best)) best = threads;
     }
     try_columns(best);
@@ -271,10 +271,10 @@ bool Schedule::has_loops() const {
 }
 
 Schedule schedule_part(const Part& part, std::span<const Buffer> buffers, const Machine& machine, Strategy strategy,
-                       int threads) {
+                       ThreadLimits threads) {
   Scheduler scheduler(part, buffers, machine);
   if (strategy == Strategy::plain) return std::move(scheduler).plain();
-  return std::move(scheduler).best(strategy == Strategy::looped, std::max(threads, usual_threads));
+  return std::move(scheduler).best(strategy == Strategy::looped, threads);
 }
 
 // Blocks of half the most threads let two share a processor.

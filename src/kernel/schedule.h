@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -34,11 +35,15 @@ struct Schedule {
   [[nodiscard]] bool has_loops() const;
 };
 
-/// How the columns are dealt to threads and lanes fixes the order of additions. It depends on the columns alone:
-/// neither on the number of rows nor on whether the strategy is `looped`. Rows fill a block of `threads`, if that is
-/// more than the usual.
+struct ThreadLimits {
+  int block = 0;                                  // rows fill a block of so many, if that is more than the usual
+  int columns = std::numeric_limits<int>::max();  // the most that share a row
+};
+
+/// How the columns are dealt to threads and lanes fixes the order of additions. It depends on the columns and their
+/// limit alone: neither on the number of rows nor on whether the strategy is `looped`.
 Schedule schedule_part(const Part& part, std::span<const Buffer> buffers, const Machine& machine, Strategy strategy,
-                       int threads = 0);
+                       ThreadLimits threads = {});
 
 /// How many of the machine's blocks must act as one to have so many threads.
 int cluster_size(int threads, const Machine& machine);

@@ -53,6 +53,19 @@ TEST_P(Regions, GiveAWideRowTheSameBitsInLoops) {
   EXPECT_TRUE(have_same_bits(run(sample, {.strategy = Strategy::looped}), run(sample)));
 }
 
+TEST_P(Regions, ReduceAlongOneAxisAndThenBothWithinSharedMemory) {
+  for (const char* type : {"f32[t, n]", "f32[t, 1024]", "f32[40, 4096]"}) {
+    const Sample sample = sample_of(std::string("graph (x: ") + type + R"() {
+      d = x - mean(x, axis=0)
+      return mean(d * d, axis=[0, 1])
+    })",
+                                    {{"t", 37}, {"n", 1000}});
+    EXPECT_LE(relative_error(run(sample, {.strategy = Strategy::looped})[0], sample.evaluated_in_f64()[0]),
+              4 * epsilon(DType::f32))
+        << type;
+  }
+}
+
 // The region with `t` fixed, and rows of NaN but for the last, which is the one row of `alone`.
 Sample among_nans(const Sample& alone, std::int64_t rows) {
   Sample sample = alone;
