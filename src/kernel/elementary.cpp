@@ -49,6 +49,14 @@ Code with_sign_of(Code x, Code magnitude) {
 // For an operand that is neither subnormal nor near overflow.
 Code reciprocal(Code x) { return has_estimates(x) ? apply(Op::estimate_reciprocal, {x}) : x.like(1) / x; }
 
+// One step of Newton's method. It is not taken from a zero, whose sign it would lose, nor from an infinity.
+Code refined_quotient(Code a, Code b) {
+  const Code inverse = reciprocal(b);
+  const Code rough = a * inverse;
+  const Code rest = fma(rough, -b, a);
+  return select(abs(rest) < abs(a), fma(rest, inverse, rough), rough);
+}
+
 // e^r * 2^k, where `rounded` is k + rounder. Two factors reach both subnormal results and overflow.
 Code scaled_exp(Code r, Code rounded) {
   const Code near_one = fma(polynomial(r, exp_fit) * r, r, r) + 1;
@@ -141,14 +149,14 @@ Code Elementary::log2(Code x) {
   return with_logarithm_limits(x, fma(fraction, x.like(log2e), exponent));
 }
 
-Code Elementary::divide(Code a, Code b) {
+Code Elementary::divide(Code a, Code b, bool refines) {
   if (const auto constant = b.real(); constant && std::isnormal(static_cast<float>(1 / *constant))) {
     return a * (1 / *constant);
   }
   if (!has_estimates(b) && b.lanes() > 1) return a / b;
   // The reciprocal of a divisor at either end of the range would overflow or be flushed.
   const Code scale = select(abs(b) < 0x1p-100, b.like(0x1p32), select(abs(b) > 0x1p100, b.like(0x1p-32), b.like(1)));
-  return a * reciprocal(b * scale) * scale;
+  return refines ? refined_quotient(a * scale, b * scale) : a * reciprocal(b * scale) * scale;
 }
 
 Code Elementary::rsqrt(Code x) {

@@ -22,8 +22,9 @@ class Elementary {
   // These three are exact at powers of two.
   static Code exp2(Code x);
   static Code log2(Code x);
-  /// What depends on `b` alone is worked out once for all that it divides.
-  static Code divide(Code a, Code b);
+  /// What depends on `b` alone is worked out once for all that it divides. `refines` mends the last bit of a quotient
+  /// by a variable, so that `x / x` is 1.
+  static Code divide(Code a, Code b, bool refines);
 
   static Code log(Code x);
   static Code rsqrt(Code x);

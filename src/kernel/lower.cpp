@@ -5,13 +5,13 @@
 #include <cmath>
 #include <map>
 #include <optional>
-#include <ranges>
 #include <utility>
 #include <vector>
 
 #include "kernel/accesses.h"
 #include "kernel/across.h"
 #include "kernel/conversions.h"
+#include "kernel/notes.h"
 #include "kernel/pointwise.h"
 
 namespace fusible::kernel {
@@ -25,40 +25,6 @@ constexpr double most_f32_terms = 256;
 constexpr int prefetching_threads = 1 << 18;
 constexpr int prefetching_threads_with_barriers = 1 << 16;
 
-struct Notes {
-  int uses = 0;
-  int reductions = 0;        // the longest chain of them that it waits for
-  bool before_step = false;  // a last bit of it may decide a rounding to an integer, or a comparison
-};
-
-bool is_step_function(const Expr& expr) {
-  return expr.kind == Expr::Kind::apply &&
-         (!is_float(expr.dtype) || expr.dtype == DType::f8e8m0 || expr.primitive == Primitive::floor ||
-          expr.primitive == Primitive::ceil || expr.primitive == Primitive::round || expr.primitive == Primitive::rem);
-}
-
-std::vector<Notes> take_notes(const Part& part) {
-  std::vector<Notes> notes(part.exprs.size());
-  const std::vector<ExprId> needed = part.needed();
-  for (const Store& store : part.stores) ++notes[store.value.index].uses;
-  for (const ExprId id : needed) {
-    Notes& own = notes[id.index];
-    for (const ExprId child : part.exprs[id].children()) {
-      ++notes[child.index].uses;
-      own.reductions = std::max(own.reductions, notes[child.index].reductions);
-    }
-    if (part.exprs[id].kind == Expr::Kind::reduce) ++own.reductions;
-  }
-  for (const ExprId id : needed | std::views::reverse) {
-    const Expr& expr = part.exprs[id];
-    const bool passes_on =
-        notes[id.index].before_step && expr.kind == Expr::Kind::apply && !expr.applies(Primitive::div);
-    if (!passes_on && !is_step_function(expr)) continue;
-    for (const ExprId operand : expr.operands) notes[operand.index].before_step = true;
-  }
-  return notes;
-}
-
 class Lowering {
  public:
   Lowering(const Part& part, const Schedule& schedule, Assumptions& assumptions, const LoweringOptions& options)
@@ -69,7 +35,7 @@ class Lowering {
         buffers_(options.buffers),
         from_core_(options.from_core),
         is_beside_core_(options.window != nullptr),
-        notes_(take_notes(part)),
+        notes_(take_notes(part, buffers_)),
         coordinates_(part.exprs, schedule, *emitter_, assumptions, options.block, options.window, threads_,
                      [this](ExprId atom) { return value(atom); }),
         accesses_(buffers_, *emitter_, coordinates_, assumptions, schedule.lanes()) {
@@ -279,7 +245,8 @@ class Lowering {
     if (own.primitive != Primitive::div) return {};
     const Code dividend = value(a);
     if (expr(b).applies(Primitive::sqrt)) return dividend * Elementary::rsqrt(value(expr(b).operands[0]));
-    return dividend.lanes() > 1 || value(b).lanes() > 1 ? Elementary::divide(dividend, value(b)) : Code{};
+    if (dividend.lanes() == 1 && value(b).lanes() == 1) return {};
+    return Elementary::divide(dividend, value(b), notes_[id.index].shows_last_bit);
   }
 
   [[nodiscard]] DType total_type(const Expr& own) const {

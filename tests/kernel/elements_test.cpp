@@ -163,6 +163,31 @@ TEST_P(Elements, AShortSumLessItsMaximumReachesZero) {
     EXPECT_EQ(std::ranges::max(std::span(shifted).subspan(row, 4)), 0);
 }
 
+TEST_P(Elements, ANumberOverItselfIsOne) {
+  std::mt19937 random(1);
+  std::vector<double> numbers;
+  for (const double reach : {1e-39, 1e-30, 1.0, 1e30, 3e38}) {
+    const std::vector<double> some = random_tensor(random, DType::f32, {256}, -reach, reach).elements();
+    numbers.insert(numbers.end(), some.begin(), some.end());
+  }
+  Sample sample;
+  add_result(sample, Primitive::div,
+             {add_numbers(sample, DType::f32, numbers), add_numbers(sample, DType::f32, numbers)});
+  EXPECT_THAT(run(sample)[0].elements(), testing::Each(1));
+}
+
+// A last bit too many would be a NaN in the first, and one too few would show even in bf16 in the others.
+TEST_P(Elements, AValueOverItsMaximumReachesOne) {
+  for (const std::string gap : {"sqrt(1 - q * q)", "-log2(q)", "1 - q"}) {
+    const Sample sample = sample_of("graph (x: f32[40, 64]) {\n q = abs(x) / reduce_max(abs(x), axis=-1)\n" +
+                                        fmt::format("return cast({}, bf16)\n}}", gap),
+                                    {});
+    const std::vector<double> elements = run(sample)[0].elements();
+    EXPECT_THAT(elements, testing::Each(testing::Ge(0))) << gap;
+    EXPECT_EQ(std::ranges::count(elements, 0), 40) << gap;
+  }
+}
+
 TEST_P(Elements, ApproximationsAreGoodToAFewUlp) {
   using enum Primitive;
   std::mt19937 random(1);
