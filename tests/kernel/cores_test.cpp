@@ -89,10 +89,17 @@ TEST_P(CoreKernels, AreRightOnBothSidesOfEachRangeOfRows) {
 }
 
 TEST_P(CoreKernels, AreRightOnALongSumOfPositiveTerms) {
-  Sample sample = sample_of("graph (a: f32[12, 4096], w: f32[4096, 16]) { return matmul(a, w) }", {});
+  Sample sample = sample_of("graph (a: f32[3, k], w: f32[k, 5]) { return matmul(a, w) }",
+                            {{"k", options().simulate ? 32'000 : 200'000}});
   std::mt19937 random(1);
   for (Tensor& input : sample.inputs) input = random_tensor(random, DType::f32, input.shape(), 0, 2);
   expect_right(sample);
+}
+
+TEST_P(CoreKernels, KeepAnInfinityToTheEndOfALongSum) {
+  Sample sample = sample_of("graph (a: f32[12, 600], w: f32[600, 16]) { return matmul(a, w) }", {});
+  sample.inputs[0].set(3, INFINITY);
+  EXPECT_TRUE(are_close(run(sample), sample.evaluated(), 64, 100));
 }
 
 TEST_P(CoreKernels, GiveZeroForNoKeys) {

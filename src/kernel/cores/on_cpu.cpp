@@ -13,6 +13,7 @@ namespace fusible::kernel {
 namespace {
 
 constexpr int rows_in_registers = 4;
+constexpr int steps_to_settle = 8;  // settling after each would cost a tenth of the speed
 
 // A matrix of f32 in a block's own memory. Strips of its rows lie one after another, and in each the rows are adjacent.
 struct Panel {
@@ -132,6 +133,17 @@ class CpuCore {
     });
   }
 
+  // Moves the sums to their totals, but for what those cannot hold. In a long chain the errors would otherwise add up.
+  void settle(const Panel& totals, const Panel& sums) {
+    for_vectors(rows_, number(sums.depth), [&](Code row, Code column) {
+      const Code total = read(totals, row, column, lanes_);
+      const Code sum = read(sums, row, column, lanes_);
+      const Code next = total + sum;
+      write(totals, totals.offset(row, column), next);
+      write(sums, sums.offset(row, column), select(abs(next) < INFINITY, sum - (next - total), real(0)));
+    });
+  }
+
   void finish(const CoreCode::Results& results) {
     code_.finish({.loops = tile_.rows}, {.loops = width_ / lanes_, .lanes = lanes_}, batch_, row_, column_,
                  emitter_.integer(DType::u32, 0), 1, results);
@@ -141,16 +153,22 @@ class CpuCore {
     const Panel a = panel(tile_.rows, tile_.depth);
     const Panel b = strips(tile_.columns, tile_.depth, tile_.columns);
     const Panel sums = panel(tile_.rows, tile_.columns);
+    const Panel totals = panel(tile_.rows, tile_.columns);
     const Code depth = size(code_.extent(use_->operands[0].depth));
     fill(sums, 0);
+    fill(totals, 0);
     emitter_.loop(ceil_quotient(depth, tile_.depth), [&](Code step) {
       const Code start = step * tile_.depth;
       const Code length = least(depth - start, number(tile_.depth));
       pack(0, row_, padded_rows(), start, length, a);
       for (int i = 0; i < problem_.products; ++i) pack(1 + i, column_, number(width_), start, length, b, i * width_);
       accumulate(a, b, length, sums);
+      emitter_.branch(equal((step + 1) % steps_to_settle, 0), [&] { settle(totals, sums); });
     });
-    finish([&](int which, Code row, Code column) { return read(sums, row, column + which * width_, lanes_); });
+    finish([&](int which, Code row, Code column) {
+      const Code total = read(totals, row, column + which * width_, lanes_);
+      return total + read(sums, row, column + which * width_, lanes_);
+    });
   }
 
   // Turns a row's scores into weights that are relative to its peak so far, and brings its sums to the same measure.
