@@ -181,11 +181,10 @@ class Translator {
     return place;
   }
 
-  // A select on one comparison is a single instruction on x86, where `llvm.maximum` takes many.
   llvm::Value* extreme(Op op, DType dtype, llvm::Value* a, llvm::Value* b) {
+    if (is_float(dtype)) return op == Op::min ? ir_.CreateMinimum(a, b) : ir_.CreateMaximum(a, b);
     const C::Predicate less = comparisons.at(Op::less).on(dtype);
-    llvm::Value* chosen = ir_.CreateSelect(op == Op::min ? ir_.CreateCmp(less, a, b) : ir_.CreateCmp(less, b, a), a, b);
-    return is_float(dtype) ? ir_.CreateSelect(ir_.CreateFCmpUNO(a, a), a, chosen) : chosen;
+    return ir_.CreateSelect(op == Op::min ? ir_.CreateCmp(less, a, b) : ir_.CreateCmp(less, b, a), a, b);
   }
 
   llvm::Value* error_function(llvm::Value* x, int lanes) {

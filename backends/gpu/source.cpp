@@ -97,8 +97,10 @@ DEVICE T shuffle_xor(T value, u32 mask) {
   return bit_cast<T>(words);
 })"},
       {"choose", "template <class T> DEVICE T choose(bool first, T a, T b) { return first ? a : b; }"},
-      {"maximum", "template <class T> DEVICE T maximum(T a, T b) { return a > b || a != a ? a : b; }"},
-      {"minimum", "template <class T> DEVICE T minimum(T a, T b) { return a < b || a != a ? a : b; }"},
+      {"maximum", R"(template <class T> DEVICE T maximum(T a, T b) { return a > b ? a : b; }
+DEVICE f64 maximum(f64 a, f64 b) { return a == 0 && b == 0 ? a + b : a > b || a != a ? a : b; })"},
+      {"minimum", R"(template <class T> DEVICE T minimum(T a, T b) { return a < b ? a : b; }
+DEVICE f64 minimum(f64 a, f64 b) { return -maximum(-a, -b); })"},
       {"add", "template <class T> DEVICE T add(T a, T b) { return T(u64(a) + u64(b)); }  // wraps"},
       {"sub", "template <class T> DEVICE T sub(T a, T b) { return T(u64(a) - u64(b)); }  // wraps"},
       {"mul", "template <class T> DEVICE T mul(T a, T b) { return T(u64(a) * u64(b)); }  // wraps"},

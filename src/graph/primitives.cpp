@@ -31,6 +31,9 @@ Integer power(Integers x) {
   return wrapped(wrapping_power(bits(x[0]), bits(x[1])));
 }
 
+// As IEEE 754 has it, a NaN wins and -0 is less than +0. The order of the operands then makes no difference.
+double maximum(double a, double b) { return a > b || std::isnan(a) || (a == b && std::signbit(b)) ? a : b; }
+
 Integer unchanged(Integers x) { return x[0]; }
 
 template <class Compare, class Number>
@@ -91,9 +94,9 @@ void add_pointwise(std::vector<PrimitiveInfo>& table) {
   put(binary(rem, "rem", [](Floats x) { return std::fmod(x[0], x[1]); },
              [](Integers x) { return x[1] == 0 || x[1] == -1 ? 0 : x[0] % x[1]; }));
   put(binary(pow, "pow", [](Floats x) { return std::pow(x[0], x[1]); }, power));
-  put(commutative(binary(min, "min", [](Floats x) { return std::isnan(x[1]) ? x[1] : std::min(x[0], x[1]); },
+  put(commutative(binary(min, "min", [](Floats x) { return -maximum(-x[0], -x[1]); },
                          [](Integers x) { return std::min(x[0], x[1]); })));
-  put(commutative(binary(max, "max", [](Floats x) { return std::isnan(x[1]) ? x[1] : std::max(x[0], x[1]); },
+  put(commutative(binary(max, "max", [](Floats x) { return maximum(x[0], x[1]); },
                          [](Integers x) { return std::max(x[0], x[1]); })));
   put(commutative(comparison<std::equal_to<>>(equal, "equal")));
   put(commutative(comparison<std::not_equal_to<>>(not_equal, "not_equal")));

@@ -122,6 +122,23 @@ TEST_P(Elements, FloatsKeepTheirSpecialValues) {
   }
 }
 
+TEST_P(Elements, MinusZeroIsLessThanZero) {
+  for (const DType dtype : {DType::f64, DType::f32, DType::bf16}) {
+    Sample sample;
+    const ValueId a = add_numbers(sample, dtype, {0, 0, -0.0, -0.0});
+    const ValueId b = add_numbers(sample, dtype, {0, -0.0, 0, -0.0});
+    add_result(sample, Primitive::max, {a, b});
+    add_result(sample, Primitive::min, {a, b});
+    for (const Tensors& results : {run(sample), sample.evaluated()}) {
+      std::string signs;
+      for (const Tensor& result : results) {
+        for (std::int64_t i = 0; i < 4; ++i) signs += std::signbit(result.at(i)) ? '-' : '+';
+      }
+      EXPECT_EQ(signs, "+++-+---") << to_string(dtype);
+    }
+  }
+}
+
 TEST_P(Elements, AProductLessItsMaximumFromAnEarlierLaunchIsZero) {
   const Sample sample = sample_of(R"(graph (x: f32[1024], k: f32[1]) {
     p = broadcast(sum(x, axis=-1) * k, shape=[2, 3])
