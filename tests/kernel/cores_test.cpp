@@ -96,8 +96,9 @@ TEST_P(CoreKernels, AreRightOnALongSumOfPositiveTerms) {
   expect_right(sample);
 }
 
+// Deep enough for the CPU to settle its sums too.
 TEST_P(CoreKernels, KeepAnInfinityToTheEndOfALongSum) {
-  Sample sample = sample_of("graph (a: f32[12, 600], w: f32[600, 16]) { return matmul(a, w) }", {});
+  Sample sample = sample_of("graph (a: f32[12, 1200], w: f32[1200, 16]) { return matmul(a, w) }", {});
   sample.inputs[0].set(3, INFINITY);
   EXPECT_TRUE(are_close(run(sample), sample.evaluated(), 64, 100));
 }
