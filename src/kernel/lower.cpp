@@ -249,12 +249,17 @@ class Lowering {
     return Elementary::divide(dividend, value(b), notes_[id.index].shows_last_bit);
   }
 
+  [[nodiscard]] Size turns(const Expr& own) const {
+    Size count = 1;
+    for (const std::size_t axis : members(own.number)) count = count * schedule_->splits[axis].loops;
+    return count;
+  }
+
   [[nodiscard]] DType total_type(const Expr& own) const {
     const DType held = own.dtype == DType::boolean ? DType::i32 : held_type(own.dtype);
     if (held != DType::f32 || own.primitive != Primitive::add) return held;
-    Size terms = 1;
-    for (const std::size_t axis : members(own.number)) terms = terms * schedule_->splits[axis].loops;
-    // A GPU has up to a block of threads for a row of unknown length, and often has slow doubles.
+    const Size terms = turns(own);
+    // A GPU often has slow doubles, so it does without them on a row that may well be short.
     const bool is_long = terms.is_constant() ? typical(terms) > most_f32_terms : emitter_->machine().is_cpu();
     return is_long ? DType::f64 : held;
   }
@@ -277,8 +282,34 @@ class Lowering {
     return counts ? select(counts, next, total) : next;
   }
 
-  // A CPU's lane takes many terms, so it sums them in runs: the errors of one long chain would add up.
+  // Sums the innermost loop in runs, and starts each from what the total could not hold of the last.
+  Code sum_with_carry(const Expr& own, Code start, const Join& join) {
+    AxisSet inner = 0;
+    for (const std::size_t axis : schedule_->order) {
+      inner |= own.number & only(axis);
+      if (contains(own.number, axis) && schedule_->splits[axis].loops != 1) break;
+    }
+    const Code total = emitter_->copy(start);
+    const Code running = emitter_->copy(start);
+    const auto add_term = [&] { emitter_->update(running, accumulate(own, emitter_->copy(running), join)); };
+    const auto sum_run = [&](const std::function<void()>& run) {
+      run();
+      const Code before = emitter_->copy(total);
+      const Code added = emitter_->copy(running);
+      const Code after = before + added;
+      emitter_->update(total, after);
+      emitter_->update(running, select(abs(after) < INFINITY, added - (after - before), start));
+    };
+    coordinates_.for_each(own.number & ~inner, [&] { coordinates_.for_each(inner, add_term, sum_run); });
+    return emitter_->copy(total);
+  }
+
+  // An f32 sum goes in runs, since the errors of one long chain would add up.
   Code reduce_in_loops(const Expr& own, Code start, const Join& join) {
+    const bool is_f32_sum = own.primitive == Primitive::add && start.dtype() == DType::f32;
+    const bool is_cpu = emitter_->machine().is_cpu();
+    const bool is_one_run = turns(own).is_constant() && turns(own).offset() <= Coordinates::run_turns;
+    if (is_f32_sum && !is_cpu && !is_one_run) return sum_with_carry(own, start, join);
     const Code total = emitter_->copy(start);
     Code running = total;
     const auto sum_run = [&](const std::function<void()>& run) {
@@ -287,11 +318,9 @@ class Lowering {
       const Code before = emitter_->copy(total);
       emitter_->update(total, before + emitter_->copy(running));
     };
-    const bool has_runs =
-        emitter_->machine().is_cpu() && own.primitive == Primitive::add && start.dtype() == DType::f32;
     coordinates_.for_each(
         own.number, [&] { emitter_->update(running, accumulate(own, emitter_->copy(running), join)); },
-        has_runs ? sum_run : Coordinates::AroundRun());
+        is_f32_sum && is_cpu ? sum_run : Coordinates::AroundRun());
     return emitter_->copy(total);
   }
 

@@ -123,18 +123,20 @@ TEST_P(Elements, FloatsKeepTheirSpecialValues) {
 }
 
 TEST_P(Elements, MinusZeroIsLessThanZero) {
-  for (const DType dtype : {DType::f64, DType::f32, DType::bf16}) {
-    Sample sample;
-    const ValueId a = add_numbers(sample, dtype, {0, 0, -0.0, -0.0});
-    const ValueId b = add_numbers(sample, dtype, {0, -0.0, 0, -0.0});
-    add_result(sample, Primitive::max, {a, b});
-    add_result(sample, Primitive::min, {a, b});
+  for (const std::string dtype : {"f64", "f32", "bf16"}) {
+    Sample sample = sample_of("graph (x: " + dtype + R"([2, 4]) {
+      a, b = split(x, axis=0)
+      return max(a, b), min(a, b), reduce_max(x, axis=0), reduce_min(x, axis=0)
+    })",
+                              {});
+    for (std::int64_t i = 0; const double zero : {0.0, 0.0, -0.0, -0.0, 0.0, -0.0, 0.0, -0.0})
+      sample.inputs[0].set(i++, zero);
     for (const Tensors& results : {run(sample), sample.evaluated()}) {
       std::string signs;
       for (const Tensor& result : results) {
         for (std::int64_t i = 0; i < 4; ++i) signs += std::signbit(result.at(i)) ? '-' : '+';
       }
-      EXPECT_EQ(signs, "+++-+---") << to_string(dtype);
+      EXPECT_EQ(signs, "+++-+---+++-+---") << dtype;
     }
   }
 }
@@ -191,6 +193,12 @@ TEST_P(Elements, ANumberOverItselfIsOne) {
   add_result(sample, Primitive::div,
              {add_numbers(sample, DType::f32, numbers), add_numbers(sample, DType::f32, numbers)});
   EXPECT_THAT(run(sample)[0].elements(), testing::Each(1));
+
+  // A CPU takes a reciprocal only of a divisor that its lanes share.
+  Sample rows = sample_of("graph (x: f32[n, 16], y: f32[n, 1]) { return x / y }", {{"n", std::ssize(numbers)}});
+  for (std::int64_t i = 0; i < rows.inputs[0].count(); ++i) rows.inputs[0].set(i, numbers[i / 16]);
+  for (std::int64_t i = 0; i < rows.inputs[1].count(); ++i) rows.inputs[1].set(i, numbers[i]);
+  EXPECT_THAT(run(rows)[0].elements(), testing::Each(1));
 }
 
 // A last bit too many would be a NaN in the first, and one too few would show even in bf16 in the others.

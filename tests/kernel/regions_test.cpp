@@ -1,5 +1,6 @@
 // Each file in regions/ is a case. Its second line gives the sizes, and how many launches and parts it should take.
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 
 #include "fusible/graph_text.h"
@@ -63,6 +64,18 @@ TEST_P(Regions, ReduceAlongOneAxisAndThenBothWithinSharedMemory) {
     EXPECT_LE(relative_error(run(sample, {.strategy = Strategy::looped})[0], sample.evaluated_in_f64()[0]),
               4 * epsilon(DType::f32))
         << type;
+  }
+}
+
+// Equal terms round the same way each time, so their errors add up fastest.
+TEST_P(Regions, ErrLittleOnALongSum) {
+  for (const std::string sizes : {"1, n", "n, 2", "2, n", "t, n", "1, 120000", "1, 400000"}) {
+    Sample sample =
+        sample_of("graph (x: f32[" + sizes + ", 4]) { return sum(x, axis=[0, 1]) }", {{"t", 2}, {"n", 200'000}});
+    Tensor& x = sample.inputs[0];
+    for (std::int64_t i = 0; i < x.count(); ++i) x.set(i, 0.1);
+    x.set(1, INFINITY);
+    EXPECT_TRUE(are_close(run(sample), sample.evaluated_in_f64(), 8)) << sizes;
   }
 }
 
