@@ -2,23 +2,19 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <map>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "kernel/accesses.h"
-#include "kernel/across.h"
 #include "kernel/conversions.h"
 #include "kernel/notes.h"
 #include "kernel/pointwise.h"
+#include "kernel/reduction.h"
 
 namespace fusible::kernel {
 namespace {
-
-// A sum that one lane adds more terms to than this loses too much in f32.
-constexpr double most_f32_terms = 256;
 
 // Only the first threads of a grid start before the last kernel ends, and a later prefetch just gets in a read's way.
 // Measured, fewer gain from one where blocks wait at barriers.
@@ -249,29 +245,6 @@ class Lowering {
     return Elementary::divide(dividend, value(b), notes_[id.index].shows_last_bit);
   }
 
-  [[nodiscard]] Size turns(const Expr& own) const {
-    Size count = 1;
-    for (const std::size_t axis : members(own.number)) count = count * schedule_->splits[axis].loops;
-    return count;
-  }
-
-  [[nodiscard]] DType total_type(const Expr& own) const {
-    const DType held = own.dtype == DType::boolean ? DType::i32 : held_type(own.dtype);
-    if (held != DType::f32 || own.primitive != Primitive::add) return held;
-    const Size terms = turns(own);
-    // A GPU often has slow doubles, so it does without them on a row that may well be short.
-    const bool is_long = terms.is_constant() ? typical(terms) > most_f32_terms : emitter_->machine().is_cpu();
-    return is_long ? DType::f64 : held;
-  }
-
-  Code identity(const Expr& own) {
-    const double extreme = own.primitive == Primitive::max ? -INFINITY : INFINITY;
-    const double bound = own.dtype == DType::boolean ? extreme > 0 : round_to(extreme, own.dtype);
-    const double start = own.primitive == Primitive::add ? 0 : is_float(own.dtype) ? extreme : bound;
-    const DType dtype = total_type(own);
-    return (is_float(dtype) ? emitter_->real(dtype, 0) : emitter_->integer(dtype, 0)).like(start);
-  }
-
   // Padding is left out here, and not at the loads: a function of 0 need not be the identity.
   Code accumulate(const Expr& own, Code total, const Join& join) {
     const ExprId body = own.operands[0];
@@ -282,65 +255,9 @@ class Lowering {
     return counts ? select(counts, next, total) : next;
   }
 
-  // Sums the innermost loop in runs, and starts each from what the total could not hold of the last.
-  Code sum_with_carry(const Expr& own, Code start, const Join& join) {
-    AxisSet inner = 0;
-    for (const std::size_t axis : schedule_->order) {
-      inner |= own.number & only(axis);
-      if (contains(own.number, axis) && schedule_->splits[axis].loops != 1) break;
-    }
-    const Code total = emitter_->copy(start);
-    const Code running = emitter_->copy(start);
-    const auto add_term = [&] { emitter_->update(running, accumulate(own, emitter_->copy(running), join)); };
-    const auto sum_run = [&](const std::function<void()>& run) {
-      run();
-      const Code before = emitter_->copy(total);
-      const Code added = emitter_->copy(running);
-      const Code after = before + added;
-      emitter_->update(total, after);
-      emitter_->update(running, select(abs(after) < INFINITY, added - (after - before), start));
-    };
-    coordinates_.for_each(own.number & ~inner, [&] { coordinates_.for_each(inner, add_term, sum_run); });
-    return emitter_->copy(total);
-  }
-
-  // An f32 sum goes in runs, since the errors of one long chain would add up.
-  Code reduce_in_loops(const Expr& own, Code start, const Join& join) {
-    const bool is_f32_sum = own.primitive == Primitive::add && start.dtype() == DType::f32;
-    const bool is_cpu = emitter_->machine().is_cpu();
-    const bool is_one_run = turns(own).is_constant() && turns(own).offset() <= Coordinates::run_turns;
-    if (is_f32_sum && !is_cpu && !is_one_run) return sum_with_carry(own, start, join);
-    const Code total = emitter_->copy(start);
-    Code running = total;
-    const auto sum_run = [&](const std::function<void()>& run) {
-      running = emitter_->copy(start);
-      run();
-      const Code before = emitter_->copy(total);
-      emitter_->update(total, before + emitter_->copy(running));
-    };
-    coordinates_.for_each(
-        own.number, [&] { emitter_->update(running, accumulate(own, emitter_->copy(running), join)); },
-        is_f32_sum && is_cpu ? sum_run : Coordinates::AroundRun());
-    return emitter_->copy(total);
-  }
-
   Code reduce(const Expr& own) {
-    const Op op = own.primitive == Primitive::add ? Op::add : own.primitive == Primitive::max ? Op::max : Op::min;
-    const Join join = [op](Code a, Code b) { return apply(op, {a, b}); };
-    const bool joins_lanes = schedule_->wide && contains(own.number, *schedule_->wide);
-    const bool has_lanes = schedule_->wide && contains(own.number | own.axes, *schedule_->wide);
-    const int lanes = has_lanes ? schedule_->lanes() : 1;
-    const auto is_looped = [&](std::size_t axis) { return schedule_->splits[axis].loops != 1; };
-
-    Code total = identity(own);
-    if (std::ranges::any_of(members(own.number), is_looped)) {
-      total = reduce_in_loops(own, total.spread(lanes), join);
-    } else {
-      coordinates_.for_each(own.number, [&] { total = accumulate(own, total, join); });
-    }
-    if (joins_lanes) total = across_lanes(total.spread(lanes), join);
-    total = across_threads(total, join, identity(own), *schedule_, own.number, threads_);
-    return is_float(own.dtype) ? total.to(held_type(own.dtype)) : convert(total, own.dtype);
+    const auto step = [&](Code total, const Join& join) { return accumulate(own, total, join); };
+    return lower_reduction(own, step, *schedule_, *emitter_, coordinates_, threads_);
   }
 
   const Expressions* exprs_;

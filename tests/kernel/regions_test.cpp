@@ -69,12 +69,13 @@ TEST_P(Regions, ReduceAlongOneAxisAndThenBothWithinSharedMemory) {
 
 // Equal terms round the same way each time, so their errors add up fastest.
 TEST_P(Regions, ErrLittleOnALongSum) {
-  for (const std::string sizes : {"1, n", "n, 2", "2, n", "t, n", "1, 120000", "1, 400000"}) {
+  for (const std::string sizes :
+       {"1, n, 4", "n, 2, 4", "2, n, 4", "t, n, 4", "1, 120000, 4", "1, 400000, 4", "8, n, 1"}) {
     Sample sample =
-        sample_of("graph (x: f32[" + sizes + ", 4]) { return sum(x, axis=[0, 1]) }", {{"t", 2}, {"n", 200'000}});
+        sample_of("graph (x: f32[" + sizes + "]) { return sum(x, axis=[0, 1]) }", {{"t", 2}, {"n", 200'000}});
     Tensor& x = sample.inputs[0];
     for (std::int64_t i = 0; i < x.count(); ++i) x.set(i, 0.1);
-    x.set(1, INFINITY);
+    if (x.shape().back() > 1) x.set(1, INFINITY);
     EXPECT_TRUE(are_close(run(sample), sample.evaluated_in_f64(), 8)) << sizes;
   }
 }
