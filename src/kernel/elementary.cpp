@@ -165,8 +165,4 @@ Code Elementary::rsqrt(Code x) {
   return apply(Op::estimate_rsqrt, {x * root_scale * root_scale}) * root_scale;
 }
 
-Code Elementary::lost_in_sum(Code total, Code term, Code sum) {
-  return select(abs(sum) < INFINITY, term - (sum - total), sum.like(0));
-}
-
 }  // namespace fusible::kernel

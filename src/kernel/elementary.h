@@ -29,9 +29,6 @@ class Elementary {
   static Code log(Code x);
   static Code rsqrt(Code x);
 
-  /// What `sum`, the rounded `total + term`, could not hold of the term. 0 where the sum is not finite.
-  static Code lost_in_sum(Code total, Code term, Code sum);
-
  private:
   [[nodiscard]] Code normal_exp(Code x, double scale) const;
 

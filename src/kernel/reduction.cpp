@@ -1,9 +1,9 @@
 #include "kernel/reduction.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernel/conversions.h"
-#include "kernel/elementary.h"
 
 namespace fusible::kernel {
 namespace {
@@ -30,6 +30,7 @@ class Reduction {
 
  private:
   [[nodiscard]] bool is_cpu() const { return emitter_->machine().is_cpu(); }
+  [[nodiscard]] bool is_looped(std::size_t axis) const { return schedule_->splits[axis].loops != 1; }
   [[nodiscard]] bool is_f32_sum() const { return own_->primitive == Primitive::add && total_type() == DType::f32; }
 
   [[nodiscard]] DType total_type() const {
@@ -57,7 +58,7 @@ class Reduction {
 
   Code over_thread() {
     Code total = identity();
-    if (turns_ == 1) {
+    if (std::ranges::none_of(members(own_->number), [&](std::size_t axis) { return is_looped(axis); })) {
       coordinates_->for_each(own_->number, [&] { total = (*accumulate_)(total, join_); });
       return over_lanes(total);
     }
@@ -87,7 +88,7 @@ class Reduction {
     AxisSet inner = 0;
     for (const std::size_t axis : schedule_->order) {
       inner |= own_->number & only(axis);
-      if (contains(own_->number, axis) && schedule_->splits[axis].loops != 1) break;
+      if (contains(own_->number, axis) && is_looped(axis)) break;
     }
     const Code zero = over_lanes(start);
     const Code total = emitter_->copy(zero);
@@ -101,7 +102,7 @@ class Reduction {
       const Code before = emitter_->copy(total);
       const Code after = before + added;
       emitter_->update(total, after);
-      emitter_->update(carry, Elementary::lost_in_sum(before, added, after));
+      emitter_->update(carry, select(abs(after) < INFINITY, added - (after - before), zero));
     };
     const auto sum_inner = [&] { coordinates_->for_each(inner, [&] { add_term(running); }, sum_run); };
     coordinates_->for_each(own_->number & ~inner, sum_inner);

@@ -140,7 +140,7 @@ class CpuCore {
       const Code sum = read(sums, row, column, lanes_);
       const Code next = total + sum;
       write(totals, totals.offset(row, column), next);
-      write(sums, sums.offset(row, column), Elementary::lost_in_sum(total, sum, next));
+      write(sums, sums.offset(row, column), select(abs(next) < INFINITY, sum - (next - total), real(0)));
     });
   }
 
