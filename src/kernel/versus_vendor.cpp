@@ -130,25 +130,33 @@ bool has_large_product(const Graph& graph, const Node& region) {
   return std::ranges::any_of(region.region->nodes, [&](const Node& node) { return is_large(graph, node); });
 }
 
-std::optional<std::string> why_slower(const Graph& region, const Machine& machine, bool is_exact) {
+std::optional<Comparison> compare_with_vendor(const Graph& region, const Machine& machine, bool is_exact) {
   const Node* product = nullptr;
   for (const NodeId id : region.nodes()) {
     if (region[id].primitive == Primitive::matmul) product = &region[id];
   }
   if (product == nullptr) return std::nullopt;
-  if (is_exact) return "with exact numerics a product is a plain sum, and the vendor's is faster";
+  if (is_exact)
+    return Comparison{.why_slower = "with exact numerics a product is a plain sum, and the vendor's is faster"};
   const std::vector<Problem> problems = core_problems(region, machine);
-  if (problems.empty()) return "no core suits its product, and the vendor's is faster than a plain sum";
-  if (!machine.is_cpu() && has_few_rows(region)) {
+  if (problems.empty())
+    return Comparison{.why_slower = "no core suits its product, and the vendor's is faster than a plain sum"};
+  const Remainder remainder = remainder_of(region, *product);
+  Comparison comparison;
+  if (!machine.is_cpu()) {
     const Program program = estimate(region, machine);
-    if (!has_core(program))
-      return why_sums_are_slower(region, machine, program, problems, remainder_of(region, *product));
+    comparison = {microseconds_of(program), host_microseconds(problems[0], remainder)};
+    for (const Problem& problem : std::span(problems).subspan(1)) comparison.host += vendor_microseconds(problem);
+    if (!has_core(program)) {
+      comparison.why_slower = why_sums_are_slower(region, machine, program, problems, remainder);
+      return comparison;
+    }
   }
   for (const Problem& problem : problems) {
     const auto judge = problem.is_attention ? why_attention_is_slower : why_matmul_is_slower;
-    if (auto reason = judge(problem, machine, remainder_of(region, *product))) return reason;
+    if (!comparison.why_slower) comparison.why_slower = judge(problem, machine, remainder);
   }
-  return std::nullopt;
+  return comparison;
 }
 
 }  // namespace fusible::kernel

@@ -107,8 +107,10 @@ std::optional<std::string> runtime::why_slower(const Graph& region, const std::s
                : " -";
   }
   const std::scoped_lock lock(mutex);
-  if (!answers.contains(key))
-    answers[key] = kernel::why_slower(region, vendor_of(target).backend(target, false).machine(), is_exact);
+  if (!answers.contains(key)) {
+    const kernel::Machine& machine = vendor_of(target).backend(target, false).machine();
+    answers[key] = kernel::compare_with_vendor(region, machine, is_exact).value_or(kernel::Comparison{}).why_slower;
+  }
   return answers.at(key);
 }
 
