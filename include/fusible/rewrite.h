@@ -80,17 +80,25 @@ struct Edit {
 };
 
 struct Report {
+  /// Of a match's kernel with the host's kernels that it changes, and of what the host would run in their place.
+  struct Microseconds {
+    double with = 0;  // infinite if there is no kernel
+    double without = 0;
+    bool is_measured = false;
+  };
   struct Applied {
     std::string rule;
     Action action = Action::fuse;
     std::string pass;
     std::vector<std::string> nodes;  // the user's names
     std::vector<std::string> uses;
+    std::optional<Microseconds> microseconds;  // if `check_region` is a back end's
   };
   struct Declined {
     std::string rule;
     std::vector<std::string> nodes;
     std::string reason;
+    std::optional<Microseconds> microseconds;
   };
   struct Pass {
     std::string name;
