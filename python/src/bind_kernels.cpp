@@ -30,6 +30,8 @@ void bind_kernels(nb::module_& module) {
       .def_prop_ro("given_sizes", &DescribedRegion::given_sizes)
       .def("unfused", &DescribedRegion::unfused)
       .def("tune", &DescribedRegion::tune)
+      .def("store", &DescribedRegion::store)
+      .def("restore", &DescribedRegion::restore)
       .def("is_compiled", &DescribedRegion::is_compiled);
   nb::class_<Binding>(module, "Binding")
       .def(nb::init<std::shared_ptr<DescribedRegion>, std::string, std::vector<std::int64_t>, nb::callable,

@@ -8,6 +8,7 @@
 
 #include "fusible/graph_text.h"
 #include "graph/builder.h"
+#include "runtime/folder.h"
 #include "widen.h"
 
 namespace fusible::python {
@@ -158,6 +159,20 @@ Kernel DescribedRegion::kernel(const std::string& target, const std::vector<std:
   if (const auto found = kernels_.find(key); found != kernels_.end()) return found->second;
   const Kernel made(with_inputs_by_value(graph_, by_value), {.target = target, .exact = exact_, .tune = tunes_});
   return kernels_.emplace(key, made).first->second;
+}
+
+void DescribedRegion::store(const std::string& target, const std::vector<std::size_t>& by_value,
+                            const SizeValues& sizes, const std::filesystem::path& folder) const {
+  const KernelOptions options{.target = target, .exact = exact_, .tune = tunes_, .expected_sizes = sizes};
+  runtime::write_variants(runtime::make_recipe(with_inputs_by_value(graph_, by_value), options), folder);
+}
+
+void DescribedRegion::restore(const std::string& target, const std::vector<std::size_t>& by_value,
+                              const std::filesystem::path& folder) {
+  const Kernel stored(with_inputs_by_value(graph_, by_value),
+                      {.target = target, .exact = exact_, .kernels_from = folder});
+  const std::scoped_lock lock(mutex_);
+  kernels_.emplace(std::pair(target, by_value), stored);
 }
 
 void DescribedRegion::pass_by_value(std::size_t input, std::int64_t bits, SizeValues& sizes) const {

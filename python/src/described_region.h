@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <mutex>
 #include <string>
@@ -38,6 +39,12 @@ class DescribedRegion {
 
   /// The inputs at the positions `by_value`, which have rank 0, are left out: `pass_by_value` makes them sizes.
   [[nodiscard]] Kernel kernel(const std::string& target, const std::vector<std::size_t>& by_value) const;
+  /// Compiles that kernel into a folder, for all sizes and best for the given ones.
+  void store(const std::string& target, const std::vector<std::size_t>& by_value, const SizeValues& sizes,
+             const std::filesystem::path& folder) const;
+  /// Takes it from such a folder, which may then go.
+  void restore(const std::string& target, const std::vector<std::size_t>& by_value,
+               const std::filesystem::path& folder);
   /// `bits` are those of an i64 for such an input, and else of an f64.
   void pass_by_value(std::size_t input, std::int64_t bits, SizeValues& sizes) const;
 

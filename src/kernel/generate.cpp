@@ -62,6 +62,7 @@ class Generator {
       program_.assumed_zero.push_back(Size::symbol(symbol) - value);
     }
     if (!exact_.empty()) narrowed_.simplify_sizes();
+    if (options.assumes_nothing) assumptions_.stop_assuming();
   }
 
   Program run() && {

@@ -33,6 +33,8 @@ struct GenerateOptions {
   std::optional<SizeValues> sizes;
   /// It assumes only that pointers are aligned to their elements. That changes no bit, unless there is a core.
   bool is_misaligned = false;
+  /// It takes nothing for granted that the facts do not prove, so it serves every launch, if slowly.
+  bool assumes_nothing = false;
   /// The sizes and the chip for `Kernel::microseconds`, in place of the usual ones. They change no choice.
   std::optional<SizeValues> estimate_at;
   std::optional<Speed> estimate_on;

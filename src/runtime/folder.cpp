@@ -20,6 +20,7 @@
 #include "runtime/stages.h"
 #include "runtime/stored_graph.h"
 #include "runtime/targets.h"
+#include "runtime/variants.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/stopwatch.h"
@@ -168,9 +169,12 @@ Metadata metadata_beside(const fs::path& file, const std::string& target) {
   return metadata;
 }
 
+fs::path variant_folder(const fs::path& folder, std::size_t index) {
+  return folder / "variants" / std::to_string(index);
+}
+
 /// `NAME.json` of the kernel for the recipe's region. A name is only a hint, since its hash may have changed.
-fs::path find_description(const Recipe& recipe) {
-  const fs::path& from = recipe.options.kernels_from;
+fs::path find_description(const Recipe& recipe, const fs::path& from) {
   std::error_code ignored;
   if (extension_of(from) == ".json" && !fs::is_directory(from, ignored)) return from;
   if (fs::path named = file_of(from, recipe.name, ".json"); fs::exists(named, ignored)) return named;
@@ -208,6 +212,22 @@ kernel::Build build_from_source(const Recipe& recipe, const fs::path& descriptio
     throw Error(fmt::format("{}: {}", file.string(), error.what()));
   }
   return build;
+}
+
+Compiled read_kernel(const Recipe& recipe, const fs::path& from) {
+  const fs::path description = find_description(recipe, from);
+  const runtime::StoredKernel stored = runtime::read_stored_kernel(description);
+  check_is_for(recipe.options.target, stored.metadata, description);
+  Compiled compiled;
+  try {
+    if (recipe.options.exact && !stored.metadata.exact) throw Error("it was compiled without --numerics exact");
+    compiled.program = runtime::read_interface(stored, recipe.region);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}: {}", description.string(), error.what()));
+  }
+  compiled.build = recipe.options.simulate ? build_from_source(recipe, description, stored.metadata)
+                                           : stored_build(recipe, description, stored.metadata);
+  return compiled;
 }
 
 }  // namespace
@@ -265,20 +285,32 @@ KernelSummary resume_kernel(const fs::path& file, const ResumeOptions& options) 
   return summarise(metadata, build, stopwatch.seconds(), cached);
 }
 
-Compiled runtime::read_kernel(const Recipe& recipe) {
-  const fs::path description = find_description(recipe);
-  const StoredKernel stored = read_stored_kernel(description);
-  check_is_for(recipe.options.target, stored.metadata, description);
-  Compiled compiled;
-  try {
-    if (recipe.options.exact && !stored.metadata.exact) throw Error("it was compiled without --numerics exact");
-    compiled.program = read_interface(stored, recipe.region);
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}: {}", description.string(), error.what()));
+std::vector<Compiled> runtime::read_variants(const Recipe& recipe) {
+  const fs::path& from = recipe.options.kernels_from;
+  std::vector<Compiled> variants;
+  for (std::error_code ignored; fs::is_directory(variant_folder(from, variants.size()), ignored);) {
+    variants.push_back(read_kernel(recipe, variant_folder(from, variants.size())));
   }
-  compiled.build = recipe.options.simulate ? build_from_source(recipe, description, stored.metadata)
-                                           : stored_build(recipe, description, stored.metadata);
-  return compiled;
+  if (variants.empty()) variants.push_back(read_kernel(recipe, from));
+  return variants;
+}
+
+void runtime::write_variants(const Recipe& recipe, const fs::path& folder) {
+  const std::span<const kernel::Stage> stages = recipe.backend->stages();
+  for (std::size_t index = 0; Compiled& compiled : covering_variants(recipe)) {
+    const fs::path own = variant_folder(folder, index++);
+    // `Backend::image` may want the stage before the binary, for a processor that cannot run that.
+    for (const kernel::Stage& stage : stages.first(stages.size() - 2)) {
+      compiled.build.products.erase(std::string(stage.extension));
+    }
+    Metadata metadata = describe(recipe, compiled, 1);
+    note_build(metadata, *recipe.backend, compiled.build);
+    create_folder(own);
+    for (const auto& [extension, bytes] : compiled.build.products)
+      write_file(file_of(own, recipe.name, extension), bytes);
+    write_file(file_of(own, recipe.name, ".fuse"), to_text(recipe.region));
+    write_file(file_of(own, recipe.name, ".json"), to_json(metadata));
+  }
 }
 
 }  // namespace fusible

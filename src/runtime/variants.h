@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <mutex>
+#include <vector>
 
 #include "runtime/binary.h"
 #include "runtime/signature.h"
@@ -34,5 +35,9 @@ class Variants {
   std::mutex mutex_;
   std::deque<Variant> variants_;
 };
+
+/// Variants among which every launch with the region's own strides finds one, for a process that must not compile.
+/// The first is that of `KernelOptions::expected_sizes`, and the last assumes nothing of sizes or addresses.
+std::vector<Compiled> covering_variants(const Recipe& recipe);
 
 }  // namespace fusible::runtime

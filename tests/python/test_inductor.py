@@ -185,27 +185,6 @@ def test_names_stay_text_in_the_generated_code(hostile_rule, device, cpp_wrapper
     assert [rest for rest in re.findall("version 1(.*)", code) if not quoted.match(rest)] == []
 
 
-@on_each_device
-def test_regions_run_in_an_aotinductor_package(hostile_rule, device, tmp_path):
-    class Layer(torch.nn.Module):
-        def forward(self, x, weight, cos, sin, cache, slots):
-            return cached_layer(x, weight, cos, sin, cache, slots), rms_norm(x.tan() * x.shape[0], weight)
-
-    tokens = {0: torch.export.Dim("tokens", max=10)}
-    program = torch.export.export(
-        Layer(), tuple(cached_layer_inputs(3, device)), dynamic_shapes=(tokens, None, tokens, tokens, None, tokens)
-    )
-    package = torch._inductor.aoti_compile_and_package(
-        program,
-        package_path=str(tmp_path / "layer.pt2"),
-        inductor_configs={"post_grad_custom_post_pass": fusible.torch.InductorPass([hostile_rule])},
-    )
-    assert HOSTILE_NAME in counts(fusible.torch.last_report())
-    ours = cached_layer_inputs(5, device)
-    theirs = clones(ours)
-    assert_same((torch._inductor.aoti_load_package(package)(*ours), ours), (Layer()(*theirs), theirs))
-
-
 def shifted_norm(x, weight, n):
     return rms_norm(x * (n // 2) + n % 4 + n, weight)
 

@@ -194,10 +194,23 @@ class _Guards:
             guards.mutated = [sources.index(node.args[0]) for node in copies]
         return guards
 
-    def hold(self, module: fx.GraphModule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    def model_is_as_traced(self) -> bool:
         if self.changes_objects or _autocast() != self.autocast or not self.reads.hold():
             return False
-        if self.mode is not None and self.reads.modes - {self.mode}:
+        return self.mode is None or all(mode == self.mode for mode in self.reads.modes)
+
+    def check_export(self, leaves: list[Any], model_is_as_traced: bool) -> None:
+        """A program is one graph, with no model to fall back on. It is for inference, so gradients do not count."""
+        if not model_is_as_traced:
+            raise _core.Error("the module cannot be exported: its model has changed since, or changes Python objects")
+        if self.signature is not None and [_describe(leaf) for leaf in leaves] != self.signature[1]:
+            raise _core.Error(
+                "the module can be exported only with inputs like those that it was rewritten for; "
+                "for dynamic sizes, rewrite an exported program that has them"
+            )
+
+    def hold(self, module: fx.GraphModule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        if not self.model_is_as_traced():
             return False
         if self.signature is not None and not self._is_like_example((args, kwargs)):
             return False
@@ -226,14 +239,15 @@ def _autocast() -> dict[str, torch.dtype]:
     return {kind: torch.get_autocast_dtype(kind) for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)}
 
 
-def _signature(call: Call) -> Any:
-    def describe(leaf: Any) -> Any:
-        if not isinstance(leaf, Tensor):
-            return type(leaf), repr(leaf) if isinstance(leaf, float) else leaf  # -0.0 is not 0.0
-        return _tracing.layout(leaf)
+def _describe(leaf: Any) -> Any:
+    if not isinstance(leaf, Tensor):
+        return type(leaf), repr(leaf) if isinstance(leaf, float) else leaf  # -0.0 is not 0.0
+    return _tracing.layout(leaf)
 
+
+def _signature(call: Call) -> Any:
     leaves, structure = tree_flatten(call)
-    return structure, [describe(leaf) for leaf in leaves], torch.get_default_dtype()
+    return structure, [_describe(leaf) for leaf in leaves], torch.get_default_dtype()
 
 
 class _Fallback:
@@ -273,10 +287,25 @@ class GuardedModule(fx.GraphModule):
         code = super().recompile()
         run_graph = type(self).forward  # each graph module has a class of its own
 
+        # Dynamo cannot trace it.
+        @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+        def model_is_as_traced() -> bool:
+            return bool(self.meta["fusible"][0].model_is_as_traced())
+
+        def process_inputs(*args: Any) -> Any:
+            """`torch.export` interprets a graph module, and this is all of ours that it then calls."""
+            if torch.compiler.is_exporting():
+                self.meta["fusible"][0].check_export(tree_leaves(args), model_is_as_traced())
+            return fx.Graph.process_inputs(self.graph, *args)
+
+        self.graph.process_inputs = process_inputs  # type: ignore[method-assign]
+
         @functools.wraps(run_graph)
         def forward(module: GuardedModule, *args: Any, **kwargs: Any) -> Any:
             guards, fallback = module.meta["fusible"]  # unlike an attribute, this survives a copy
-            if fallback is not None and not guards.hold(module, args, kwargs):
+            if torch.compiler.is_exporting():
+                guards.check_export(tree_leaves((args, kwargs)), model_is_as_traced())
+            elif fallback is not None and not guards.hold(module, args, kwargs):
                 return fallback.compiled(*args, **kwargs)
             if not guards.autocast:
                 return run_graph(module, *args, **kwargs)

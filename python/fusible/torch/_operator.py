@@ -17,6 +17,7 @@ from torch.autograd import forward_ad
 
 from fusible import _core
 from fusible._core import DType, Size
+from fusible.torch import _stored_kernels
 from fusible.torch._primitives import run_unfused
 from fusible.torch._types import TORCH_DTYPES, dense_strides, is_host_scalar, target_of, to_torch
 
@@ -42,7 +43,11 @@ def quote(text: str) -> str:
 
 @functools.cache
 def read_region(description: str, exact: bool) -> _core.Region:
-    return _core.Region(urllib.parse.unquote(description), exact)
+    text, _, kernels = description.partition(_stored_kernels.SEPARATOR)
+    region = _core.Region(urllib.parse.unquote(text), exact)
+    if kernels:
+        _stored_kernels.restore(region, kernels)
+    return region
 
 
 def is_eager() -> bool:

@@ -68,7 +68,7 @@ def memory_order(tensor: torch.Tensor) -> list[int]:
     """The axes from the outermost in memory to the innermost. Those of length 1 keep their places."""
     order = list(range(tensor.dim()))
     long = [axis for axis in order if not statically_known_true(tensor.shape[axis] == 1)]
-    steps = {axis: _example(tensor.stride(axis)) for axis in long}
+    steps = {axis: example_size(tensor.stride(axis)) for axis in long}
     if 0 not in steps.values():
         for place, axis in zip(long, sorted(long, key=lambda axis: -steps[axis]), strict=True):
             order[place] = axis
@@ -97,7 +97,7 @@ def _same_stride(a: Any, b: Any) -> bool:
     return first == second or statically_known_true(a == b)
 
 
-def _example(size: int | torch.SymInt) -> int:
+def example_size(size: int | torch.SymInt) -> int:
     """A value that the size may have, found with no guard."""
     if isinstance(size, int):
         return size
