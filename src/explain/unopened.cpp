@@ -1,8 +1,11 @@
 #include "explain/unopened.h"
 
+#include <algorithm>
+#include <array>
 #include <set>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "explain/rule_writer.h"
 #include "lang/host_ops.h"
@@ -18,13 +21,44 @@ namespace {
 constexpr std::string_view undeclared_suffix = ".opaque";
 constexpr std::string_view reason_attribute = "misfit";
 
-/// The user's declaration of the operator, or else of the one that it is an overload of.
-const Definition* users_declaration(const Program& program, std::string_view op) {
+/// Many of the hosts' own operators stay opaque in any model, so a word on each would bury the rest.
+bool is_hosts_own(const Definition& op) {
+  constexpr std::array namespaces{"aten::", "prims::", "_c10d_functional::", "onnx::", "ai.onnx::", "com.microsoft::"};
+  return is_builtin(op.span) &&
+         std::ranges::any_of(namespaces, [&](const char* it) { return op.name.starts_with(it); });
+}
+
+/// The declaration of the operator, or else of the one that it is an overload of.
+const Definition* declaration_of(const Program& program, std::string_view op) {
   if (op.ends_with(undeclared_suffix)) op.remove_suffix(undeclared_suffix.size());
   auto found = program.callable.find(op);
   if (found == program.callable.end()) found = program.callable.find(op.substr(0, op.rfind('.')));
-  return found != program.callable.end() && !is_builtin(program[found->second].span) ? &program[found->second]
-                                                                                     : nullptr;
+  return found != program.callable.end() ? &program[found->second] : nullptr;
+}
+
+/// Those attributes, as `name=value`, but for which the meaning would fit the call. Empty if it fails for another
+/// cause.
+std::vector<std::string> arguments_without_meaning(const Program& program, Builder& builder, const Definition& op,
+                                                   const HostOp& call) {
+  HostOp plain = call;
+  plain.attributes = {};
+  std::vector<std::string> optional;
+  for (const auto& [name, datum] : call.attributes) {
+    const auto parameter = std::ranges::find(op.parameters, name, &Parameter::name);
+    if (parameter != op.parameters.end() && parameter->fallback) {
+      optional.emplace_back(name);
+    } else {
+      plain.attributes.set(name, datum);
+    }
+  }
+  std::vector<std::string> arguments;
+  if (!try_open(program, builder, plain)) return arguments;
+  for (const std::string& name : optional) {
+    HostOp with_one = plain;
+    with_one.attributes.set(name, call.attributes[name]);
+    if (!try_open(program, builder, with_one)) arguments.push_back(name + "=" + to_string(call.attributes[name]));
+  }
+  return arguments;
 }
 
 std::optional<std::string> reason_for(const Graph& graph, const Program& program, NodeId id, const Definition& op) {
@@ -40,6 +74,8 @@ std::optional<std::string> reason_for(const Graph& graph, const Program& program
   HostOp call{.name = node.op, .inputs = node.inputs, .attributes = node.attributes};
   for (const ValueId result : node.outputs) call.results.push_back(scratch.type(result));
   Builder builder(scratch);
+  if (const auto arguments = arguments_without_meaning(program, builder, op, call); !arguments.empty())
+    return fmt::format("it has no meaning for {}", fmt::join(arguments, " or "));
   return why_unopened(program, builder, call);
 }
 
@@ -49,8 +85,8 @@ std::vector<Diagnostic> unopened_operators(const Graph& graph, const Program& pr
   std::vector<Diagnostic> warnings;
   std::set<const Definition*> told;
   for (const NodeId id : graph.nodes()) {
-    const Definition* op = graph[id].op.empty() ? nullptr : users_declaration(program, graph[id].op);
-    if (op == nullptr || op->kind != Definition::Kind::extern_op || told.contains(op)) continue;
+    const Definition* op = graph[id].op.empty() ? nullptr : declaration_of(program, graph[id].op);
+    if (op == nullptr || op->kind != Definition::Kind::extern_op || is_hosts_own(*op) || told.contains(op)) continue;
     const std::optional<std::string> reason = reason_for(graph, program, id, *op);
     if (!reason) continue;
     told.insert(op);

@@ -15,6 +15,7 @@ from torch_helpers import assert_same, check, clones, counts, rms_norm, targets,
 
 import fusible
 
+reference.register()
 C, vllm = torch.ops._C, torch.ops.vllm
 FP8, TOKENS, WIDTH = torch.float8_e4m3fn, 6, 128
 

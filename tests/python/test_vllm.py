@@ -1,5 +1,6 @@
 """dialects/vllm.fuse, and the pass as vLLM calls it."""
 
+import re
 import sys
 import types
 
@@ -15,6 +16,7 @@ from fusible.torch._graphs import TorchPipeline
 from fusible.torch._primitives import run_unfused
 from fusible.torch._schemas import mutated_names
 
+reference.register()
 C, vllm, ir = torch.ops._C, torch.ops.vllm, torch.ops.vllm_ir
 FN, FNUZ = torch.float8_e4m3fn, torch.float8_e4m3fnuz
 TOKENS, WIDTH, EPS = 5, 128, 3e-4
@@ -46,6 +48,28 @@ CASES = {
     "gates": lambda x, r, w, s, p: [
         run(op, empty(64), x) for op in (C.silu_and_mul, C.mul_and_silu, C.gelu_and_mul, C.gelu_tanh_and_mul)
     ],
+    "other_gates": lambda x, r, w, s, p: [
+        run(C.fatrelu_and_mul, empty(64), x, 0.3),
+        run(C.silu_and_mul_with_clamp, empty(64), x, 0.8),
+        run(C.silu_and_mul_with_clamp, empty(64), x, 0.8, 1.5, 0.5),
+        run(C.swigluoai_and_mul, empty(64), x, 1.702, 0.9),
+        run(C.situ_and_mul, empty(64), x, 2.0),
+        run(C.situ_and_mul, empty(64), x, 2.0, 0.5),
+        ir.gelu_and_mul_sparse(x, 0.7),
+        ir.gelu_and_mul_sparse(x, 0.7, "tanh"),
+    ],
+    "activations": lambda x, r, w, s, p: [
+        run(op, empty(128), x) for op in (C.gelu_new, C.gelu_fast, C.gelu_quick, C.relu_squared)
+    ],
+    "ir_rope": lambda x, r, w, s, p: (
+        ir.rotary_embedding(p, x, r[:, :64], 32, r[:, :32], True),
+        ir.rotary_embedding(p[None], x[None], r[None], 32, r[:, :16], False),
+        ir.rotary_embedding_query_only(p, x[:3].view(3, 2, 64), 64, r[:, :64], True),
+    ),
+    "rope_out": lambda x, r, w, s, p: (
+        run(C.rotary_embedding_out, p, x, r, empty(128), empty(128), 32, r[:, :32], True),
+        run(C.rotary_embedding_out, p, x, None, empty(128), None, 32, r[:, :16], False),
+    ),
     "rope": lambda x, r, w, s, p: run(C.rotary_embedding, p, x, r.cos(), 32, r[:, :32], True),
     "partial_interleaved_rope": lambda x, r, w, s, p: run(C.rotary_embedding, p, x, None, 32, r[:, :16], False),
     "flashinfer_rope": lambda x, r, w, s, p: run(vllm.flashinfer_rotary_embedding, p, x, r.cos(), 64, r[:, :64], False),
@@ -270,12 +294,34 @@ def test_an_operator_that_a_rule_builds_does_not_change_the_callers_tensors(writ
     assert_same((in_place_as_vllm_does(module)(*ours), ours), (function(*given), given))
 
 
-def test_an_argument_that_the_declaration_lacks_keeps_the_operator_opaque(pipeline):
+def test_the_rope_of_the_ir_is_one_kernel():
+    def function(qkv, positions, table):
+        q, k, v = qkv.split([64, 32, 32], -1)
+        return *(x.view(len(x), -1, 32) for x in ir.rotary_embedding(positions, q, k, 32, table, True)), v + 1
+
+    x, _, _, _, positions = inputs()
+    _, report = check(function, x, positions, torch.randn(9, 32))
+    assert counts(report) == {"qk_rope": 1}
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        (lambda x, p, t: run(C.rotary_embedding, p, x, None, 32, t, True, 0, True), "no meaning for inverse=true"),
+        (lambda x, p, t: run(C.rotary_embedding, p, x, None, 64, t, True, 32), "no meaning for rope_dim_offset=32"),
+        (lambda x, p, t: vllm.rocm_aiter_group_fp8_quant(x, 32, True), "no meaning for transpose_scale=true"),
+        (
+            lambda x, p, t: run(C.fused_qk_norm_rope, x, 2, 1, 1, 32, EPS, t[0], t[1], None, True, None),
+            "no meaning has a guard that holds",
+        ),
+        (lambda x, p, t: ir.rms_norm(x, None, EPS, None, 2.0), "no parameter for 'of_a_later_release'"),
+    ],
+)
+def test_an_argument_with_no_meaning_keeps_the_operator_opaque_and_why_says_so(pipeline, call, reason):
     x, table, _, _, positions = inputs()
-    module = trace(
-        lambda x, p, t: run(C.rotary_embedding, p, x.sin(), None, 32, t, True, 0, True), x, positions, table[:, :32]
-    )
+    module = trace(lambda x, p, t: call(x.sin(), p, t), x, positions, table[:, :32])
     assert any("::" in node.op for node in pipeline.read(module.graph).graph.nodes())
+    assert re.search(f"stays opaque: .*{reason}", str(fusible.why(module)))
 
 
 def test_a_rule_may_call_vllms_fused_kernel(write):
@@ -346,17 +392,18 @@ def test_collectives_that_a_rule_builds_are_vllms_own(write):
     ]
 
 
+@pytest.mark.parametrize("leading", [(), (1,)])
 @pytest.mark.parametrize(("start", "end", "fires"), [(1, 256, True), (1, 257, False), (257, 8192, False)])
-def test_guards_see_the_compile_range(write, start, end, fires):
+def test_guards_see_the_compile_range(write, leading, start, end, fires):
     rules = write("mine.fuse", "rule short priority 9 { match y = rms_norm(x: [t, _], w, eps) where t <= 256 fuse }")
     weight = torch.randn(32)
-    module = trace(lambda x: rms_norm(x, weight), torch.randn(300 if start > 1 else 4, 32), dynamic=True)
+    module = trace(lambda x: rms_norm(x, weight), torch.randn(*leading, 300 if start > 1 else 4, 32), dynamic=True)
     ours = fusible.torch.InductorPass(patterns=[rules])
     assert ours.is_applicable_for_range(types.SimpleNamespace(start=start, end=end))
     ours(module.graph)
     assert ("short" in counts(fusible.torch.last_report())) == fires
     module.recompile()
-    x = torch.randn(start, 32)
+    x = torch.randn(*leading, start, 32)
     assert_same(module(x), rms_norm(x, weight))
 
 

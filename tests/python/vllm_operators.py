@@ -1,22 +1,28 @@
-"""Stand-ins for vLLM's operators: the schemas of release 0.16, computed by plain PyTorch."""
+"""Stand-ins for vLLM's operators: their schemas, computed by plain PyTorch."""
+
+import functools
 
 import torch
 import torch.nn.functional as F
 
-_libraries = {name: torch.library.Library(name, "FRAGMENT") for name in ("_C", "vllm", "vllm_ir")}
+STAND_INS = {}  # by schema
 
 
 def operator(schema):
-    def register(function):
+    return lambda function: STAND_INS.setdefault(schema, function)
+
+
+@functools.cache
+def register():
+    libraries = {name: torch.library.Library(name, "FRAGMENT") for name in ("_C", "vllm", "vllm_ir")}
+    for schema, function in STAND_INS.items():
         namespace, _, signature = schema.partition("::")
         name = signature.partition("(")[0]
-        _libraries[namespace].define(signature)
-        _libraries[namespace].impl(name, function, "CompositeExplicitAutograd")
+        libraries[namespace].define(signature)
+        libraries[namespace].impl(name, function, "CompositeExplicitAutograd")
         if signature.endswith("()"):
-            torch.library.register_fake(f"{namespace}::{name}", lambda *_, **__: None, lib=_libraries[namespace])
-        return function
-
-    return register
+            torch.library.register_fake(f"{namespace}::{name}", lambda *_, **__: None, lib=libraries[namespace])
+    return libraries  # the operators live as long as these do
 
 
 def unit(x, eps):
@@ -24,7 +30,7 @@ def unit(x, eps):
 
 
 def norm(x, weight, eps):
-    return unit(x, eps).to(weight.dtype) * weight
+    return unit(x, eps).to(x.dtype) if weight is None else unit(x, eps).to(weight.dtype) * weight
 
 
 def swiglu(x):
@@ -118,9 +124,65 @@ def _(result, x):
     result.copy_(F.gelu(x.chunk(2, -1)[0], approximate="tanh") * x.chunk(2, -1)[1])
 
 
+@operator("_C::fatrelu_and_mul(Tensor! out, Tensor input, float threshold) -> ()")
+def _(result, x, threshold):
+    result.copy_(F.threshold(x.chunk(2, -1)[0], threshold, 0) * x.chunk(2, -1)[1])
+
+
+def clamped_gate(gate, up, limit, alpha, beta):
+    gate = gate.clamp(max=limit)
+    return gate * (alpha * gate).sigmoid() * (up.clamp(-limit, limit) + beta)
+
+
+@operator("_C::silu_and_mul_with_clamp(Tensor! result, Tensor input, float limit, float alpha=1., float beta=0.) -> ()")
+def _(result, x, limit, alpha=1.0, beta=0.0):
+    result.copy_(clamped_gate(*x.chunk(2, -1), limit, alpha, beta))
+
+
+@operator("_C::swigluoai_and_mul(Tensor! out, Tensor input, float alpha=1.702, float limit=7.0) -> ()")
+def _(result, x, alpha=1.702, limit=7.0):
+    result.copy_(clamped_gate(x[..., ::2], x[..., 1::2], limit, alpha, 1))
+
+
+@operator("_C::situ_and_mul(Tensor! out, Tensor input, float beta=1.0, float linear_beta=-1.0) -> ()")
+def _(result, x, beta=1.0, linear_beta=-1.0):
+    gate, up = x.float().chunk(2, -1)
+    up = up if linear_beta < 0 else linear_beta * (up / linear_beta).tanh()
+    result.copy_(beta * (gate / beta).tanh() * gate.sigmoid() * up)
+
+
+for name, activation in {
+    "gelu_new": functools.partial(F.gelu, approximate="tanh"),
+    "gelu_fast": functools.partial(F.gelu, approximate="tanh"),
+    "gelu_quick": lambda x: x * (1.702 * x).sigmoid(),
+    "relu_squared": lambda x: x.relu().square(),
+}.items():
+    operator(f"_C::{name}(Tensor! out, Tensor input) -> ()")(lambda out, x, f=activation: store([out], [f(x)]))
+
+
+def sparse_geglu(x, multiplier, approximate="none"):
+    gate, up = x.chunk(2, -1)
+    cutoff = gate.mean(-1, keepdim=True) + gate.std(-1, correction=0, keepdim=True) * multiplier
+    return F.gelu((gate - cutoff).relu(), approximate=approximate) * up
+
+
+def ir_rope(positions, x, size, table, is_neox):
+    return rope(x, positions[: len(x)] if positions.dim() == 1 else positions.flatten(), size, table, is_neox).to(
+        x.dtype
+    )
+
+
+@operator(
+    "_C::rotary_embedding_out(Tensor positions, Tensor query, Tensor? key, Tensor! query_out, Tensor!? key_out,"
+    " int head_size, Tensor cos_sin_cache, bool is_neox) -> ()"
+)
+def _(positions, query, key, query_out, key_out, size, table, is_neox):
+    store([query_out, key_out], [None if x is None else rope(x, positions, size, table, is_neox) for x in (query, key)])
+
+
 @operator(
     "_C::rotary_embedding(Tensor positions, Tensor! query, Tensor!? key, int head_size, Tensor cos_sin_cache,"
-    " bool is_neox, int rope_dim_offset=0, bool inverse=False) -> ()"  # with the two arguments that 0.25 adds
+    " bool is_neox, int rope_dim_offset=0, bool inverse=False) -> ()"
 )
 def _(positions, query, key, size, table, is_neox, offset=0, inverse=False):
     for x in [query] if key is None else [query, key]:
@@ -137,7 +199,7 @@ def _(positions, query, key, size, table, is_neox):
 
 @operator(
     "_C::fused_qk_norm_rope(Tensor! qkv, int num_heads_q, int num_heads_k, int num_heads_v, int head_dim, float eps,"
-    " Tensor q_weight, Tensor k_weight, Tensor cos_sin_cache, bool is_neox, Tensor position_ids) -> ()"
+    " Tensor q_weight, Tensor k_weight, Tensor? cos_sin_cache, bool is_neox, Tensor? position_ids) -> ()"
 )
 def _(qkv, q_heads, k_heads, v_heads, size, eps, q_weight, k_weight, table, is_neox, positions):
     q, k, _ = qkv.unflatten(-1, (-1, size)).split([q_heads, k_heads, v_heads], 1)
@@ -237,14 +299,16 @@ def _(codes, x, scales, size, bound=None, transposed=False):
 
 @operator(
     "vllm::unified_attention_with_output(Tensor query, Tensor key, Tensor value, Tensor! output, str layer_name,"
-    " Tensor? output_scale=None, Tensor!? output_block_scale=None, Tensor? kv_cache_dummy_dep=None) -> ()"
+    " Tensor? output_scale=None, Tensor!? output_block_scale=None, Tensor? kv_cache_dummy_dep=None,"
+    " Tensor? unquantized_query=None) -> ()"
 )
-def _(q, k, v, output, layer, scale=None, block_scale=None, dependency=None):
+def _(q, k, v, output, layer, scale=None, block_scale=None, dependency=None, wide_q=None):
     y = F.scaled_dot_product_attention(*(x.transpose(0, 1) for x in (q, k, v))).transpose(0, 1)
     output.copy_(y if scale is None else encode(y.float() / scale, output.dtype))
 
 
 X, W, R, EPS = "Tensor x", "Tensor weight", "Tensor residual", "float variance_epsilon"
+ROPE = "SymInt head_size, Tensor cos_sin_cache, bool is_neox"
 TWO, THREE = "(Tensor, Tensor)", "(Tensor, Tensor, Tensor)"
 
 
@@ -253,11 +317,16 @@ def with_sum(codes_and_scale, x, residual):
 
 
 PURE = {
-    f"vllm_ir::rms_norm({X}, Tensor? weight, float epsilon, SymInt? variance_size=None) -> Tensor":
-        lambda x, w, eps, size=None: norm(x, w, eps),
+    f"vllm_ir::rms_norm({X}, Tensor? weight, float epsilon, SymInt? variance_size=None,"
+    " float of_a_later_release=1.0) -> Tensor":
+        lambda x, w, eps, *_: norm(x, w, eps),
     f"vllm_ir::fused_add_rms_norm({X}, Tensor x_residual, Tensor? weight, float epsilon,"
     f" SymInt? variance_size=None) -> {TWO}":
         lambda x, r, w, eps, size=None: (norm(x.float() + r, w, eps), x + r),
+    f'vllm_ir::gelu_and_mul_sparse({X}, float std_multiplier, str approximate="none") -> Tensor': sparse_geglu,
+    f"vllm_ir::rotary_embedding(Tensor positions, Tensor query, Tensor key, {ROPE}) -> {TWO}":
+        lambda p, q, k, *rest: (ir_rope(p, q, *rest), ir_rope(p, k, *rest)),
+    f"vllm_ir::rotary_embedding_query_only(Tensor positions, Tensor query, {ROPE}) -> Tensor": ir_rope,
     f"vllm::rocm_aiter_rms_norm({X}, {W}, {EPS}) -> Tensor": norm,
     f"vllm::rocm_aiter_rmsnorm2d_fwd_with_add({X}, {R}, {W}, {EPS}) -> {TWO}":
         lambda x, r, w, eps: (norm(x.float() + r, w, eps), x + r),
@@ -268,7 +337,8 @@ PURE = {
         lambda a, wa, b, wb, ea, eb: (norm(a, wa, ea), norm(b, wb, eb)),
     f"vllm::rocm_aiter_per_token_quant({X}, ScalarType quant_dtype, Tensor? scale=None) -> {TWO}":
         lambda x, dtype, scale=None: dynamic(x, x.shape[-1], dtype),
-    f"vllm::rocm_aiter_group_fp8_quant({X}, SymInt group_size) -> {TWO}": grouped,
+    f"vllm::rocm_aiter_group_fp8_quant({X}, SymInt group_size, bool transpose_scale=False) -> {TWO}":
+        lambda x, size, transposed=False: grouped(x, size),
     f"vllm::triton_per_token_group_quant_fp8({X}, SymInt group_size) -> {TWO}": grouped,
     f"vllm::rocm_aiter_act_mul_and_fp8_group_quant({X}, SymInt group_size) -> {TWO}":
         lambda x, size: grouped(swiglu(x.float()), size),
@@ -289,5 +359,4 @@ PURE = {
         lambda x, dim, ranks, group: torch.cat([x] * ranks, dim),
 }  # fmt: skip
 
-for schema, function in PURE.items():
-    operator(schema)(function)
+STAND_INS |= PURE

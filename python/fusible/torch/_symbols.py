@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -30,7 +30,7 @@ _OPERATIONS: dict[str, Callable[[Size, Size], Size]] = {
 
 
 class Symbols:
-    """`tokens`, if given, bounds every symbol that is the first size of an input."""
+    """`tokens`, if given, bounds the first symbolic size of each input, on whichever axis that is."""
 
     def __init__(self, graph: fx.Graph, builder: _core.GraphBuilder, tokens: Bounds | None) -> None:
         self._builder = builder
@@ -39,10 +39,7 @@ class Symbols:
         self._expressions: dict[str, Any] = {}
         self.environment: Any = None  # PyTorch's `ShapeEnv`, once a symbol has been met
         examples = [node.meta.get("val") for node in graph.find_nodes(op="placeholder")]
-        firsts: list[Any] = [
-            example.shape[0] for example in examples if isinstance(example, torch.Tensor) and example.dim()
-        ]
-        self._token_counts = {size.node.expr for size in firsts if isinstance(size, torch.SymInt)}
+        self._token_counts = {_first_symbol(example.shape) for example in examples if isinstance(example, torch.Tensor)}
         self.signs: dict[str, int] = {}  # of the symbols that are `max(0, sign * expression)`
 
     @property
@@ -114,6 +111,11 @@ class Symbols:
         for remainder in environment.divisible:
             if remainder.args[0] == symbol and remainder.args[1].is_Integer:
                 self._builder.divisor(name, int(remainder.args[1]))
+
+
+def _first_symbol(shape: Iterable[Any]) -> Any:
+    sizes = (size.node.expr for size in shape if isinstance(size, torch.SymInt))
+    return next((size for size in sizes if not size.is_Integer), None)
 
 
 def _least_size() -> int:
