@@ -1,4 +1,4 @@
-# make demo | test | lint | format | sanitize | fuzz. The one prerequisite is micromamba, mamba or conda.
+# make demo | test | test-vllm | lint | format | sanitize | fuzz. The one prerequisite is micromamba, mamba or conda.
 # The environment and the compiler's cache stay outside the checkout, so that every checkout shares them.
 
 FUSIBLE_HOME ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/fusible
@@ -28,9 +28,10 @@ sanitized = cmake -B $(1) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(ENV
 	-DCMAKE_CXX_COMPILER=$(ENV)/bin/clang++ -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DFUSIBLE_SANITIZE=$(2)
 comma := ,
 FUZZ_SECONDS ?= 1800
+VLLM_VERSIONS ?= 0.25.1 newest
 cpp_files = $(shell git ls-files '*.h' '*.cpp')
 
-.PHONY: environment build build-all build-address demo test lint format sanitize fuzz
+.PHONY: environment build build-all build-address demo test test-vllm lint format sanitize fuzz
 
 build: $(BASE_ENV)
 	test -f build/build.ninja || $(call configure,OFF)
@@ -50,6 +51,16 @@ demo: build
 test: build-all
 	ctest --test-dir build --output-on-failure --parallel $(shell nproc)
 	python -m pytest --numprocesses $(shell nproc) --dist loadfile
+
+# Each release has an environment of its own, of about 9 GB.
+test-vllm: $(addprefix test-vllm-,$(VLLM_VERSIONS))
+
+test-vllm-%: vllm = $(FUSIBLE_HOME)/vllm-$*
+test-vllm-%: build-all
+	test -x $(vllm)/bin/uv || { python -m venv $(vllm) && $(vllm)/bin/python -m pip install --quiet uv; }
+	$(vllm)/bin/uv pip install --quiet --python $(vllm)/bin/python --upgrade-package vllm pytest \
+		$(if $(filter newest,$*),vllm,vllm==$*)
+	PATH=$(vllm)/bin:$$PATH python -m pytest tests/vllm
 
 lint: build-all
 	@clang-format --dry-run --Werror $(cpp_files)

@@ -10,11 +10,16 @@ find_package(nanobind CONFIG REQUIRED)
 # Debian's pyconfig.h includes a header from here, where a compiler with a sysroot of its own does not look.
 add_compile_options(-idirafter/usr/include)
 
-# build/python is importable as it is, entry point included.
+# build/python is importable as it is, entry points included.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/fusible)
 set(metadata ${CMAKE_CURRENT_BINARY_DIR}/fusible-${PROJECT_VERSION}.dist-info)
 file(CONFIGURE OUTPUT ${metadata}/METADATA CONTENT "Metadata-Version: 2.1\nName: fusible\nVersion: ${PROJECT_VERSION}\n")
-file(CONFIGURE OUTPUT ${metadata}/entry_points.txt CONTENT "[torch_dynamo_backends]\nfusible = fusible.torch:backend\n")
+file(CONFIGURE OUTPUT ${metadata}/entry_points.txt CONTENT [[
+[torch_dynamo_backends]
+fusible = fusible.torch:backend
+[vllm.general_plugins]
+fusible = fusible.vllm:register
+]])
 
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} fusible/*.py fusible/*.pyi fusible/*.typed)
 foreach(file IN LISTS files)
