@@ -301,6 +301,8 @@ def _(x, residual, w, eps, rank, ranks, pdl, trigger, wide, tokens, code, normed
 
 
 def test_each_result_of_flashinfers_operator_comes_from_its_own_buffer(write):
+    reference.register()
+
     def function(x, y, z, w, scale):
         first = vllm.all_reduce(x, "tp")
         second = vllm.all_reduce(y, "tp") + first

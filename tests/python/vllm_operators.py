@@ -12,17 +12,22 @@ def operator(schema):
     return lambda function: STAND_INS.setdefault(schema, function)
 
 
-@functools.cache
 def register():
-    libraries = {name: torch.library.Library(name, "FRAGMENT") for name in ("_C", "vllm", "vllm_ir")}
+    """Those that are new since the last call."""
     for schema, function in STAND_INS.items():
         namespace, _, signature = schema.partition("::")
-        name = signature.partition("(")[0]
-        libraries[namespace].define(signature)
-        libraries[namespace].impl(name, function, "CompositeExplicitAutograd")
+        name, library = signature.partition("(")[0], _library(namespace)
+        if hasattr(getattr(torch.ops, namespace), name):
+            continue
+        library.define(signature)
+        library.impl(name, function, "CompositeExplicitAutograd")
         if signature.endswith("()"):
-            torch.library.register_fake(f"{namespace}::{name}", lambda *_, **__: None, lib=libraries[namespace])
-    return libraries  # the operators live as long as these do
+            torch.library.register_fake(f"{namespace}::{name}", lambda *_, **__: None, lib=library)
+
+
+@functools.cache
+def _library(namespace):
+    return torch.library.Library(namespace, "FRAGMENT")
 
 
 def unit(x, eps):

@@ -13,7 +13,6 @@ from vllm.logger import init_logger
 from vllm.model_executor.custom_op import CustomOp, op_registry_oot
 from vllm.platforms import current_platform
 
-from fusible import _core
 from fusible.vllm import _ir, _kernels, _setting
 from fusible.vllm._calls import LAYERS, Layer
 from fusible.vllm._kernels import KERNELS
@@ -25,14 +24,11 @@ _PLUMBING = {"self", "compile_native", "enforce_enable", "dtype", "device"}  # p
 _logger = init_logger("vllm.fusible")  # vLLM configures only the loggers under its own name
 
 
-class _Unfit(Exception):
-    """This release of vLLM has the layer or operator in a form that we do not know."""
-
-
 @functools.cache
 def install(setting: str) -> None:
     if current_platform.device_type not in ("cuda", "cpu"):
-        raise _core.Error(f"{_setting.VARIABLE}: Fusible has no kernels for {current_platform.device_type} devices")
+        _logger.warning("Fusible takes nothing: it has no kernels for vLLM's %s", type(current_platform).__name__)
+        return
     digest = _kernels.choose(_setting.parse(setting, _kernels.TOKEN_AXES))
     # vLLM hashes its variables into the key of its compile cache, and hands them to Ray's workers.
     vllm.envs.environment_variables[_setting.VARIABLE] = lambda: digest
