@@ -9,6 +9,7 @@
 #include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
+#include <llvm/ExecutionEngine/Orc/ExecutionUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Passes/PassBuilder.h>
@@ -16,6 +17,7 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/TargetParser/Host.h>
 
+#include "backends/cpu/vector_math.h"
 #include "fusible/diagnostic.h"
 
 namespace fusible::cpu {
@@ -115,6 +117,7 @@ std::string compile(const std::string& text, std::string_view name) {
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
   optimise(*module, *machine);
+  call_vector_math(*module, host_processor());
   return check(llvm::orc::SimpleCompiler(*machine)(*module))->getBuffer().str();
 }
 
@@ -127,6 +130,7 @@ LoadedCode load(const std::string& object, std::span<const std::string> entries)
   LoadedCode code{.library = {&library, unload}};
   check(library.define(llvm::orc::absoluteSymbols(
       {{linker().mangleAndIntern(index_fault_symbol), llvm::orc::ExecutorSymbolDef::fromPtr(&note_index_fault)}})));
+  library.addGenerator(check(llvm::orc::DynamicLibrarySearchGenerator::Load(vector_math_library, /*GlobalPrefix=*/0)));
   check(linker().addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
   for (const std::string& entry : entries)
     code.entries.push_back(check(linker().lookup(library, entry)).toPtr<Entry>());

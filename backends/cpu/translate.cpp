@@ -182,7 +182,27 @@ class Translator {
     return place;
   }
 
+  /// As `llvm.minimum` and `llvm.maximum`, at a quarter of their latency, which is what a reduction waits for. The
+  /// processor's instruction gives its second operand for a NaN or for two zeros, so it is asked both ways round.
+  llvm::Value* extreme_of_vectors(Op op, llvm::Value* a, llvm::Value* b) {
+    llvm::Type* bits = llvm::VectorType::getInteger(llvm::cast<llvm::VectorType>(a->getType()));
+    const auto ask = [&](llvm::Value* x, llvm::Value* y) {
+      return ir_.CreateBitCast(ir_.CreateSelect(ir_.CreateCmp(op == Op::min ? C::FCMP_OLT : C::FCMP_OGT, x, y), x, y),
+                               bits);
+    };
+    llvm::Value* first = ask(a, b);
+    llvm::Value* second = ask(b, a);
+    llvm::Value* either = ir_.CreateOr(first, second);  // keeps NaN, and prefers -0
+    if (op == Op::max) {
+      const llvm::APInt sign = llvm::APInt::getSignMask(bits->getScalarSizeInBits());
+      either = ir_.CreateXor(either, ir_.CreateAnd(ir_.CreateXor(first, second), sign));
+    }
+    return ir_.CreateBitCast(either, a->getType());
+  }
+
   llvm::Value* extreme(Op op, DType dtype, llvm::Value* a, llvm::Value* b) {
+    const bool has_constant = llvm::isa<llvm::Constant>(a) || llvm::isa<llvm::Constant>(b);
+    if (is_float(dtype) && a->getType()->isVectorTy() && !has_constant) return extreme_of_vectors(op, a, b);
     if (is_float(dtype)) return op == Op::min ? ir_.CreateMinimum(a, b) : ir_.CreateMaximum(a, b);
     const C::Predicate less = comparisons.at(Op::less).on(dtype);
     return ir_.CreateSelect(op == Op::min ? ir_.CreateCmp(less, a, b) : ir_.CreateCmp(less, b, a), a, b);

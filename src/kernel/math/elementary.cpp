@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 #include <span>
+#include <utility>
 
 namespace fusible::kernel {
 namespace {
@@ -64,6 +65,21 @@ Code scaled_exp(Code r, Code rounded) {
   return near_one * (half << 23).bits_as(DType::f32) * ((exponents - half) << 23).bits_as(DType::f32);
 }
 
+// x is k * ln(2) + r. The second result is k + rounder.
+std::pair<Code, Code> reduce_by_ln2(Code x) {
+  const Code rounded = fma(x, x.like(log2e), x.like(rounder));
+  const Code k = rounded - rounder;
+  const auto ln2_high = static_cast<double>(static_cast<float>(ln2));
+  return {fma(k, x.like(ln2_high - ln2), fma(k, x.like(-ln2_high), x)), rounded};
+}
+
+// For |x| < 87, where one factor does.
+Code moderate_exp(Code x) {
+  const auto [r, rounded] = reduce_by_ln2(x);
+  const Code power = (rounded.bits_as(DType::u32) - (rounder_bits - 127)) << 23;
+  return (fma(polynomial(r, exp_fit) * r, r, r) + 1) * power.bits_as(DType::f32);
+}
+
 struct Logarithm {
   Code exponent;
   Code fraction;  // the natural logarithm of what is left
@@ -102,11 +118,7 @@ Code Elementary::exp(Code x) const {
   }
   // Underflow is slow on a CPU, and masked elements would cause it all the time.
   const Code vanishes = x < -104;
-  const Code bounded = select(vanishes, x.like(0), at_most(x, 89));
-  const Code rounded = fma(bounded, x.like(log2e), x.like(rounder));
-  const Code k = rounded - rounder;
-  const auto ln2_high = static_cast<double>(static_cast<float>(ln2));
-  const Code r = fma(k, x.like(ln2_high - ln2), fma(k, x.like(-ln2_high), bounded));
+  const auto [r, rounded] = reduce_by_ln2(select(vanishes, x.like(0), at_most(x, 89)));
   return select(vanishes, x.like(0), scaled_exp(r, rounded));
 }
 
@@ -120,13 +132,15 @@ Code Elementary::sigmoid(Code x) const { return reciprocal(normal_exp(x, -1) + 1
 Code Elementary::tanh(Code x) const {
   const Code square = x * x;
   const Code near_zero = fma(polynomial(square, tanh_fit) * square, abs(x), abs(x));
-  const Code far = fma(reciprocal(normal_exp(abs(x), 2) + 1), x.like(-2), x.like(1));
+  const Code power = has_estimates(x) ? normal_exp(abs(x), 2) : moderate_exp(at_most(abs(x), 10) * 2);
+  const Code far = fma(reciprocal(power + 1), x.like(-2), x.like(1));
   return with_sign_of(x, select(abs(x) < 0.625, near_zero, far));
 }
 
 Code Elementary::erf(Code x) const {
   const Code near_zero = fma(polynomial(x * x, erf_fit), abs(x), abs(x));
-  const Code far = x.like(1) - normal_exp(polynomial(at_most(abs(x), 4) - 1, erfc_fit), 1);
+  const Code logarithm = polynomial(at_most(abs(x), 4) - 1, erfc_fit);
+  const Code far = x.like(1) - (has_estimates(x) ? normal_exp(logarithm, 1) : moderate_exp(logarithm));
   return with_sign_of(x, select(abs(x) < 1, near_zero, far));
 }
 
