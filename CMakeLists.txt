@@ -26,7 +26,7 @@ find_package(Threads REQUIRED)
 foreach(folder IN ITEMS
     src/support src/graph src/eval src/syntax src/lang src/match src/rewrite src/verify src/explain src/conflicts
     src/onnx src/kernel backends/gpu backends/cuda backends/rocm backends/cpu src/runtime src/verify/kernels
-    src/appraise src/bisect src/lsp src/cli python bench)
+    src/onnxruntime src/appraise src/bisect src/lsp src/cli python bench)
   add_subdirectory(${folder})
 endforeach()
 

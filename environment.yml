@@ -30,3 +30,4 @@ dependencies:
   - rocm-device-libs=6.4.3
   - python=3.12
   - onnxruntime=1.24.2=*cpu
+  - onnxruntime-cpp=1.24.2=*cpu

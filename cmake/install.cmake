@@ -2,13 +2,13 @@
 
 include(CMakePackageConfigHelpers)
 
-install(TARGETS fusible_rewrite fusible_onnx fusible_kernels EXPORT fusible RUNTIME_DEPENDENCY_SET needed
-        LIBRARY DESTINATION lib)
+install(TARGETS fusible_rewrite fusible_onnx fusible_kernels fusible_onnxruntime EXPORT fusible
+        RUNTIME_DEPENDENCY_SET needed LIBRARY DESTINATION lib)
 install(TARGETS fusible pattern-debug RUNTIME_DEPENDENCY_SET needed RUNTIME DESTINATION bin)
 # What the system does not have travels along, in a folder where it hides nothing from other programs.
 install(RUNTIME_DEPENDENCY_SET needed POST_EXCLUDE_REGEXES "^(/usr)?/lib(64)?/" LIBRARY DESTINATION lib/fusible)
 # Else CMake leaves room for the install's search path, and the loader takes that empty entry for the current folder.
-set_target_properties(fusible_rewrite fusible_onnx fusible_kernels fusible pattern-debug
+set_target_properties(fusible_rewrite fusible_onnx fusible_kernels fusible_onnxruntime fusible pattern-debug
                       PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 install(DIRECTORY include/fusible DESTINATION include)
 install(DIRECTORY patterns DESTINATION share/fusible)

@@ -20,6 +20,8 @@ fusible = fusible.torch:backend
 [vllm.general_plugins]
 fusible = fusible.vllm:register
 ]])
+file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ../../lib ${package}/lib SYMBOLIC)  # where a wheel has the libraries
 
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} fusible/*.py fusible/*.pyi fusible/*.typed)
 foreach(file IN LISTS files)
@@ -33,7 +35,7 @@ nanobind_add_module(python_core STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE ${sour
 set_target_properties(python_core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(python_core PRIVATE fusible_internal fusible::kernels fusible::onnx)
 target_compile_definitions(python_core PRIVATE FUSIBLE_VERSION="${PROJECT_VERSION}")
-add_custom_target(python_package ALL DEPENDS python_core ${files})
+add_custom_target(python_package ALL DEPENDS python_core fusible_onnxruntime ${files})
 
 if(SKBUILD)
   set_target_properties(python_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/fusible")

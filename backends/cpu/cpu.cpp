@@ -1,6 +1,7 @@
 #include "backends/cpu/cpu.h"
 
 #include <algorithm>
+#include <atomic>
 #include <sstream>
 #include <utility>
 
@@ -10,33 +11,22 @@
 #include <unistd.h>
 
 #include "backends/cpu/jit.h"
+#include "backends/cpu/threads.h"
 #include "backends/cpu/translate.h"
 
 namespace fusible::cpu {
 namespace {
 
-// A launch over less memory than this is done sooner than other threads could start.
-constexpr std::int64_t fewest_parallel_bytes = std::int64_t{64} << 10;
-
 class HostModule final : public kernel::Module {
  public:
   explicit HostModule(LoadedCode code) : code_(std::move(code)) {}
 
-  // OpenMP's threads are PyTorch's too, so the two do not compete for cores.
   void launch(const kernel::Launch& launch) const override {
-    const Entry entry = code_.entries[launch.entry];
-    bool has_fault = false;
-    if (launch.blocks == 1 || launch.bytes < fewest_parallel_bytes) {
-      entry(launch.words.data(), 0, launch.blocks);
-      has_fault = take_index_fault();
-    } else {
-#pragma omp parallel reduction(|| : has_fault)
-      {
-        const auto boundary = [&](int thread) { return launch.blocks * thread / omp_get_num_threads(); };
-        entry(launch.words.data(), boundary(omp_get_thread_num()), boundary(omp_get_thread_num() + 1));
-        has_fault = take_index_fault();
-      }
-    }
+    std::atomic<bool> has_fault = false;
+    for_ranges(launch.blocks, launch.bytes, [&](std::int64_t first, std::int64_t end) {
+      code_.entries[launch.entry](launch.words.data(), first, end);
+      if (take_index_fault()) has_fault = true;
+    });
     if (has_fault) throw Error(std::string(kernel::index_fault));
   }
 
@@ -105,7 +95,8 @@ class CpuBackend final : public kernel::Backend {
 
   [[nodiscard]] std::string compiler() const override {
     const Processor& host = host_processor();
-    return fmt::format("LLVM {} {} {} {}", llvm_version(), host.triple, host.name, fmt::join(host.features, ","));
+    return fmt::format("LLVM {} libmvec {} {} {}", llvm_version(), host.triple, host.name,
+                       fmt::join(host.features, ","));
   }
 
   /// A folder may come from a processor with more features. Its source names none, so it is compiled again.

@@ -31,6 +31,7 @@ from fusible._sources import Source
 from fusible._verifying import Finding, Verification, verify
 
 if TYPE_CHECKING:
+    from fusible import onnxruntime as onnxruntime
     from fusible import torch as torch
 
 __all__ = [
@@ -92,7 +93,7 @@ for _folder in filter(None, sys.path):
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`fusible.torch` is imported on first use, so that ONNX alone needs no PyTorch."""
-    if name == "torch":
-        return importlib.import_module("fusible.torch")
+    """A host's module is imported on first use, so that no other host need be installed."""
+    if name in ("onnxruntime", "torch"):
+        return importlib.import_module(f"fusible.{name}")
     raise AttributeError(f"module 'fusible' has no attribute '{name}'")

@@ -118,14 +118,18 @@ def _load(model: Any, inputs: Inputs, target: str | None, options: Options) -> M
     file = _arguments.path("model", model) if isinstance(model, str | os.PathLike) else None
     if isinstance(model, Graph | Source) or (file and (_holds_text(file) or _core.is_kernel_folder(file))):
         return _GraphModel(model, given, target, options)
-    onnx = sys.modules.get("onnx")
-    if file or isinstance(model, bytes) or (onnx is not None and isinstance(model, onnx.ModelProto)):
-        return _OnnxModel(model, given, target, options)
+    if file or is_onnx_in_memory(model):
+        return OnnxModel(model, given, target, options)
     if "torch" not in sys.modules:
         raise TypeError(f"{type(model).__name__} is no kind of model: see help(fusible)")
     from fusible.torch._modules import TorchModel
 
     return TorchModel(model, given, target and checked_target(target), options)
+
+
+def is_onnx_in_memory(model: Any) -> bool:
+    onnx = sys.modules.get("onnx")
+    return isinstance(model, bytes) or (onnx is not None and isinstance(model, onnx.ModelProto))
 
 
 def _holds_text(file: Path) -> bool:
@@ -154,9 +158,11 @@ def check_spares(output: Path, files: Sequence[Path], content: str) -> None:
         raise _core.Error(f"{output}: the file holds {content}, which would be lost")
 
 
-class _OnnxModel(Model):
+class OnnxModel(Model):
+    pipeline_class = Pipeline
+
     def __init__(self, model: Any, inputs: Inputs, target: str | None, options: Options) -> None:
-        self.pipeline, self.target, self._inputs = Pipeline(options), checked_target(target), inputs
+        self.pipeline, self.target, self._inputs = self.pipeline_class(options), checked_target(target), inputs
         began = time.perf_counter()
         if isinstance(model, str | os.PathLike):
             self.name = _name_of(model)
@@ -179,10 +185,14 @@ class _OnnxModel(Model):
             check_spares(output, self._model.external_data_files, "the model's external data")
         result = self.pipeline.rewrite(self.imported, self.target, limit)
         began = time.perf_counter()
+        graph = self._as_written(result.graph)
         if output is not None:
-            self._model.save(result.graph, output)
-        proto = onnx.load_model_from_string(self._model.serialize(result.graph))
+            self._model.save(graph, output)
+        proto = onnx.load_model_from_string(self._model.serialize(graph))
         return Rewritten(proto, self.pipeline.report(result, self._seconds, time.perf_counter() - began))
+
+    def _as_written(self, graph: _core.Graph) -> _core.Graph:
+        return graph
 
     def examples(self) -> list[Any] | None:
         return _in_order(self.imported, self._inputs)

@@ -8,7 +8,10 @@
 #include "fusible/onnx.h"
 #include "lang/region_policy.h"
 #include "long_call.h"
+#include "onnx/export.h"
 #include "onnx/import.h"
+#include "onnx/kernel_operator.h"
+#include "onnx/onnxruntime_policy.h"
 #include "rewrite/graph_file.h"
 #include "settings.h"
 #include "support/files.h"
@@ -60,6 +63,15 @@ void bind_files(nb::module_& module) {
             save_onnx({graph, model.origin}, file);
           },
           long_call)
+      .def("serialize_for_runtime",
+           [](const OnnxModel& model, const Graph& graph) {
+             const auto [bytes, folder] = [&] {
+               const LongCall call;
+               return onnx::serialize_for_runtime({graph, model.origin});
+             }();
+             return std::pair(nb::bytes(bytes.data(), bytes.size()),
+                              folder.empty() ? std::nullopt : std::optional(folder));
+           })
       .def("serialize", [](const OnnxModel& model, const Graph& graph) {
         std::string bytes;
         {
@@ -68,6 +80,9 @@ void bind_files(nb::module_& module) {
         }
         return nb::bytes(bytes.data(), bytes.size());
       });
+  module.def("with_kernel_operators", &onnx::with_kernel_operators, long_call);
+  module.def("defer_to_onnxruntime",
+             [](Settings& settings, const RuleSet& rules) { onnx::defer_to_onnxruntime(settings.rewrite, rules); });
   module.def("write_file", &write_file);
   nb::class_<GraphFile>(module, "GraphFile")
       .def_static("load", &load_graph_with, long_call)

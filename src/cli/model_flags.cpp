@@ -11,6 +11,7 @@
 #include "eval/evaluate.h"
 #include "graph/symbols.h"
 #include "onnx/import.h"
+#include "onnx/onnxruntime_policy.h"
 #include "rewrite/graph_file.h"
 #include "runtime/policy_check.h"
 #include "support/files.h"
@@ -153,6 +154,9 @@ Job ModelFlags::load(Purpose purpose) const {
   }
   if (!model.empty()) load_model(job, context, model, given);
   if (purpose == Purpose::kernels && job.model.origin) fit_to_kernels(job, inputs);
+  // The runtime lets an axis be 1 beside its namesake, so its kernels must too.
+  if (purpose == Purpose::onnxruntime && job.model.origin)
+    job.model = onnx::import_again(job.model, job.rules, onnx::SameName::if_required);
   if (evaluates && job.model.origin && !inputs.empty()) fit_to_small_inputs(job, inputs);
   narrow_sizes(job.model.graph, *this);
   job.sizes = fixed_sizes(job.model.graph.facts);
@@ -172,6 +176,7 @@ Job ModelFlags::load(Purpose purpose) const {
                  .exact = policy.exact,
                  .cores = policy.forces_cores ? Cores::always : Cores::faster};
   options.check_region = runtime::policy_check(options.target, policy, job.rules);
+  if (purpose == Purpose::onnxruntime) onnx::defer_to_onnxruntime(options, job.rules);
   return job;
 }
 

@@ -25,7 +25,7 @@ struct Job {
   [[nodiscard]] RewriteResult rewrite() const { return fusible::rewrite(model.graph, rules, options); }
 };
 
-enum class Purpose : std::uint8_t { graph, kernels };
+enum class Purpose : std::uint8_t { graph, kernels, onnxruntime };
 
 /// MODEL, and the flags that every command on a model takes.
 struct ModelFlags {

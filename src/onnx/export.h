@@ -1,5 +1,8 @@
 #pragma once
 
+#include <filesystem>
+#include <string>
+
 #include "fusible/onnx.h"
 #include "onnx/proto.h"
 
@@ -10,5 +13,13 @@ class DataWriter;
 /// Fills an empty message. External data keeps its locations. A model that has some folds its large weights only if
 /// `data` is there to take them.
 void export_model(const OnnxModel& model, pb::ModelProto& into, DataWriter* data = nullptr);
+
+/// For a runtime that loads a model from memory, and is told where its external data lies.
+struct ModelInMemory {
+  std::string bytes;
+  std::filesystem::path data_folder;  // empty if it has none
+};
+
+ModelInMemory serialize_for_runtime(const OnnxModel& model);
 
 }  // namespace fusible::onnx

@@ -9,6 +9,7 @@
 #include <string>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include <fmt/format.h>
 #include <onnx/onnx_pb.h>
@@ -143,6 +144,22 @@ bool has_external_data(const ModelFile& file) {
   bool found = false;
   for_each_tensor(*file.model, [&](const pb::TensorProto& tensor) { found |= is_external(tensor); });
   return found;
+}
+
+fs::path resolve_locations(pb::ModelProto& model, const fs::path& model_file) {
+  std::vector<std::pair<pb::TensorProto*, fs::path>> files;
+  fs::path folder;
+  for_each_tensor(model, [&](pb::TensorProto& tensor) {
+    if (!is_external(tensor)) return;
+    const fs::path& file = files.emplace_back(&tensor, data_file(tensor, model_file)).second;
+    if (folder.empty()) folder = file.parent_path();
+    while (leads_outside(file.lexically_relative(folder))) folder = folder.parent_path();
+  });
+  for (const auto& [tensor, file] : files) {
+    std::ranges::find(*tensor->mutable_external_data(), "location", &pb::StringStringEntryProto::key)
+        ->set_value(file.lexically_relative(folder).string());
+  }
+  return folder;
 }
 
 DataWriter::DataWriter(const ModelFile& from, fs::path to)

@@ -37,6 +37,10 @@ std::set<std::filesystem::path> data_files(const ModelFile& file);
 
 bool has_external_data(const ModelFile& file);
 
+/// Gives the tensors of `model`, which came from `model_file`, locations with no link in them. Returns the folder that
+/// those start from, which is empty if there are none.
+std::filesystem::path resolve_locations(pb::ModelProto& model, const std::filesystem::path& model_file);
+
 /// Writes the external data of a model that was read from `from` and is saved as `to`, into files named after it.
 class DataWriter {
  public:

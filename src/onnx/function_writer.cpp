@@ -141,6 +141,15 @@ class FunctionWriter final : public NodeWriter {
 
 }  // namespace
 
+NodeWriter::Names replaced_names(const Graph& graph, const Region& region) {
+  NodeWriter::Names names;
+  for (const Node& member : region.nodes) {
+    std::string name = fusible::display_name(graph, member);
+    if (!member.inputs.empty() && std::ranges::count(names, name) == 0) names.push_back(std::move(name));
+  }
+  return names;
+}
+
 RegionFunction write_function(const Node& region, const OnnxOrigin& origin, const WeightFolding& folding,
                               NodeWriter& caller) {
   return FunctionWriter(region, origin, folding, caller).run();

@@ -8,6 +8,7 @@ namespace fusible::onnx {
 
 /// The attribute of a call that lists the nodes which it stands for.
 constexpr const char* replaced_nodes_attribute = "replaces";
+NodeWriter::Names replaced_names(const Graph& graph, const Region& region);
 
 struct RegionFunction {
   /// It has no name yet. Nothing in it tells one region from another of the same form.

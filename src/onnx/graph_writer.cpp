@@ -11,6 +11,7 @@
 #include "onnx/attributes.h"
 #include "onnx/changes.h"
 #include "onnx/function_writer.h"
+#include "onnx/kernel_operator.h"
 #include "onnx/size_writer.h"
 #include "onnx/tensor_proto.h"
 #include "onnx/traversal.h"
@@ -252,6 +253,9 @@ class GraphWriter final : public NodeWriter {
       write_region(node);
     } else if (node.primitive == Primitive::weight) {
       write_weight(node);
+    } else if (node.op == kernel_operator::name) {
+      write_opaque(node).set_name(fresh_name(fusible::display_name(graph(), node)));
+      for (const ValueId output : node.outputs) new_types_.emplace(name(output), output);  // even if it is not read
     } else {
       write(node);
     }
@@ -279,15 +283,6 @@ class GraphWriter final : public NodeWriter {
     }
   }
 
-  [[nodiscard]] Names replaced_names(const Region& region) const {
-    Names names;
-    for (const Node& member : region.nodes) {
-      std::string name = fusible::display_name(graph(), member);
-      if (!member.inputs.empty() && std::ranges::count(names, name) == 0) names.push_back(std::move(name));
-    }
-    return names;
-  }
-
   void write_region(Node node) {
     std::erase_if(node.outputs, [&](ValueId output) { return writing_.folding.folds(output); });
     const std::string& rule = node.region->rule;
@@ -305,7 +300,7 @@ class GraphWriter final : public NodeWriter {
     for (const ValueId output : node.outputs) outputs.push_back(name(output));
     pb::NodeProto& call = append(region_domain, function_name, arguments, outputs);
     call.set_name(fresh_name(rule));
-    write_attributes({{replaced_nodes_attribute, replaced_names(*node.region)}}, call);
+    write_attributes({{replaced_nodes_attribute, replaced_names(graph(), *node.region)}}, call);
   }
 
   void import_opsets(const Opsets& used) {
@@ -320,6 +315,13 @@ class GraphWriter final : public NodeWriter {
     }
   }
 
+  /// The model may name a value, such as an output of a body, without its type.
+  void complete_type(pb::ValueInfoProto& info) {
+    const auto found = new_types_.extract(info.name());
+    if (found && info.type().tensor_type().elem_type() == 0)
+      write_type(graph().type(found.mapped()), *info.mutable_type());
+  }
+
   /// Copies the initializers, types and annotations of the names that are still there.
   void keep_what_is_named(pb::GraphProto& out) {
     std::unordered_set<std::string> named;
@@ -329,9 +331,9 @@ class GraphWriter final : public NodeWriter {
       for (std::string& name : captured_names(node)) named.insert(std::move(name));
     }
     for (const auto& input : out.input()) named.insert(input.name());
-    for (const auto& output : out.output()) {
+    for (auto& output : *out.mutable_output()) {
       named.insert(output.name());
-      new_types_.erase(output.name());
+      complete_type(output);
     }
     for (const auto& tensor : original_.initializer()) {
       if (named.contains(tensor.name())) *out.add_initializer() = tensor;
@@ -343,8 +345,7 @@ class GraphWriter final : public NodeWriter {
       if (named.contains(annotation.tensor_name())) *out.add_quantization_annotation() = annotation;
     }
     for (const auto& info : original_.value_info()) {
-      if (named.contains(info.name())) *out.add_value_info() = info;
-      new_types_.erase(info.name());
+      if (named.contains(info.name())) complete_type(*out.add_value_info() = info);
     }
     for (const auto& [name, value] : new_types_) {
       pb::ValueInfoProto& info = *out.add_value_info();

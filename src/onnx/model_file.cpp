@@ -101,6 +101,14 @@ std::vector<std::filesystem::path> external_data_files(const OnnxModel& model) {
   return {files.begin(), files.end()};
 }
 
+onnx::ModelInMemory onnx::serialize_for_runtime(const OnnxModel& model) {
+  const ModelFile saved;
+  export_model(model, *saved.model);
+  const std::filesystem::path file = model.origin ? model.origin->file->path : "";
+  std::filesystem::path folder = about(file, [&] { return resolve_locations(*saved.model, file); });
+  return {serialize(*saved.model, OnnxFormat::binary), std::move(folder)};
+}
+
 std::string serialize_onnx(const OnnxModel& model, OnnxFormat format) {
   const onnx::ModelFile saved;
   onnx::export_model(model, *saved.model);

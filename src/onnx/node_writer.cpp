@@ -116,7 +116,7 @@ void NodeWriter::write(const Node& node) {
   nodes_.back().second->set_output(0, name(node.outputs.front()));
 }
 
-void NodeWriter::write_opaque(const Node& node) {
+pb::NodeProto& NodeWriter::write_opaque(const Node& node) {
   const std::size_t split = node.op.rfind("::");
   if (split == std::string::npos) throw Error(fmt::format("{} has no domain, as in my::op", quote(node.op)));
   const std::string op_type = node.op.substr(split + 2);
@@ -140,7 +140,9 @@ void NodeWriter::write_opaque(const Node& node) {
       throw Error(fmt::format("{} of opset {} means something else in opset {}", node.op, to_string(own), opset()));
     attributes.set(opset_attribute, {});
   }
-  write_attributes(attributes, append(domain, op_type, inputs, outputs));
+  pb::NodeProto& written = append(domain, op_type, inputs, outputs);
+  write_attributes(attributes, written);
+  return written;
 }
 
 void NodeWriter::take_nodes(const std::function<void(pb::NodeProto&&)>& take) {

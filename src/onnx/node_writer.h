@@ -58,6 +58,7 @@ class NodeWriter {
   pb::NodeProto& append(const pb::NodeProto& original, const Names& inputs, const Names& outputs);
   /// Writes a primitive or an opaque operator.
   void write(const Node& node);
+  pb::NodeProto& write_opaque(const Node& node);
 
   /// The domains of the nodes so far.
   [[nodiscard]] const Opsets& used_opsets() const { return used_; }
@@ -65,7 +66,6 @@ class NodeWriter {
   void take_nodes(const std::function<void(pb::NodeProto&&)>& take);
 
  private:
-  void write_opaque(const Node& node);
   pb::NodeProto& append(std::unique_ptr<pb::NodeProto> node, const Names& inputs, const Names& outputs);
 
   const Graph& graph_;

@@ -237,3 +237,8 @@ def test_an_extension_may_be_in_upper_case(fusible, write):
     assert (fusible.folder / "OUT.SAFETENSORS").is_file()
     fusible("compile", norm.compile("cpu").with_suffix(".ll").rename(fusible.folder / "MINE.LL"), "--target", "cpu")
     assert (fusible.folder / "MINE.o").exists()
+
+
+def test_kernels_for_onnx_runtime_are_for_the_cpu(fusible, root):
+    done = fusible("rewrite", root / "examples/llama.onnx", "--onnxruntime-kernels", "--target", "sm_90", status=2)
+    assert "for the CPU alone" in done.stderr

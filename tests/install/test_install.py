@@ -68,3 +68,20 @@ def test_the_libraries_run_on_the_cxx_runtime_of_gcc_12(prefix):
     needs = output_of("objdump", "--private-headers", *libraries)
     assert max(map(int, re.findall(r"GLIBCXX_3\.4\.(\d+)", needs))) <= 30
     assert max(map(int, re.findall(r"CXXABI_1\.3\.(\d+)", needs))) <= 13
+
+
+def test_onnx_runtime_runs_kernels_with_no_python(prefix, tmp_path):
+    settings = [f"-DCMAKE_PREFIX_PATH={sys.prefix}", "-DCMAKE_CXX_COMPILER=g++"]
+    output_of("cmake", "-S", ROOT / "examples" / "onnxruntime", "-B", tmp_path, *settings)
+    output_of("cmake", "--build", tmp_path)
+    plain, fused = ROOT / "examples" / "llama.onnx", tmp_path / "fused.onnx"
+    output_of(prefix / "bin" / "fusible", "rewrite", plain, "--onnxruntime-kernels", "-o", fused)
+    assert b"libfusible_onnxruntime" in fused.read_bytes()
+
+    library = prefix / "lib" / "libfusible_onnxruntime.so"
+    expected, actual = (output_of(tmp_path / "serve", library, model, "5", "17", "42") for model in (plain, fused))
+    assert len(expected.split()) == 8
+    assert list(map(float, actual.split())) == pytest.approx(list(map(float, expected.split())), abs=1e-4)
+    found = re.findall(r"=> (/.*) \(0x", output_of("ldd", library))
+    assert [path for path in found if not path.startswith((str(prefix), "/lib", "/usr/lib"))] == []
+    assert [path for path in found if re.search("python|protobuf|onnx", Path(path).name)] == []

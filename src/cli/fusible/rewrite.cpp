@@ -10,6 +10,7 @@
 #include "cli/table.h"
 #include "fusible/graph_text.h"
 #include "fusible/trace.h"
+#include "onnx/kernel_operator.h"
 #include "rewrite/settings.h"
 #include "support/files.h"
 #include "support/groups.h"
@@ -100,11 +101,13 @@ class Rewrite final : public Command {
             "Apply the pipeline and print what fused",
             {"fusible rewrite model.onnx -o fused.onnx --report report.json",
              "fusible rewrite model.onnx -p mine.fuse --expect my_rule=32",
+             "fusible rewrite model.onnx --onnxruntime-kernels -o fused.onnx",
              "fusible rewrite model.onnx --dim tokens=1:256 --trace --rule my_rule"}};
   }
 
   void declare(Flags& flags) override {
     flags.add({"-o,--output", &output_, "OUT", "Write the result as .onnx, .onnxtxt or .fuse"});
+    flags.add({"--onnxruntime-kernels", &for_onnxruntime_, "", "Write regions for libfusible_onnxruntime.so to run"});
     flags.add({"--report", &report_, "FILE", "Write the matches and times as JSON"});
     flags.add({"--expect", &expected_, "RULE=N", "Exit 1, and write no model, unless the rule matches N times"});
     flags.add({"--trace", &trace_, "", "Tell each step of the matcher on standard error"});
@@ -117,7 +120,7 @@ class Rewrite final : public Command {
     if (!output_.empty()) check_writable(output_);
     if (!report_.empty()) check_writable(report_);
     if (!output_.empty() && !report_.empty()) check_are_apart(output_, report_);
-    Job job = model_.load();
+    Job job = load_job();
     check_replaces_no_input(output_, job);
     check_replaces_no_input(report_, job, model_.model);
     std::vector<ExpectedCount> expectations;
@@ -130,6 +133,7 @@ class Rewrite final : public Command {
 
     const bool met = check_expectations(expectations, report);
     const Stopwatch saving;
+    if (for_onnxruntime_) job.model.graph = onnx::with_kernel_operators(std::move(job.model.graph), job.kernels.exact);
     if (met && !output_.empty()) save_model(job.model, output_);
     report.seconds = {job.seconds.rules, job.seconds.load, report.seconds.rewrite, saving.seconds()};
     if (!report_.empty()) write_file(report_, to_json(report));
@@ -137,6 +141,16 @@ class Rewrite final : public Command {
   }
 
  private:
+  Job load_job() {
+    if (!for_onnxruntime_) return model_.load();
+    if (model_.target.empty()) model_.target = "cpu";
+    if (model_.target != "cpu") {
+      throw Error(
+          fmt::format("--onnxruntime-kernels makes kernels for the CPU alone, not for {}", quote(model_.target)));
+    }
+    return model_.load(Purpose::onnxruntime);
+  }
+
   /// Leaves the result in place of the job's graph.
   Report apply_pipeline(Job& job) const {
     blaming(model_.model, [&] { filter_.check(job.model.graph, job.rules); });
@@ -153,6 +167,7 @@ class Rewrite final : public Command {
   std::string output_;
   std::string report_;
   std::vector<std::string> expected_;
+  bool for_onnxruntime_ = false;
   bool trace_ = false;
   Trace::Filter filter_;
 };
