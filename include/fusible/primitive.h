@@ -14,13 +14,14 @@ enum class Primitive : std::uint8_t {
   equal, not_equal, less, less_equal, greater, greater_equal,
   logical_and, logical_or, logical_xor, logical_not,  // bitwise on integers
   shift_left, shift_right,  // a count that is negative or not below the width shifts every bit out
-  neg, abs, exp, exp2, log, log2, sqrt, sin, cos, tanh, erf, sigmoid, floor, ceil, round, isnan,
+  atan2,                    // the angle of the point (b, a)
+  neg, abs, exp, exp2, expm1, log, log2, log1p, sqrt, sin, cos, tanh, erf, sigmoid, floor, ceil, round, isnan,
   select,   // condition, then, otherwise
   cast,     // x; to, saturate (held only for a cast to an 8-bit or 4-bit float)
   bitcast,  // x; to (of the same width)
 
   // Reductions: x; axis (an integer, or a sorted list of several), keep.
-  sum, mean, reduce_max, reduce_min,
+  sum, mean, reduce_max, reduce_min, prod,
 
   // Views.
   reshape,    // x; shape
@@ -30,6 +31,7 @@ enum class Primitive : std::uint8_t {
   broadcast,  // x; shape
   pad,        // x; axis, before, after, value
   gather,     // x, indices; axis. A negative index counts from the end
+  unfold,     // x; axis, size, step, dilation: the axis counts windows, and a new last one runs through each
 
   // Values with no operands.
   full,    // shape, value (a float, a size or a boolean), dtype, narrowest (the type that rounded it most)
@@ -38,9 +40,14 @@ enum class Primitive : std::uint8_t {
   iota,    // length, dtype: 0, 1, 2...
 
   take_along,     // x, indices; axis: one index for each element of the result
+  put_along,      // x, indices, updates; axis, combine: x with what `take_along` would read replaced, or joined
   scatter,        // x, indices, updates; axis: x with what `gather` would read replaced
   slice_scatter,  // x, updates; axis, start, stop, step: x with what `slice` would read replaced
-  cumsum,         // x; axis
+  argsort,        // x; axis, descending, count: the first indices of a stable sort, in which NaN is greatest
+
+  // Scans, up to and including each element: x; axis.
+  cumsum, cumprod, cummax, logcumsumexp,
+
   matmul,         // a, b, offsets (optional): NumPy's product, or b[i] for the rows from offsets[i]
   all_reduce,     // x; group
   reduce_scatter, // x; axis, group, world_size

@@ -17,7 +17,7 @@ bool is_narrow(DType dtype) { return is_float(dtype) && bit_width(dtype) < 32; }
 bool is_arithmetic(Primitive primitive) {
   const Family family = info(primitive).family;
   const bool converts = primitive == Primitive::cast || primitive == Primitive::bitcast;
-  return (family == Family::pointwise && !converts) || family == Family::reduction || primitive == Primitive::cumsum;
+  return (family == Family::pointwise && !converts) || family == Family::reduction || family == Family::scan;
 }
 
 bool takes_unrounded(Primitive primitive) {

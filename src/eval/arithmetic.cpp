@@ -1,7 +1,9 @@
 // Floats are computed as doubles and rounded once, when they are stored. Integers stay integers.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
+#include <numeric>
 #include <type_traits>
 #include <utility>
 
@@ -46,9 +48,17 @@ std::int64_t apply(Primitive primitive, const std::int64_t* operands, DType dtyp
   return apply_to_integers(primitive, operands, dtype);
 }
 
+double log_add_exp(double a, double b) {
+  if (a == b && std::isinf(a)) return a;
+  return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+}
+
 /// Integers join in 64 bits, whatever their type.
 template <class Number>
 Number join(Primitive primitive, Number a, Number b, DType dtype) {
+  if constexpr (is_real<Number>) {
+    if (primitive == Primitive::logcumsumexp) return log_add_exp(a, b);
+  }
   return apply(primitive, std::array{a, b}.data(), dtype == DType::u64 ? dtype : DType::i64);
 }
 
@@ -109,6 +119,7 @@ Tensor bitcast(const Operation& operation) {
 template <class Number>
 Number identity(Primitive joiner, DType dtype) {
   if (joiner == Primitive::add) return 0;
+  if (joiner == Primitive::mul) return 1;
   const double bound = std::numeric_limits<double>::infinity() * (joiner == Primitive::max ? -1 : 1);
   if constexpr (is_real<Number>) {
     return bound;
@@ -121,9 +132,7 @@ template <class Number>
 Tensor reduction(const Operation& operation) {
   const Tensor& x = operation.operands[0];
   const Primitive primitive = operation.node.primitive;
-  Primitive joiner = Primitive::add;
-  if (primitive == Primitive::reduce_max) joiner = Primitive::max;
-  if (primitive == Primitive::reduce_min) joiner = Primitive::min;
+  const Primitive joiner = joining_primitive(primitive);
 
   Extents kept = x.shape();
   Extents dropped = x.shape();
@@ -154,16 +163,77 @@ Tensor reduction(const Operation& operation) {
 }
 
 template <class Number>
-Tensor cumsum(const Operation& operation) {
+Tensor scan(const Operation& operation) {
+  const Primitive joiner = joining_primitive(operation.node.primitive);
   const Tensor& x = operation.operands[0];
   const std::int64_t stride = dense_strides(x.shape())[operation.axis()];
   const std::int64_t length = x.shape()[operation.axis()];
   std::vector<Number> numbers = read<Number>(x);
   for (std::int64_t i = 0; i < x.count(); ++i) {
-    if (i / stride % length > 0) numbers[i] = join(Primitive::add, numbers[i - stride], numbers[i], x.dtype());
+    if (i / stride % length > 0) numbers[i] = join(joiner, numbers[i - stride], numbers[i], x.dtype());
   }
   Tensor result(operation.held, x.shape());
   write_all(result, numbers);
+  return result;
+}
+
+template <class Number>
+Tensor put_along(const Operation& operation) {
+  const Tensor& x = operation.operands[0];
+  if (operation.operands[1].shape() != operation.operands[2].shape()) {
+    throw Error("the indices and the updates differ in shape");
+  }
+  const std::optional<Primitive> joiner = combining_primitive(operation.node.attributes);
+  const Extents offsets = offsets_along(x.shape(), operation.operands[1], operation.axis());
+  const std::vector<Number> updates = read<Number>(operation.operands[2]);
+  std::vector<Number> numbers = read<Number>(x);
+  for (std::size_t i = 0; i < offsets.size(); ++i) {
+    Number& number = numbers[offsets[i]];
+    number = joiner ? join(*joiner, number, updates[i], x.dtype()) : updates[i];
+  }
+  Tensor result(operation.held, x.shape());
+  write_all(result, numbers);
+  return result;
+}
+
+template <class Number>
+bool sorts_before(Number a, Number b, DType dtype) {
+  if constexpr (is_real<Number>) {
+    return std::isnan(b) ? !std::isnan(a) : a < b;
+  } else {
+    return join(Primitive::less, a, b, dtype) != 0;
+  }
+}
+
+template <class Number>
+Tensor argsort(const Operation& operation) {
+  const Tensor& x = operation.operands[0];
+  const std::size_t axis = operation.axis();
+  const std::int64_t count = operation.integer("count");
+  if (count < 0 || count > x.shape()[axis]) {
+    throw Error(fmt::format("cannot take the first {} of {} elements", count, x.shape()[axis]));
+  }
+  Extents extents = x.shape();
+  extents[axis] = count;
+  Tensor result(DType::i64, extents);
+  if (result.count() == 0) return result;
+
+  const bool descending = operation.node.attributes["descending"].boolean();
+  const std::vector<Number> numbers = read<Number>(x);
+  const std::int64_t stride = dense_strides(x.shape())[axis];
+  Extents order(x.shape()[axis]);
+  for (std::int64_t line = 0; line < result.count() / count; ++line) {
+    allow_interrupt();
+    const auto offset = [&](std::int64_t index, std::int64_t length) {
+      return (line / stride * length + index) * stride + line % stride;
+    };
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, [&](std::int64_t a, std::int64_t b) {
+      if (descending) std::swap(a, b);
+      return sorts_before(numbers[offset(a, std::ssize(order))], numbers[offset(b, std::ssize(order))], x.dtype());
+    });
+    for (std::int64_t i = 0; i < count; ++i) result.set_integer(offset(i, count), order[i]);
+  }
   return result;
 }
 
@@ -239,7 +309,9 @@ template <class Number>
 Tensor run_as(const Operation& operation) {
   const Primitive primitive = operation.node.primitive;
   if (primitive == Primitive::matmul) return matmul<Number>(operation);
-  if (primitive == Primitive::cumsum) return cumsum<Number>(operation);
+  if (primitive == Primitive::put_along) return put_along<Number>(operation);
+  if (primitive == Primitive::argsort) return argsort<Number>(operation);
+  if (info(primitive).family == Family::scan) return scan<Number>(operation);
   return info(primitive).family == Family::reduction ? reduction<Number>(operation) : pointwise<Number>(operation);
 }
 

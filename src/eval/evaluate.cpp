@@ -57,8 +57,11 @@ Tensor run_primitive(const Operation& operation) {
       return run_generator(operation);
     case Family::view:
       return run_movement(operation);
-    case Family::indexed:
-      return operation.node.primitive == Primitive::cumsum ? run_arithmetic(operation) : run_movement(operation);
+    case Family::indexed: {
+      const Primitive primitive = operation.node.primitive;
+      const bool computes = primitive == Primitive::put_along || primitive == Primitive::argsort;
+      return computes ? run_arithmetic(operation) : run_movement(operation);
+    }
     case Family::collective:
       return run_collective(operation).front();
     default:

@@ -107,17 +107,21 @@ Tensor pad(const Operation& operation) {
   return result;
 }
 
-Tensor take_along(const Tensor& x, const Tensor& indices, std::size_t axis) {
-  Extents strides = dense_strides(x.shape());
-  for (std::size_t i = 0; i < strides.size(); ++i) {
-    if (i != axis && indices.shape()[i] > 0) checked_index(indices.shape()[i] - 1, x.shape()[i]);
+Tensor unfold(const Operation& operation) {
+  const Tensor& x = operation.operands[0];
+  const std::size_t axis = operation.axis();
+  const std::int64_t step = operation.integer("step");
+  const std::int64_t span = (operation.integer("size") - 1) * operation.integer("dilation") + 1;
+  if (span < 1 || span > x.shape()[axis]) {
+    throw Error(fmt::format("a window over {} elements does not fit in {}", span, x.shape()[axis]));
   }
-  const std::int64_t stride = std::exchange(strides[axis], 0);
-  Extents offsets = strided_offsets(indices.shape(), strides);
-  for (std::int64_t i = 0; i < indices.count(); ++i) {
-    offsets[i] += checked_index(indices.integer_at(i), x.shape()[axis]) * stride;
-  }
-  return read_at(x, offsets, indices.shape());
+  Extents extents = x.shape();
+  Extents strides = dense_strides(extents);
+  extents[axis] = (extents[axis] - span) / step + 1;
+  extents.push_back(operation.integer("size"));
+  strides.push_back(strides[axis] * operation.integer("dilation"));
+  strides[axis] *= step;
+  return read_at(x, strided_offsets(extents, strides), extents);
 }
 
 /// The updates whose index is outside the axis go to a spare place past its end.
@@ -146,6 +150,19 @@ Tensor scatter(const Operation& operation) {
 }
 
 }  // namespace
+
+Extents offsets_along(const Extents& whole, const Tensor& indices, std::size_t axis) {
+  Extents strides = dense_strides(whole);
+  for (std::size_t i = 0; i < strides.size(); ++i) {
+    if (i != axis && indices.shape()[i] > 0) checked_index(indices.shape()[i] - 1, whole[i]);
+  }
+  const std::int64_t stride = std::exchange(strides[axis], 0);
+  Extents offsets = strided_offsets(indices.shape(), strides);
+  for (std::int64_t i = 0; i < indices.count(); ++i) {
+    offsets[i] += checked_index(indices.integer_at(i), whole[axis]) * stride;
+  }
+  return offsets;
+}
 
 Tensor concatenated(std::span<const Tensor> parts, std::size_t axis) {
   Extents extents = parts.front().shape();
@@ -178,8 +195,12 @@ Tensor run_movement(const Operation& operation) {
       return concatenated(operation.operands, operation.axis());
     case Primitive::pad:
       return pad(operation);
-    case Primitive::take_along:
-      return take_along(x, operation.operands[1], operation.axis());
+    case Primitive::unfold:
+      return unfold(operation);
+    case Primitive::take_along: {
+      const Tensor& indices = operation.operands[1];
+      return read_at(x, offsets_along(x.shape(), indices, operation.axis()), indices.shape());
+    }
     case Primitive::scatter:
     case Primitive::slice_scatter:
       return scatter(operation);

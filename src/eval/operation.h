@@ -26,13 +26,15 @@ struct Operation {
   [[nodiscard]] std::size_t axis() const { return axis_index(integer("axis"), operands.front().shape().size()); }
 };
 
-/// Pointwise primitives, reductions, `cumsum` and `matmul`.
+/// Pointwise primitives, reductions, scans, `put_along`, `argsort` and `matmul`.
 Tensor run_arithmetic(const Operation& operation);
 /// Views, `take_along` and the scatters.
 Tensor run_movement(const Operation& operation);
 /// The result for each rank of a collective, whose operands here are those of all the ranks.
 std::vector<Tensor> run_collective(const Operation& operation);
 
+/// The offset in a tensor of these extents that each of the indices of a `take_along` stands for.
+Extents offsets_along(const Extents& whole, const Tensor& indices, std::size_t axis);
 Tensor concatenated(std::span<const Tensor> parts, std::size_t axis);
 Tensor sliced(const Tensor& x, std::size_t axis, std::int64_t start, std::int64_t stop);
 

@@ -148,7 +148,8 @@ std::string NearMissSearch::what_is_lacking(const Pattern& pattern) const {
   const Graph& graph = context_.graph;
   std::set<std::string> lacking;
   for (const PrimitiveInfo& row : all_primitives()) {
-    const bool is_needed = (pattern.needs.levels.back().primitives & bit(row.primitive)) != 0;
+    const bool is_needed = (pattern.needs.levels.back().primitives & in_one_word(bit(row.primitive))) != 0 &&
+                           std::ranges::count(pattern.terms, bit(row.primitive), &Term::tops) > 0;
     if (is_needed && row.family != Family::foreign && row.family != Family::generator) lacking.emplace(row.name);
   }
   for (const CallSite& call : pattern.calls) {

@@ -14,7 +14,7 @@ constexpr std::size_t most_picks = 64;  // or a long chain of comparisons would 
 
 bool only_picks(Primitive primitive) {
   using enum Primitive;
-  constexpr std::array picking{cast, select, min, max, abs, neg, reduce_max, reduce_min, take_along};
+  constexpr std::array picking{cast, select, min, max, abs, neg, reduce_max, reduce_min, cummax, take_along};
   return info(primitive).family == Family::view || std::ranges::count(picking, primitive) > 0;
 }
 

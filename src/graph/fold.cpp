@@ -66,9 +66,7 @@ std::optional<Shape> fold_pointwise(const Graph& graph, const Node& node, std::s
 
 std::optional<Shape> fold_reduction(const Graph& graph, const Node& node, const Listed& x, DType dtype) {
   if (node.primitive == Primitive::mean || x.elements.empty()) return std::nullopt;
-  Node join{.primitive = Primitive::add, .inputs = node.inputs};
-  if (node.primitive == Primitive::reduce_max) join.primitive = Primitive::max;
-  if (node.primitive == Primitive::reduce_min) join.primitive = Primitive::min;
+  const Node join{.primitive = joining_primitive(node.primitive), .inputs = node.inputs};
 
   Extents kept = x.extents;
   for (const std::int64_t axis : node.attributes["axis"].integers()) kept[axis_index(axis, kept.size())] = 1;

@@ -208,9 +208,14 @@ TensorType reduction(Operands operands, Attributes& attributes, const SizeFacts&
   return {x.dtype, std::move(shape)};
 }
 
-TensorType cumsum(Operands operands, Attributes& attributes, const SizeFacts& facts) {
+TensorType scan(Operands operands, Attributes& attributes, const SizeFacts& facts) {
   normalise_axis(attributes, *operands[0]);
   return arithmetic(operands, attributes, facts);
+}
+
+TensorType float_scan(Operands operands, Attributes& attributes, const SizeFacts& facts) {
+  check_float(*operands.front());
+  return scan(operands, attributes, facts);
 }
 
 TensorType matmul(Operands operands, Attributes& /*attributes*/, const SizeFacts& facts) {

@@ -12,8 +12,9 @@ using Operands = std::span<const TensorType* const>;
 using Rule = TensorType(Operands operands, Attributes& attributes, const SizeFacts& facts);
 
 Rule arithmetic, float_function, logical, comparison, float_test, select, cast, bitcast;
-Rule reduction, cumsum, matmul;
-Rule reshape, transpose, slice, concat, broadcast, pad, gather, take_along, scatter, slice_scatter;
+Rule reduction, scan, float_scan, matmul;
+Rule reshape, transpose, slice, concat, broadcast, pad, gather, unfold;
+Rule take_along, put_along, scatter, slice_scatter, argsort;
 Rule full, sizes, iota, stated;
 Rule reduce_scatter, all_gather;
 

@@ -6,6 +6,7 @@
 
 #include "fusible/diagnostic.h"
 #include "graph/inference.h"
+#include "graph/primitives.h"
 #include "graph/scalar.h"
 #include "graph/shapes.h"
 
@@ -175,6 +176,25 @@ TensorType gather(Operands operands, Attributes& attributes, const SizeFacts& /*
   return {operands[0]->dtype, gathered_shape(operands, attributes)};
 }
 
+TensorType unfold(Operands operands, Attributes& attributes, const SizeFacts& facts) {
+  Shape shape = operands[0]->dims();
+  Size& length = shape[normalise_axis(attributes, *operands[0])];
+  const Size size = facts.simplify(required(attributes, "size").size());
+  attributes.set("size", size);
+  const std::int64_t step = defaulted(attributes, "step", 1).integer();
+  const std::int64_t dilation = defaulted(attributes, "dilation", 1).integer();
+  if (step < 1 || dilation < 1 || facts.less(0, size) == Truth::no) {
+    throw Error("a window's size, step and dilation must be positive");
+  }
+  const Size span = (size - 1) * dilation + 1;
+  if (facts.less(length, span) == Truth::yes) {
+    throw Error(fmt::format("a window over {} elements does not fit in {}", to_string(span), to_string(length)));
+  }
+  length = facts.simplify(floor_div(length - span + step, step));
+  shape.push_back(size);
+  return {operands[0]->dtype, std::move(shape)};
+}
+
 TensorType take_along(Operands operands, Attributes& attributes, const SizeFacts& /*facts*/) {
   check_indices(*operands[1]);
   normalise_axis(attributes, *operands[0]);
@@ -182,6 +202,20 @@ TensorType take_along(Operands operands, Attributes& attributes, const SizeFacts
     throw Error(fmt::format("{} and its indices {} differ in rank", to_string(*operands[0]), to_string(*operands[1])));
   }
   return {operands[0]->dtype, operands[1]->shape};
+}
+
+TensorType put_along(Operands operands, Attributes& attributes, const SizeFacts& facts) {
+  const TensorType& x = *operands[0];
+  const TensorType& indices = *operands[1];
+  check_updates(x, *operands[2], take_along(operands, attributes, facts).dims(), facts);
+  for (int axis = -x.rank(); axis < 0; ++axis) {
+    if (attributes["axis"] != axis && facts.less(x.dim(axis), indices.dim(axis)) == Truth::yes) {
+      throw Error(fmt::format("the indices {} reach past {}", to_string(indices), to_string(x)));
+    }
+  }
+  defaulted(attributes, "combine", "replace");
+  combining_primitive(attributes);
+  return {x.dtype, x.shape};
 }
 
 TensorType scatter(Operands operands, Attributes& attributes, const SizeFacts& facts) {
@@ -195,6 +229,19 @@ TensorType scatter(Operands operands, Attributes& attributes, const SizeFacts& f
 TensorType slice_scatter(Operands operands, Attributes& attributes, const SizeFacts& facts) {
   check_updates(*operands[0], *operands[1], normalise_slice(attributes, *operands[0], facts), facts);
   return {operands[0]->dtype, operands[0]->shape};
+}
+
+TensorType argsort(Operands operands, Attributes& attributes, const SizeFacts& facts) {
+  Shape shape = operands[0]->dims();
+  Size& length = shape[normalise_axis(attributes, *operands[0])];
+  attributes.set("descending", defaulted(attributes, "descending", false).boolean());
+  const Size count = facts.simplify(defaulted(attributes, "count", length).size());
+  if (facts.less(count, 0) == Truth::yes || facts.less(length, count) == Truth::yes) {
+    throw Error(fmt::format("cannot take the first {} of {} elements", to_string(count), to_string(length)));
+  }
+  attributes.set("count", count);
+  length = count;
+  return {DType::i64, std::move(shape)};
 }
 
 }  // namespace fusible::infer

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "fusible/diagnostic.h"
 #include "graph/inference.h"
 #include "graph/scalar.h"
 
@@ -112,13 +113,17 @@ void add_pointwise(std::vector<PrimitiveInfo>& table) {
              [](Integers x) { return bits(x[1]) < 64 ? wrapped(bits(x[0]) << x[1]) : 0; }));
   put(binary(shift_right, "shift_right", nullptr,
              [](Integers x) { return x[0] >> std::min<std::uint64_t>(bits(x[1]), 63); }));
+  put(pointwise(atan2, "atan2", {"a", "b"}, infer::float_function, [](Floats x) { return std::atan2(x[0], x[1]); },
+                nullptr));
   put(unary(neg, "neg", [](Floats x) { return -x[0]; }, [](Integers x) { return negated(x[0]); }));
   put(unary(abs, "abs", [](Floats x) { return std::abs(x[0]); },
             [](Integers x) { return x[0] < 0 ? negated(x[0]) : x[0]; }));
   put(unary(exp, "exp", [](Floats x) { return std::exp(x[0]); }));
   put(unary(exp2, "exp2", [](Floats x) { return std::exp2(x[0]); }));
+  put(unary(expm1, "expm1", [](Floats x) { return std::expm1(x[0]); }));
   put(unary(log, "log", [](Floats x) { return std::log(x[0]); }));
   put(unary(log2, "log2", [](Floats x) { return std::log2(x[0]); }));
+  put(unary(log1p, "log1p", [](Floats x) { return std::log1p(x[0]); }));
   put(unary(sqrt, "sqrt", [](Floats x) { return std::sqrt(x[0]); }));
   put(unary(sin, "sin", [](Floats x) { return std::sin(x[0]); }));
   put(unary(cos, "cos", [](Floats x) { return std::cos(x[0]); }));
@@ -147,6 +152,7 @@ void add_others(std::vector<PrimitiveInfo>& table) {
   put(row(mean, "mean", Family::reduction, {"x"}, reducing, infer::reduction));
   put(row(reduce_max, "reduce_max", Family::reduction, {"x"}, reducing, infer::reduction));
   put(row(reduce_min, "reduce_min", Family::reduction, {"x"}, reducing, infer::reduction));
+  put(row(prod, "prod", Family::reduction, {"x"}, reducing, infer::reduction));
   put(row(reshape, "reshape", Family::view, {"x"}, {{"shape"}}, infer::reshape));
   put(row(transpose, "transpose", Family::view, {"x"}, {{"perm"}}, infer::transpose));
   put(row(slice, "slice", Family::view, {"x"}, slicing, infer::slice));
@@ -154,14 +160,21 @@ void add_others(std::vector<PrimitiveInfo>& table) {
   put(row(broadcast, "broadcast", Family::view, {"x"}, {{"shape"}}, infer::broadcast));
   put(row(pad, "pad", Family::view, {"x"}, {axis, {"before"}, {"after"}, {"value", 0}}, infer::pad));
   put(row(gather, "gather", Family::view, {"x", "indices"}, {axis}, infer::gather));
+  put(row(unfold, "unfold", Family::view, {"x"}, {axis, {"size"}, {"step", 1}, {"dilation", 1}}, infer::unfold));
   put(row(full, "full", Family::generator, {}, {{"shape"}, {"value"}, {"dtype"}, {"narrowest"}}, infer::full));
   put(row(sizes, "sizes", Family::generator, {}, {{"shape"}, {"values"}, {"dtype"}}, infer::sizes));
   put(row(weight, "weight", Family::generator, {}, {}, infer::stated));
   put(row(iota, "iota", Family::generator, {}, {{"length"}, {"dtype"}}, infer::iota));
   put(row(take_along, "take_along", Family::indexed, {"x", "indices"}, {axis}, infer::take_along));
+  put(row(put_along, "put_along", Family::indexed, {"x", "indices", "updates"}, {axis, {"combine", "replace"}},
+          infer::put_along));
   put(row(scatter, "scatter", Family::indexed, {"x", "indices", "updates"}, {axis, {"drop", false}}, infer::scatter));
   put(row(slice_scatter, "slice_scatter", Family::indexed, {"x", "updates"}, slicing, infer::slice_scatter));
-  put(row(cumsum, "cumsum", Family::indexed, {"x"}, {axis}, infer::cumsum));
+  put(row(argsort, "argsort", Family::indexed, {"x"}, {axis, {"descending", false}, {"count"}}, infer::argsort));
+  put(row(cumsum, "cumsum", Family::scan, {"x"}, {axis}, infer::scan));
+  put(row(cumprod, "cumprod", Family::scan, {"x"}, {axis}, infer::scan));
+  put(row(cummax, "cummax", Family::scan, {"x"}, {axis}, infer::scan));
+  put(row(logcumsumexp, "logcumsumexp", Family::scan, {"x"}, {axis}, infer::float_scan));
   put(last_operand_optional(row(matmul, "matmul", Family::matmul, {"a", "b", "offsets"}, {}, infer::matmul)));
   put(row(all_reduce, "all_reduce", Family::collective, {"x"}, {{"group"}, {"world_size"}}, infer::arithmetic));
   put(row(reduce_scatter, "reduce_scatter", Family::collective, {"x"}, sharding, infer::reduce_scatter));
@@ -198,6 +211,24 @@ std::string_view to_string(Primitive primitive) { return info(primitive).name; }
 
 bool is_comparison(Primitive primitive) {
   return primitive >= Primitive::equal && primitive <= Primitive::greater_equal;
+}
+
+Primitive joining_primitive(Primitive primitive) {
+  using enum Primitive;
+  if (primitive == sum || primitive == mean || primitive == cumsum) return add;
+  if (primitive == prod || primitive == cumprod) return mul;
+  if (primitive == reduce_max || primitive == cummax) return max;
+  return primitive == reduce_min ? min : primitive;
+}
+
+std::optional<Primitive> combining_primitive(const Attributes& attributes) {
+  using enum Primitive;
+  const std::string& name = attributes["combine"].string();
+  for (const Primitive primitive : {add, mul, min, max}) {
+    if (name == to_string(primitive)) return primitive;
+  }
+  if (name != "replace") throw Error(R"('combine' must be "replace", "add", "mul", "min" or "max")");
+  return std::nullopt;
 }
 
 bool runs_once(Primitive primitive) {

@@ -9,7 +9,7 @@
 
 namespace fusible {
 
-enum class Family : std::uint8_t { pointwise, reduction, view, generator, indexed, matmul, collective, foreign };
+enum class Family : std::uint8_t { pointwise, reduction, view, generator, indexed, scan, matmul, collective, foreign };
 
 struct AttributeInfo {
   std::string_view name;
@@ -39,6 +39,10 @@ std::span<const PrimitiveInfo> all_primitives();
 const PrimitiveInfo* find_primitive(std::string_view name);
 
 bool is_comparison(Primitive primitive);
+/// The pointwise primitive that joins the elements of a reduction or a scan. `logcumsumexp` has none, and gives itself.
+Primitive joining_primitive(Primitive primitive);
+/// Likewise for the `combine` of a `put_along`. Nothing if it replaces.
+std::optional<Primitive> combining_primitive(const Attributes& attributes);
 /// Whether running the node twice is never acceptable: a matmul, a collective, an opaque operator or a region.
 bool runs_once(Primitive primitive);
 

@@ -49,6 +49,7 @@ std::optional<std::size_t> passed_operand(const Graph& graph, const Node& node, 
     case Primitive::mean:
     case Primitive::reduce_max:
     case Primitive::reduce_min:
+    case Primitive::prod:
       return first_if(attributes["axis"] == Datum::List());
     case Primitive::reshape:
     case Primitive::broadcast:

@@ -65,6 +65,7 @@ bool shares_type(Primitive primitive, std::size_t operand) {
       return operand != 0;
     case Primitive::gather:
     case Primitive::take_along:
+    case Primitive::put_along:
     case Primitive::scatter:
       return operand != 1;
     case Primitive::matmul:

@@ -1,6 +1,6 @@
 #include "match/rule_index.h"
 
-#include <bit>
+#include "graph/primitives.h"
 
 namespace fusible {
 
@@ -9,10 +9,10 @@ RuleIndex::RuleIndex(const Program& program) {
   for (std::uint32_t i = 0; i < program.rules.size(); ++i) patterns_.push_back(compile_pattern(program, {i}));
 }
 
-RulePicker::RulePicker(const RuleIndex& index, std::span<const RuleId> rules) : branches_(64) {
+RulePicker::RulePicker(const RuleIndex& index, std::span<const RuleId> rules) : branches_(all_primitives().size()) {
   for (const RuleId rule : rules) {
-    for (PrimitiveSet tops = index[rule].tops; tops != 0; tops &= tops - 1) {
-      branches_[static_cast<std::size_t>(std::countr_zero(tops))].rules.push_back(&index[rule]);
+    for (std::size_t i = 0; i < branches_.size(); ++i) {
+      if ((index[rule].tops & bit(static_cast<Primitive>(i))) != 0) branches_[i].rules.push_back(&index[rule]);
     }
   }
 }

@@ -30,26 +30,26 @@ Signature of_splat(const Node& node) {
   const auto* narrowest = node.attributes["narrowest"].get_if<DType>();
   // Literals that are far apart round to one value of an 8-bit float.
   const bool coarse = narrowest != nullptr && is_float(*narrowest) && bit_width(*narrowest) < 16;
-  return uniform({bit(Primitive::full), coarse || !number ? ~std::uint64_t{0} : number_label(*number)});
+  return uniform({in_one_word(bit(Primitive::full)), coarse || !number ? ~std::uint64_t{0} : number_label(*number)});
 }
 
 }  // namespace
 
-Signature Signature::of(Primitive primitive) { return uniform({bit(primitive), 0}); }
+Signature Signature::of(Primitive primitive) { return uniform({in_one_word(bit(primitive)), 0}); }
 
 Signature Signature::of_foreign(std::string_view op) {
-  return uniform({bit(Primitive::opaque), label(std::hash<std::string_view>()(op))});
+  return uniform({in_one_word(bit(Primitive::opaque)), label(std::hash<std::string_view>()(op))});
 }
 
 Signature Signature::of_cast_to(DType to) {
   const bool is_code = to != DType::boolean && bit_width(to) <= 8;
-  return uniform({bit(Primitive::cast), is_code ? std::uint64_t{1} : 0});
+  return uniform({in_one_word(bit(Primitive::cast)), is_code ? std::uint64_t{1} : 0});
 }
 
 Signature Signature::of_literal(double literal) {
   std::uint64_t labels = number_label(literal);
   for (const DType dtype : {DType::f32, DType::f16}) labels &= number_label(round_to(literal, dtype));
-  return uniform({bit(Primitive::full), labels});
+  return uniform({in_one_word(bit(Primitive::full)), labels});
 }
 
 void Signature::add_operand(Primitive reader, const Signature& operand) {
@@ -78,8 +78,8 @@ bool Signature::nearly_covers(const Signature& needs, std::size_t slack) const {
     return lacks;
   };
   const Level in_place = missing(slack);
-  const bool one_differs =
-      std::popcount(in_place.primitives & ~bit(Primitive::full)) <= 1 && std::popcount(in_place.labels) <= 1;
+  const bool one_differs = std::popcount(in_place.primitives & ~in_one_word(bit(Primitive::full))) <= 1 &&
+                           std::popcount(in_place.labels) <= 1;
   if (one_differs) return true;
   // A node in the middle of a chain puts what lies beyond it two steps further away.
   const Level moved = missing(slack + 2);

@@ -9,10 +9,17 @@
 
 namespace fusible {
 
-using PrimitiveSet = std::uint64_t;
-static_assert(static_cast<unsigned>(Primitive::region) < 64);
+using PrimitiveSet = __uint128_t;
+static_assert(static_cast<unsigned>(Primitive::region) < 128);
 
 constexpr PrimitiveSet bit(Primitive primitive) { return PrimitiveSet{1} << static_cast<unsigned>(primitive); }
+
+/// The set in one word, for a signature. The last primitives share their bits with rare ones: `matmul` with
+/// `logical_xor`.
+constexpr std::uint64_t in_one_word(PrimitiveSet set) {
+  constexpr int shift = static_cast<int>(Primitive::logical_xor) - (static_cast<int>(Primitive::matmul) - 64);
+  return static_cast<std::uint64_t>(set) | static_cast<std::uint64_t>(set >> 64) << shift;
+}
 
 /// The views that a `fuse` rule looks through.
 constexpr PrimitiveSet skippable =
@@ -26,8 +33,8 @@ constexpr PrimitiveSet chainable = bit(Primitive::add) | bit(Primitive::mul);
 struct Signature {
   static constexpr std::size_t depth = 6;
   struct Level {
-    PrimitiveSet primitives = 0;
-    std::uint64_t labels = 0;  // constants and foreign operators, each hashed to a bit
+    std::uint64_t primitives = 0;  // see `in_one_word`
+    std::uint64_t labels = 0;      // constants and foreign operators, each hashed to a bit
     bool operator==(const Level&) const = default;
   };
   std::array<Level, depth> levels{};

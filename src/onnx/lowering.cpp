@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <numbers>
+#include <numeric>
 #include <span>
 
 #include <fmt/format.h>
@@ -73,6 +74,11 @@ class Lowering {
         return cast(
             out_.add("Div", {out_.add("Log", {cast(inputs_[0], DType::f64)}), scalar(std::numbers::ln2, DType::f64)}),
             type_.dtype);
+      case Primitive::log1p:
+      case Primitive::expm1:
+        return near_zero();
+      case Primitive::atan2:
+        return atan2();
       case Primitive::cast:
         return cast(inputs_[0], type_.dtype, is_f8(type_.dtype) ? attribute("saturate") : Datum());
       case Primitive::bitcast:
@@ -94,6 +100,12 @@ class Lowering {
         return out_.add("Gather", inputs_, {{"axis", axis()}});
       case Primitive::take_along:
         return out_.add("GatherElements", inputs_, {{"axis", axis()}});
+      case Primitive::unfold:
+        return unfold();
+      case Primitive::put_along:
+        return put_along();
+      case Primitive::argsort:
+        return argsort();
       case Primitive::scatter:
         if (attribute("drop") == true) return dropping_scatter();
         return scatter(inputs_[0], inputs_[1], operand_type(1).count(), inputs_[2]);
@@ -102,6 +114,9 @@ class Lowering {
                        operand_type(1).dims()[axis()], inputs_[1]);
       case Primitive::cumsum:
         return out_.add("CumSum", {inputs_[0], scalar(attribute("axis"), DType::i64)});
+      case Primitive::cumprod:
+        out_.require_opset(26, "a cumprod");
+        return out_.add("CumProd", {inputs_[0], scalar(attribute("axis"), DType::i64)});
       default:
         throw Error(fmt::format("ONNX has no operator for {}", to_string(node_.primitive)));
     }
@@ -139,6 +154,65 @@ class Lowering {
     x = out_.add("BitShift", {x, count}, {{"direction", is_left ? "LEFT" : "RIGHT"}});
     x = out_.add("BitwiseAnd", {x, mask_where(out_.add("Less", {count, scalar(64, DType::u64)}))});
     return cast(keeps_sign ? out_.add("BitwiseXor", {x, sign}) : x, type_.dtype);
+  }
+
+  // Kahan's: with u for `1 + x` or `exp(x)`, the quotient of `log(u)` and `u - 1` hides how u was rounded.
+  std::string near_zero() {
+    const bool is_log = node_.primitive == Primitive::log1p;
+    const DType wide = type_.dtype == DType::f64 ? DType::f64 : DType::f32;
+    const std::string x = cast(inputs_[0], wide);
+    const std::string one = scalar(1, wide);
+    const std::string u = is_log ? out_.add("Add", {x, one}) : out_.add("Exp", {x});
+    std::string plain = out_.add("Log", {u});
+    std::string inverse = out_.add("Sub", {u, one});
+    if (!is_log) std::swap(plain, inverse);
+    const std::string corrected = out_.add("Mul", {plain, out_.add("Div", {x, inverse})});
+    const std::string result = out_.add("Where", {out_.add("Less", {out_.add("Abs", {x}), one}), corrected, plain});
+    return cast(out_.add("Where", {out_.add("Equal", {u, one}), x, result}), type_.dtype);
+  }
+
+  std::string atan2() {
+    const auto number = [&](double value) { return scalar(value, type_.dtype); };
+    const auto where = [&](const std::string& truth, const std::string& then, const std::string& otherwise) {
+      return out_.add("Where", {truth, then, otherwise});
+    };
+    // The reciprocal tells -0 from 0.
+    const auto is_negative = [&](const std::string& x) {
+      return out_.add("Less", {out_.add("Add", {x, out_.add("Reciprocal", {x})}), number(0)});
+    };
+    const std::string rise = out_.add("Abs", {inputs_[0]});
+    const std::string run = out_.add("Abs", {inputs_[1]});
+    const std::string diagonal = where(out_.add("Equal", {rise, number(0)}), rise, number(1));
+    const std::string slope = where(out_.add("Equal", {rise, run}), diagonal, out_.add("Div", {rise, run}));
+    const std::string acute = out_.add("Atan", {slope});
+    const std::string angle = where(is_negative(inputs_[1]), out_.add("Sub", {number(std::numbers::pi), acute}), acute);
+    return where(is_negative(inputs_[0]), out_.add("Neg", {angle}), angle);
+  }
+
+  std::string unfold() {
+    const auto steps = [&](const Size& count, const Size& step) { return range(0, count * step, step); };
+    const Size& windows = type_.dims()[axis()];
+    const std::string starts = reshape(steps(windows, attribute("step").size()), {windows, 1});
+    const std::string indices = out_.add("Add", {starts, steps(type_.dim(-1), attribute("dilation").size())});
+    std::vector<std::int64_t> perm(type_.dims().size());
+    std::iota(perm.begin(), perm.end(), 0);
+    const auto within = perm.begin() + static_cast<std::ptrdiff_t>(axis()) + 1;
+    std::rotate(within, within + 1, perm.end());
+    return out_.add("Transpose", {out_.add("Gather", {inputs_[0], indices}, {{"axis", axis()}})}, {{"perm", perm}});
+  }
+
+  std::string put_along() {
+    const std::string& combine = attribute("combine").string();
+    if (combine != "replace")
+      out_.require_opset(combine == "add" || combine == "mul" ? 16 : 18, "a scatter that combines");
+    return out_.add("ScatterElements", inputs_,
+                    {{"axis", axis()}, {"reduction", combine == "replace" ? Datum() : Datum(combine)}});
+  }
+
+  std::string argsort() {
+    out_.require_opset(11, "a sort");
+    const Attributes attributes{{"axis", axis()}, {"largest", attribute("descending").boolean() ? 1 : 0}};
+    return out_.add("TopK", {inputs_[0], out_.sizes({attribute("count").size()})}, attributes, 2).back();
   }
 
   std::string cast_sizes(const std::string& x) { return type_.dtype == DType::i64 ? x : cast(x, type_.dtype); }

@@ -43,6 +43,7 @@ constexpr auto reduction_namesakes = std::to_array<Namesake>({
     {"ReduceMean", Primitive::mean},
     {"ReduceMax", Primitive::reduce_max},
     {"ReduceMin", Primitive::reduce_min},
+    {"ReduceProd", Primitive::prod},
 });
 
 }  // namespace fusible::onnx

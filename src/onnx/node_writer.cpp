@@ -53,10 +53,16 @@ std::string NodeWriter::name(ValueId value) {
 }
 
 std::string NodeWriter::add(std::string_view op_type, const Names& inputs, const Attributes& attributes) {
+  return add(op_type, inputs, attributes, 1).front();
+}
+
+NodeWriter::Names NodeWriter::add(std::string_view op_type, const Names& inputs, const Attributes& attributes,
+                                  std::size_t result_count) {
   if (opset() < first_complete_opset) require_opset(first_opset(std::string(op_type)), op_type);
-  pb::NodeProto& node = append("", op_type, inputs, {fresh_name(std::string(op_type))});
-  write_attributes(attributes, node);
-  return node.output(0);
+  Names results(result_count);
+  for (std::string& result : results) result = fresh_name(std::string(op_type));
+  write_attributes(attributes, append("", op_type, inputs, results));
+  return results;
 }
 
 std::string NodeWriter::constant(const Tensor& tensor) {

@@ -39,6 +39,7 @@ class NodeWriter {
 
   // Each adds nodes and gives the name of their result.
   std::string add(std::string_view op_type, const Names& inputs, const Attributes& attributes = {});
+  Names add(std::string_view op_type, const Names& inputs, const Attributes& attributes, std::size_t result_count);
   std::string constant(const Tensor& tensor);
   std::string sizes(const Shape& elements);  // a list of i64
 

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "onnx/einsum.h"
 #include "onnx/element_type.h"
 #include "onnx/namesakes.h"
 #include "onnx/operators.h"
@@ -80,7 +81,8 @@ ValueId reversed(const Call& call, ValueId x, std::size_t axis) {
   return call.slice(x, axis, -1, -call.dims(x)[axis] - 1, -1);
 }
 
-ValueId cumulative_sum(Call& call) {
+template <Primitive scan>
+ValueId cumulative(Call& call) {
   ValueId x = call.operand(0);
   const Shape dims = call.dims(x);
   const Shape axes = call.elements(1);
@@ -89,10 +91,11 @@ ValueId cumulative_sum(Call& call) {
   const bool reverse = call.integer("reverse", 0) != 0;
   if (reverse) x = reversed(call, x, axis);
   if (call.integer("exclusive", 0) != 0) {
-    x = call.add(Primitive::pad, {x}, {{"axis", axis}, {"before", 1}, {"after", 0}, {"value", 0}});
+    x = call.add(Primitive::pad, {x},
+                 {{"axis", axis}, {"before", 1}, {"after", 0}, {"value", scan == Primitive::cumprod ? 1 : 0}});
     x = call.slice(x, axis, 0, dims[axis]);
   }
-  x = call.add(Primitive::cumsum, {x}, {{"axis", axis}});
+  x = call.add(scan, {x}, {{"axis", axis}});
   return reverse ? reversed(call, x, axis) : x;
 }
 
@@ -122,7 +125,9 @@ Translations arithmetic_operators() {
       {"Cast", single(cast)},
       {"CastLike", single(cast_like)},
       {"BitCast", single(bit_cast)},
-      {"CumSum", single(cumulative_sum)},
+      {"CumSum", single(cumulative<Primitive::cumsum>)},
+      {"CumProd", single(cumulative<Primitive::cumprod>)},
+      {"Einsum", single(einsum)},
   };
   for (const auto& [op_type, primitive] : plain_namesakes) table.emplace(op_type, plain(primitive));
   for (const auto& [op_type, primitive] : bitwise_namesakes) table.emplace(op_type, plain(primitive));

@@ -76,9 +76,10 @@ FlatIndexing flatten_tuples(const Call& call, std::size_t batch_axes) {
   return {.rows = call.reshape(call.operand(0), rows), .positions = flat_position(call, coordinates, dims)};
 }
 
-void require_plain_scatter(Call& call) {
+/// How a scatter joins an update with what is there. None if it replaces that.
+Datum combination(Call& call) {
   const Datum& reduction = call.attribute("reduction");
-  require(reduction.is_none() || reduction.string() == "none", "a scatter only replaces");
+  return reduction == "none" ? Datum() : reduction;
 }
 
 ValueId gather(Call& call) { return call.add(Primitive::gather, call.operands(), {{"axis", call.integer("axis", 0)}}); }
@@ -91,8 +92,16 @@ ValueId gather_tuples(Call& call) {
 }
 
 ValueId scatter_tuples(Call& call) {
-  require_plain_scatter(call);
   const auto [rows, positions] = flatten_tuples(call, 0);
+  if (const Datum combine = combination(call); !combine.is_none()) {
+    Shape written = call.dims(rows);
+    Shape column(written.size(), 1);
+    written.front() = column.front() = product(call.dims(positions));
+    const ValueId indices = call.add(Primitive::broadcast, {call.reshape(positions, column)}, {{"shape", written}});
+    const std::vector operands = {rows, indices, call.reshape(call.operand(2), written)};
+    return call.reshape(call.add(Primitive::put_along, operands, {{"axis", 0}, {"combine", combine}}),
+                        call.dims(call.operand(0)));
+  }
   const ValueId scattered = call.add(Primitive::scatter, {rows, positions, call.operand(2)}, {{"axis", 0}});
   return call.reshape(scattered, call.dims(call.operand(0)));
 }
@@ -110,7 +119,9 @@ ValueId gather_elements(Call& call) {
 }
 
 ValueId scatter_elements(Call& call) {
-  require_plain_scatter(call);
+  if (const Datum combine = combination(call); !combine.is_none()) {
+    return call.add(Primitive::put_along, call.operands(), {{"axis", call.integer("axis", 0)}, {"combine", combine}});
+  }
   const ValueId x = call.operand(0);
   const Shape dims = call.dims(x);
   const Shape written = call.dims(call.operand(1));

@@ -22,15 +22,6 @@ ValueId shape(Call& call) {
 
 ValueId size(Call& call) { return call.builder().sizes({product(call.dims(call.operand(0)))}, {}); }
 
-/// No primitive multiplies along an axis, but exporters count elements this way.
-ValueId product_of_sizes(Call& call) {
-  const ValueId x = call.operand(0);
-  require(call.dims(x).size() == 1 && call.dtype(x) == DType::i64, "only a list of sizes is multiplied");
-  for (const Size& axis : call.list(1, "axes").value_or(Shape{})) axis_of(axis, 1);
-  require(call.integer("noop_with_empty_axes", 0) == 0, "it may do nothing");
-  return call.builder().sizes({product(call.elements(0))}, call.integer("keepdims", 1) != 0 ? Shape{1} : Shape{});
-}
-
 ValueId reshape(Call& call) {
   const ValueId x = call.operand(0);
   const Shape dims = call.dims(x);
@@ -269,7 +260,6 @@ Translations shape_operators() {
   return {
       {"Shape", single(shape)},
       {"Size", single(size)},
-      {"ReduceProd", single(product_of_sizes)},
       {"Reshape", single(reshape)},
       {"Flatten", single(flatten)},
       {"Squeeze", single(squeeze)},

@@ -15,6 +15,7 @@
 #include "backends/rocm/rocm.h"
 #include "graph/symbols.h"
 #include "kernel/generate.h"
+#include "kernel/plan/work_bounds.h"
 #include "kernel/versus_vendor.h"
 #include "runtime/regions.h"
 #include "support/text.h"
@@ -120,6 +121,7 @@ RegionCheck region_check(const KernelOptions& options) {
     for (const Node& member : region.region->nodes) {
       if (auto reason = kernel::why_impossible(graph, member)) return reason;
     }
+    if (auto reason = kernel::why_not_linear(graph, *region.region)) return reason;
     if (options.cores == Cores::always || !kernel::has_large_product(graph, region)) return std::nullopt;
     return runtime::why_slower(unqualified_region_graph(graph, region), options.target, options.exact);
   };

@@ -21,7 +21,7 @@ constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_
     {"epsilon", "eps"},       {"expand", "broadcast"}, {"keepdim", "keep"},       {"keepdims", "keep"},
     {"maximum", "max"},       {"minimum", "min"},      {"mm", "matmul"},          {"numel", "count"},
     {"permute", "transpose"}, {"reduce_mean", "mean"}, {"reduce_sum", "sum"},     {"view", "reshape"},
-    {"where", "select"},
+    {"where", "select"},      {"reduce_prod", "prod"}, {"topk", "top_k"},         {"scatter_add", "put_along"},
 });
 
 std::optional<std::string> likely_meant(std::string_view name, std::span<const std::string> candidates) {

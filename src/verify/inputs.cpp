@@ -70,9 +70,9 @@ std::vector<IndexUse> index_uses(const Graph& graph, const SizeValues& values) {
     using enum Primitive;
     const auto length = [&](std::int64_t axis) { return graph.type(node->inputs[0]).dim(axis).evaluate(values); };
     const Primitive primitive = node->primitive;
-    if (primitive == gather || primitive == take_along || primitive == scatter) {
-      narrow(node->inputs[1],
-             {.limit = length(node->attributes["axis"].integer()), .is_distinct = primitive == scatter});
+    if (primitive == gather || primitive == take_along || primitive == put_along || primitive == scatter) {
+      const bool replaces = primitive == scatter || (primitive == put_along && !combining_primitive(node->attributes));
+      narrow(node->inputs[1], {.limit = length(node->attributes["axis"].integer()), .is_distinct = replaces});
     } else if (primitive == matmul && node->inputs.size() == 3) {
       narrow(node->inputs[2], {.limit = length(0) + 1, .rises = true});
     }

@@ -89,6 +89,10 @@ Datum Inventor::call_primitive(const Expr& expr, Scope& scope, const Wish& wish)
     given[updates] = value(children(expr)[updates], scope,
                            {.dtype = graph_.type(part).dtype, .shape = extents(part), .is_exact = true});
   }
+  if (primitive == Primitive::put_along) {
+    given[2] = value(children(expr)[2], scope,
+                     {.dtype = graph_.type(given[0].value()).dtype, .shape = extents(given[1]), .is_exact = true});
+  }
   return add_primitive(builder_, primitive, given);
 }
 
@@ -128,8 +132,10 @@ Inventor::Wish Inventor::operand_wish(const PrimitiveInfo& row, std::string_view
   };
   if (name == "condition" || (is_logic(row.primitive) && like.dtype == DType::unknown))
     return exactly(DType::boolean, like.shape);
-  if (name == "indices")
-    return exactly(DType::i64, row.primitive == Primitive::take_along ? like.shape : Extents{palette_.size()});
+  if (name == "indices") {
+    const bool is_by_element = row.primitive == Primitive::take_along || row.primitive == Primitive::put_along;
+    return exactly(DType::i64, is_by_element ? like.shape : Extents{palette_.size()});
+  }
   if (name == "offsets") return exactly(DType::i32, {like.shape.empty() ? 1 : like.shape.front()});
   if (row.primitive == Primitive::matmul && name == "b" && !like.shape.empty()) {
     const Extents a = std::exchange(like.shape, {like.shape.back(), palette_.size_at(-1, palette_.typical_shape())});

@@ -153,13 +153,16 @@ Datum Palette::attribute(std::string_view name, const Extents& x) {
   const std::int64_t rank = std::ssize(x);
   const std::int64_t longest = x.empty() ? 1 : std::ranges::max(x);
   if (name == "axis") return random_.chance(0.3) ? -1 : -random_.between(1, std::max<std::int64_t>(rank, 1));
-  if (name == "keep" || name == "saturate" || name == "drop" || name == "bool") return random_.chance(0.5);
+  if (name == "keep" || name == "saturate" || name == "drop" || name == "descending" || name == "bool")
+    return random_.chance(0.5);
   if (name == "to" || name == "dtype") return other_dtype(TypePattern::Class::any);
   if (name == "shape") return reshaped(x);
   if (is_wide_ && (name == "start" || name == "stop")) return random_.between(0, longest);
   if (name == "start" || name == "before" || name == "after") return random_.between(0, longest / 2);
   if (name == "stop") return random_.between(longest / 2 + 1, longest + 1);
-  if (name == "step") return random_.pick({1, 1, 2});
+  if (name == "step" || name == "dilation") return random_.pick({1, 1, 2});
+  if (name == "count") return random_.between(1, x.empty() ? 1 : x.back());
+  if (name == "combine") return random_.pick({"replace", "add", "mul", "min", "max"});
   if (name == "value" || name == "float") return number(DType::f32);
   if (name == "group" || name == "string") {
     return literals_.strings.empty() || random_.chance(0.3) ? "any" : random_.pick(literals_.strings);

@@ -66,7 +66,8 @@ class Disturbance {
   [[nodiscard]] bool rounds(const Node& node) const {
     using enum Primitive;
     if (!is_float(dtype(node.outputs[0])) || info(node.primitive).family == Family::view) return false;
-    constexpr std::array exact{min, max, neg, abs, select, reduce_max, reduce_min, take_along, scatter, slice_scatter};
+    constexpr std::array exact{min,        max,    neg,        abs,     select,       reduce_max,
+                               reduce_min, cummax, take_along, scatter, slice_scatter};
     return std::ranges::count(exact, node.primitive) == 0;
   }
 
@@ -87,9 +88,14 @@ class Disturbance {
       case greater:
       case greater_equal:
         return pushed(x, from, false);
+      case argsort:  // of two elements that round to one, the first wins
+        return tie_sign_ > 0 ? as_stored(x, from) : x;
       case sum:
       case mean:
+      case prod:
       case cumsum:
+      case cumprod:
+      case logcumsumexp:
       case matmul:  // the evaluator adds in f64, and real sums lose more the longer they are
         return noisy(x, DType::unknown, noise_level(accumulator) * std::max(1.0, std::sqrt(term_count(node, x)) / 4));
       default:

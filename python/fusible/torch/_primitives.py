@@ -48,9 +48,26 @@ def _scatter(x: Tensor, indices: Tensor, updates: Tensor, axis: int, drop: bool 
     return aten.index_put(x, [None] * (axis % x.dim()) + [indices], updates)
 
 
-def _take_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    indices, length = indices.long(), x.shape[axis]
-    return x.gather(axis, torch.where((indices < 0) & (indices >= -length), indices + length, indices))
+def _from_start(indices: Tensor, length: int) -> Tensor:
+    indices = indices.long()
+    return torch.where((indices < 0) & (indices >= -length), indices + length, indices)
+
+
+def _put_along(x: Tensor, indices: Tensor, updates: Tensor, axis: int, combine: str) -> Tensor:
+    indices = _from_start(indices, x.shape[axis])
+    if combine == "replace":
+        return x.scatter(axis, indices, updates)
+    return x.scatter_reduce(axis, indices, updates, {"add": "sum", "mul": "prod"}.get(combine, f"a{combine}"))
+
+
+def _unfold(x: Tensor, axis: int, size: int, step: int, dilation: int) -> Tensor:
+    return x.unfold(axis, (size - 1) * dilation + 1, step)[..., ::dilation]
+
+
+def _product(x: Tensor, axis: int | list[int], keep: bool) -> Tensor:
+    for each in sorted(axis if isinstance(axis, list) else [axis]):
+        x = x.prod(each, keep, dtype=x.dtype)
+    return x
 
 
 def _matmul(a: Tensor, b: Tensor, offsets: Tensor | None = None) -> Tensor:
@@ -74,7 +91,7 @@ def _clamped_mean(x: Tensor, axis: list[int], keep: bool) -> Tensor:
 
 
 _NAMESAKES = "add sub mul pow less less_equal greater greater_equal not_equal neg abs exp exp2 log log2 sqrt sin cos"
-_NAMESAKES += " tanh erf sigmoid floor ceil round isnan"
+_NAMESAKES += " tanh erf sigmoid floor ceil round isnan log1p expm1 atan2"
 
 _COMPUTED: dict[str, Callable[..., Any]] = {name: getattr(torch, name) for name in _NAMESAKES.split()} | {
     "div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
@@ -95,6 +112,7 @@ _COMPUTED: dict[str, Callable[..., Any]] = {name: getattr(torch, name) for name 
     "mean": _reduction(torch.mean),
     "reduce_max": _reduction(torch.amax),
     "reduce_min": _reduction(torch.amin),
+    "prod": _product,
     "reshape": lambda x, shape: x.reshape(shape),
     "transpose": lambda x, perm: x.permute(perm),
     "slice": _slice,
@@ -102,10 +120,16 @@ _COMPUTED: dict[str, Callable[..., Any]] = {name: getattr(torch, name) for name 
     "broadcast": lambda x, shape: x.expand(shape),
     "pad": lambda x, axis, before, after, value: aten.constant_pad_nd(x, [0, 0] * (-axis - 1) + [before, after], value),
     "gather": lambda x, indices, axis: aten.index(x, [None] * (axis % x.dim()) + [indices.long()]),
-    "take_along": _take_along,
+    "unfold": _unfold,
+    "take_along": lambda x, indices, axis: x.gather(axis, _from_start(indices, x.shape[axis])),
+    "put_along": _put_along,
+    "argsort": lambda x, axis, descending, count: x.sort(stable=True, dim=axis, descending=descending)[1].narrow(axis, 0, count),
     "scatter": _scatter,
     "slice_scatter": _slice_scatter,
     "cumsum": lambda x, axis: x.cumsum(axis, dtype=x.dtype),
+    "cumprod": lambda x, axis: x.cumprod(axis, dtype=x.dtype),
+    "cummax": lambda x, axis: x.cummax(axis)[0],
+    "logcumsumexp": lambda x, axis: x.logcumsumexp(axis),
     "matmul": _matmul,
 }
 

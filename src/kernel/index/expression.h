@@ -66,7 +66,7 @@ struct Expr {
     apply,      // a pointwise primitive. A cast rounds, even to the operand's type, and saturates if `number` is 1
     checked,    // the first operand. The launch fails unless the second holds, or a third (if any) does not
     reduce,     // the first operand joined by the primitive over the axes in `number`, where a second (if any) holds
-    scan,       // the sum of the operand along the one axis in `number`, up to and including this coordinate
+    scan,       // the operand joined by the primitive along the one axis in `number`, up to and including here
     product,    // the sum over the axes in `number` of one operand times the other, which a core works out
     attention,  // likewise, with the first operand's softmax over those axes in its place
   };

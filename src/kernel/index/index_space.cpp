@@ -85,12 +85,12 @@ std::optional<Index> IndexSpace::complete_axes(const Index& partial, AxisSet fre
   return std::nullopt;
 }
 
-void IndexSpace::unroll(const Index& which) {
+void IndexSpace::unroll(const Index& which, std::int64_t most) {
   for (const Term& term : which.terms) {
     const Expr& atom = (*exprs_)[term.atom];
     if (atom.kind != Expr::Kind::axis) continue;
     Axis& picker = exprs_->axes[atom.number];
-    picker.is_unrolled |= picker.extent.is_constant() && picker.extent.offset() <= most_cases;
+    picker.is_unrolled |= picker.extent.is_constant() && picker.extent.offset() <= most;
   }
 }
 

@@ -17,6 +17,9 @@ using Position = std::vector<Index>;
 /// The most coordinates of an axis that is written out case by case.
 constexpr std::int64_t most_cases = 8;
 
+/// Likewise of an axis that asks for it: a window, or the places of the greatest few.
+constexpr std::int64_t most_unrolled = 16;
+
 /// The dimension of a value for which axes were made.
 struct Origin {
   ValueId value;
@@ -44,7 +47,7 @@ class IndexSpace {
   /// other. A short axis that is written out reaches the rest.
   std::optional<Index> complete_axes(const Index& partial, AxisSet free, const Size& extent);
   /// Has the short axes of an index that picks among cases written out.
-  void unroll(const Index& which);
+  void unroll(const Index& which, std::int64_t most = most_cases);
   /// The axis that the index is, which is then kept whole. Of the remainder of an axis it asks for finer factors, even
   /// if those overshoot the axis's end.
   std::optional<std::size_t> claim_axis(const Index& index);

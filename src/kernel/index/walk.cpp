@@ -19,16 +19,12 @@ constexpr std::size_t most_positions = 32;
 // Leaves room in an `AxisSet` for the axes of one more reduction.
 constexpr std::size_t most_axes = 34;
 
-Primitive join_of(Primitive reduction) {
-  if (reduction == Primitive::reduce_max) return Primitive::max;
-  return reduction == Primitive::reduce_min ? Primitive::min : Primitive::add;
-}
-
 // An exact sum rounds once, and a mean's total and count may not fit the value's own type.
 DType total_type(Primitive reduction, DType dtype, bool in_f64) {
-  if (join_of(reduction) != Primitive::add) return dtype;
+  const Primitive join = joining_primitive(reduction);
+  if (join == Primitive::min || join == Primitive::max) return dtype;
   if (dtype == DType::f64 || (is_float(dtype) && in_f64)) return DType::f64;
-  return reduction == Primitive::sum ? dtype : is_float(dtype) ? DType::f32 : DType::i64;
+  return reduction != Primitive::mean ? dtype : is_float(dtype) ? DType::f32 : DType::i64;
 }
 
 // The operand and the bound, if this is a `min` or `max` with a constant.
@@ -121,6 +117,7 @@ ExprId Walk::expand(const Node& node, const Position& position) {
   const TensorType& type = graph_->type(node.outputs[0]);
   if (info(node.primitive).family == Family::pointwise) return pointwise(node, position);
   if (info(node.primitive).family == Family::reduction) return reduction(node, position);
+  if (info(node.primitive).family == Family::scan) return scan(node, position);
 
   switch (node.primitive) {
     case Primitive::reshape:
@@ -141,8 +138,8 @@ ExprId Walk::expand(const Node& node, const Position& position) {
       return stretched(node.inputs[0], type.dims(), position);
     case Primitive::matmul:
       return product(node, position);
-    case Primitive::cumsum:
-      return scan(node, position);
+    case Primitive::unfold:
+      return unfold(node, position);
     case Primitive::concat:
       return concat(node, position);
     case Primitive::pad:
@@ -216,8 +213,8 @@ bool Walk::may_sum_in_two_orders(const Shift& shift) const {
   std::map<ValueId, AxisSet> first_axes;
   for (const auto& [id, value] : reductions_) {
     const Expr& total = (*exprs_)[id];
-    if (total.primitive != Primitive::add || !is_float(total.dtype) || position(value) > position(shift.value))
-      continue;
+    const bool only_picks = total.primitive == Primitive::min || total.primitive == Primitive::max;
+    if (only_picks || !is_float(total.dtype) || position(value) > position(shift.value)) continue;
     if (is_in_earlier_launch || first_axes.try_emplace(value, total.number).first->second != total.number) return true;
   }
   return false;
@@ -301,7 +298,7 @@ ExprId Walk::reduction(const Node& node, const Position& position) {
   if (wide != dtype) body = exprs_->cast(body, wide);
   const ExprId total = exprs_->add({.kind = Expr::Kind::reduce,
                                     .dtype = wide,
-                                    .primitive = join_of(node.primitive),
+                                    .primitive = joining_primitive(node.primitive),
                                     .operands = inside ? std::vector{body, inside} : std::vector{body},
                                     .number = bound});
   reductions_.emplace_back(total, value);
@@ -323,11 +320,11 @@ ExprId Walk::scan(const Node& node, const Position& position) {
   const std::optional<std::size_t> axis = space_->claim_axis(position[dimension]);
   if (!axis || contains(others, *axis)) return give_up(value);
 
-  const DType wide = total_type(Primitive::sum, type.dtype, rounding_->sums_in_f64);
+  const DType wide = total_type(node.primitive, type.dtype, rounding_->sums_in_f64);
   const ExprId term = at(node.inputs[0], position);
   const ExprId sum = exprs_->add({.kind = Expr::Kind::scan,
                                   .dtype = wide,
-                                  .primitive = Primitive::add,
+                                  .primitive = joining_primitive(node.primitive),
                                   .operands = {wide == type.dtype ? term : exprs_->cast(term, wide)},
                                   .number = only(*axis)});
   reductions_.emplace_back(sum, value);
@@ -358,8 +355,9 @@ ExprId Walk::concat(const Node& node, Position position) {
   }
   if (pieces.empty()) return scalar(0, graph_->type(node.outputs[0]).dtype);
 
-  if (pieces.size() > 1 && end.is_constant() && end.offset() / unit <= most_cases) {
-    space_->unroll(space_->divide(along, unit).first);
+  const std::int64_t most = node.attributes["unrolled"] == true ? most_unrolled : most_cases;
+  if (pieces.size() > 1 && end.is_constant() && end.offset() / unit <= most) {
+    space_->unroll(space_->divide(along, unit).first, most);
   }
   // In pairs, so that the depth of the choice is logarithmic.
   while (pieces.size() > 1) {
@@ -380,6 +378,16 @@ ExprId Walk::pad(const Node& node, Position position) {
   const ExprId inside = exprs_->within(along, type.dims()[axis]);
   if (!inside || node.attributes["value"].is_none()) return element;  // none: whoever reads the padding masks it
   return exprs_->apply(Primitive::select, type.dtype, {inside, element, scalar(node.attributes["value"], type.dtype)});
+}
+
+// A thread takes all of a short window, so that neighbouring threads read neighbouring elements.
+ExprId Walk::unfold(const Node& node, Position position) {
+  const Index within = position.back();
+  position.pop_back();
+  space_->unroll(within);
+  Index& along = position[axis_of(node, position.size())];
+  along = along * node.attributes["step"].size() + within * node.attributes["dilation"].size();
+  return at(node.inputs[0], position);
 }
 
 // A position outside the indices, as under a `concat`, has no index to check.

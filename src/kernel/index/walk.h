@@ -106,6 +106,7 @@ class Walk {
   const Group& group(const Node& node, const Index& row);
   ExprId concat(const Node& node, Position position);
   ExprId pad(const Node& node, Position position);
+  ExprId unfold(const Node& node, Position position);
   ExprId gather(const Node& node, Position position);
   ExprId slice_scatter(const Node& node, const Position& position);
   ExprId sizes(const Node& node, const Position& position);

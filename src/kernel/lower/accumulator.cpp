@@ -11,7 +11,7 @@ Code rounded_away(Code before, Code addend, Code after) {
 void RunningSum::add(Code term) {
   const Code addend = compensates_ ? term + lost_.get() : term;
   const Code before = total_.get();
-  const Code after = before + addend;
+  const Code after = join_(before, addend);
   total_.set(after);
   if (compensates_) lost_.set(rounded_away(before, addend, after));
 }

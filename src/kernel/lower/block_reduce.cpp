@@ -10,19 +10,18 @@ Code shuffled(Code value, int distance) {
   return apply(Op::shuffle_xor, {value, value.emitter->integer(DType::u32, distance)});
 }
 
-Code join_in_pairs(Op op, std::vector<Code> values) {
+Code join_in_pairs(Join join, std::vector<Code> values) {
   for (std::size_t distance = 1; distance < values.size(); distance *= 2) {
     for (std::size_t i = 0; i + distance < values.size(); i += 2 * distance)
-      values[i] = apply(op, {values[i], values[i + distance]});
+      values[i] = join(values[i], values[i + distance]);
   }
   return values[0];
 }
 
 }  // namespace
 
-Code join_lanes(Op op, Code value) {
-  for (int half = value.lanes() / 2; half > 0; half /= 2)
-    value = apply(op, {value.slice(0, half), value.slice(half, half)});
+Code join_lanes(Join join, Code value) {
+  for (int half = value.lanes() / 2; half > 0; half /= 2) value = join(value.slice(0, half), value.slice(half, half));
   return value;
 }
 
@@ -64,16 +63,16 @@ Address BlockReduce::slot(const Post& post, std::size_t value, Code partner, Cod
           .alignment = std::min(type.lanes * bit_width(type.dtype) / 8, 16)};
 }
 
-void BlockReduce::post(const std::vector<Code>& values, Op op, Code identity, AxisSet axes, bool wants_before) {
+void BlockReduce::post(const std::vector<Code>& values, Join join, Code identity, AxisSet axes, bool wants_before) {
   Post& post = posts_.emplace_back(lay_out(axes));
-  post.op = op;
+  post.join = join;
   post.identity = identity;
   for (const Code value : values) {
     auto& [total, before] = post.values.emplace_back(value, wants_before ? identity : Code{});
     for (const int distance : post.distances) {
       const Code other = shuffled(total, distance);
-      if (before) before = select(equal(emitter_->thread() & distance, 0), before, apply(op, {other, before}));
-      total = apply(op, {total, other});
+      if (before) before = select(equal(emitter_->thread() & distance, 0), before, join(other, before));
+      total = join(total, other);
     }
   }
   if (post.partners == 1) return;
@@ -101,12 +100,11 @@ BlockReduce::Joined BlockReduce::across_waves(const Post& post, std::size_t valu
     if (own.before) earlier.push_back(select(partner < post.partner, read, post.identity));
   }
   const auto join = [&](const std::vector<Code>& values) {
-    Code total = join_in_pairs(post.op, values);
-    for (int i = 0; is_shared_out && i < shuffles; ++i)
-      total = apply(post.op, {total, shuffled(total, post.distances[i])});
+    Code total = join_in_pairs(post.join, values);
+    for (int i = 0; is_shared_out && i < shuffles; ++i) total = post.join(total, shuffled(total, post.distances[i]));
     return total;
   };
-  return {join(all), own.before ? apply(post.op, {join(earlier), own.before}) : Code{}};
+  return {join(all), own.before ? post.join(join(earlier), own.before) : Code{}};
 }
 
 std::vector<std::vector<BlockReduce::Joined>> BlockReduce::collect() {

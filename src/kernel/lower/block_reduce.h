@@ -4,12 +4,13 @@
 #include <vector>
 
 #include "kernel/ir/emitter.h"
+#include "kernel/math/join.h"
 #include "kernel/schedule/schedule.h"
 
 namespace fusible::kernel {
 
 /// Joins the lanes of a vector, as a tree.
-Code join_lanes(Op op, Code value);
+Code join_lanes(Join join, Code value);
 
 /// Joins values over the threads that differ only on some axes: by shuffles within a wave, and then through shared
 /// memory. Neighbours pair up first, wherever they lie, so the bits do not depend on where a wave ends.
@@ -26,14 +27,14 @@ class BlockReduce {
   BlockReduce(Emitter& emitter, const Schedule& schedule, int threads)
       : emitter_(&emitter), schedule_(&schedule), threads_(threads) {}
 
-  void post(const std::vector<Code>& values, Op op, Code identity, AxisSet axes, bool wants_before);
+  void post(const std::vector<Code>& values, Join join, Code identity, AxisSet axes, bool wants_before);
   /// For each post in turn.
   std::vector<std::vector<Joined>> collect();
 
  private:
   struct Post {
     std::vector<Joined> values;
-    Op op = Op::add;
+    Join join = Op::add;
     Code identity;
     std::vector<int> distances;  // of the shuffles
     Code rank;                   // among the threads that those join

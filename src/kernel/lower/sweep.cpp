@@ -27,17 +27,15 @@ struct Sink {
   AxisSet unentered = 0;  // the axes whose loops it has yet to enter
 };
 
-Op join_of(const Expr& reduction) {
-  return reduction.primitive == Primitive::add ? Op::add : reduction.primitive == Primitive::max ? Op::max : Op::min;
-}
+Join join_of(const Expr& reduction) { return Join::by(reduction.primitive); }
 
-// Each lane becomes the sum of the lanes up to it.
-Code scan_lanes(Code value, Code zero) {
+// Each lane is joined with the lanes before it.
+Code scan_lanes(Join join, Code value, Code zero) {
   const int lanes = value.lanes();
   for (int half = 1; half < lanes; half *= 2) {
     std::vector<int> picked;
     for (int lane = 0; lane < lanes; ++lane) picked.push_back((lane & half) != 0 ? (lane & -half) - 1 : lanes);
-    value = value + value.emitter->pick({value, zero.spread(lanes)}, picked);
+    value = join(value, value.emitter->pick({value, zero.spread(lanes)}, picked));
   }
   return value;
 }
@@ -83,7 +81,8 @@ class Sweeper {
     const DType dtype = own.dtype == DType::boolean ? DType::i32 : held_type(own.dtype);
     const Code zero = is_float(dtype) ? emitter_->real(dtype, 0) : emitter_->integer(dtype, 0);
     if (own.primitive == Primitive::add) return zero.like(own.kind == Expr::Kind::scan ? -0.0 : 0.0);
-    const double extreme = own.primitive == Primitive::max ? -INFINITY : INFINITY;
+    if (own.primitive == Primitive::mul) return zero.like(1);
+    const double extreme = own.primitive == Primitive::min ? INFINITY : -INFINITY;
     return zero.like(own.dtype == DType::boolean ? extreme > 0
                      : is_float(dtype)           ? extreme
                                                  : round_to(extreme, own.dtype));
@@ -250,8 +249,9 @@ class Sweeper {
     const Expr& own = expr(id);
     const AxisSet others = own.axes & ~own.number;
     std::vector<RunningSum>& carries = carries_[id] = {};
-    coordinates_->for_each(
-        others, [&] { carries.emplace_back(identity(own).spread(lanes_on(others)), is_in_loop, is_long_sum(own)); });
+    coordinates_->for_each(others, [&] {
+      carries.emplace_back(identity(own).spread(lanes_on(others)), is_in_loop, is_long_sum(own), join_of(own));
+    });
   }
 
   [[nodiscard]] bool is_last_lane(const Expr& scan) const {
@@ -263,12 +263,13 @@ class Sweeper {
   // Padding needs no mask: it comes after all that counts.
   std::vector<Code> scan_in_thread(ExprId id) {
     const Expr& own = expr(id);
+    const Join join = join_of(own);
     std::vector<Code> totals;
     coordinates_->for_each(own.axes & ~own.number, [&] {
       Code sum;
       coordinates_->for_each(own.number, [&] {
         const Code term = values_->value(own.operands[0]).to(identity(own).dtype()).spread(lanes_on(own.axes));
-        sum = has_vector(own.number) ? scan_lanes(term, identity(own)) : sum ? sum + term : term;
+        sum = has_vector(own.number) ? scan_lanes(join, term, identity(own)) : sum ? join(sum, term) : term;
         values_->define(id, sum);
         if (!is_last_lane(own)) return;
         totals.push_back(has_vector(own.number) ? sum.slice(sum.lanes() - 1, 1) : sum);
@@ -284,7 +285,8 @@ class Sweeper {
     auto carry = carries_.at(id).begin();
     coordinates_->for_each(own.axes & ~own.number, [&] {
       coordinates_->for_each(own.number, [&] {
-        values_->define(id, result(own, carry->plus(step->before) + values_->value(id)));
+        const Code within = values_->value(id);
+        values_->define(id, result(own, join_of(own)(carry->plus(step->before), within)));
         if (is_last_lane(own)) carry->add(step++->total);
       });
       ++carry;

@@ -174,16 +174,16 @@ Code Values::approximate(ExprId id) {
 }
 
 // Padding is left out here, and not at the loads: a function of 0 need not be the identity.
-Code Values::accumulate(const Expr& reduction, Op op, Code total, int turns) {
+Code Values::accumulate(const Expr& reduction, Join join, Code total, int turns) {
   const ExprId term = reduction.operands[0];
   Code counts = coordinates_->inside(reduction.number);
   if (reduction.operands.size() > 1) counts = both(counts, value(reduction.operands[1]));
-  const bool contracts = op == Op::add && total.dtype() == DType::f32 && can_contract(term);
+  const bool contracts = reduction.primitive == Primitive::add && total.dtype() == DType::f32 && can_contract(term);
   for (int turn = 0; turn < turns; ++turn) {
     const auto own = [&](Code code) { return turns > 1 && code.lanes() > 1 ? code.slice(turn, 1) : code; };
     const Code first = own(value(contracts ? expr(term).operands[0] : term));
     const Code next =
-        contracts ? fma(first, own(value(expr(term).operands[1])), total) : apply(op, {total, first.to(total.dtype())});
+        contracts ? fma(first, own(value(expr(term).operands[1])), total) : join(total, first.to(total.dtype()));
     total = counts ? select(own(counts), next, total) : next;
   }
   return total;

@@ -8,6 +8,7 @@
 #include "kernel/lower/coordinates.h"
 #include "kernel/lower/precision.h"
 #include "kernel/math/elementary.h"
+#include "kernel/math/join.h"
 
 namespace fusible::kernel {
 
@@ -33,7 +34,7 @@ class Values {
 
   /// The total of a reduction, joined with its term at this place. With several `turns`, the total is a scalar, and
   /// the term's lanes join it one by one.
-  Code accumulate(const Expr& reduction, Op op, Code total, int turns);
+  Code accumulate(const Expr& reduction, Join join, Code total, int turns);
 
  private:
   [[nodiscard]] const Expr& expr(ExprId id) const { return (*exprs_)[id]; }

@@ -6,6 +6,8 @@
 #include <map>
 #include <vector>
 
+#include "kernel/math/composite.h"
+
 namespace fusible::kernel {
 namespace {
 
@@ -179,6 +181,9 @@ Code pointwise(Primitive primitive, std::span<const Code> operands, const std::o
   if (x.dtype() == DType::boolean) return on_booleans(primitive, operands);
   if (!is_float(x.dtype())) return on_integers(primitive, operands);
   if (primitive == Primitive::isnan) return is_nan(x);
+  if (primitive == Primitive::log1p) return log1p(x, approximations);
+  if (primitive == Primitive::expm1) return expm1(x, approximations);
+  if (primitive == Primitive::atan2) return atan2(x, operands[1]);
   if (approximations && x.dtype() == DType::f32) return approximately(primitive, operands, *approximations);
   if (primitive == Primitive::sigmoid) return x.like(1) / (apply(Op::exp, {-x}) + 1);
   return direct(primitive, operands);

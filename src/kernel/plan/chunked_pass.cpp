@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/primitives.h"
 #include "graph/scalar.h"
 #include "kernel/plan/centring.h"
 
@@ -251,6 +252,8 @@ ValueId ChunkedPass::reduce(Primitive reduction, ValueId x, const Shape& result,
     combined = over_chunks(reduction, stored(extreme));
     // A chunk that is all -inf would give NaN less its own maximum.
     if (may_centre && reduction == reduce_max) of_chunk = extreme;
+  } else if (reduction == prod) {
+    combined = over_chunks(prod, stored(within_chunks(prod, widened())));
   } else {
     combined = total(x);
   }
@@ -281,19 +284,21 @@ ValueId ChunkedPass::reduce(Primitive reduction, ValueId x, const Shape& result,
   return made;
 }
 
-// Each chunk's own running sum, plus the running sum of the chunks before it.
-ValueId ChunkedPass::scan(ValueId x) {
+// Each chunk's own scan, joined with the scan of the chunks before it.
+ValueId ChunkedPass::scan(Primitive primitive, ValueId x) {
   using enum Primitive;
   const auto chunks = static_cast<std::int64_t>(chunking_.dimension);
+  const Primitive join = joining_primitive(primitive);
   const ValueId terms = elements(maker_->as(wide(x), x));
-  const ValueId totals = stored(within_chunks(sum, terms));
-  const ValueId shifted = maker_->make(pad, {totals}, {{"axis", chunks}, {"before", 1}, {"after", -1}});
-  const ValueId before = stored(maker_->make(cumsum, {shifted}, {{"axis", chunks}}));
+  const ValueId totals = stored(within_chunks(reduction_by(join), terms));
+  const ValueId shifted = maker_->make(
+      pad, {totals}, {{"axis", chunks}, {"before", 1}, {"after", -1}, {"value", identity_of(join, wide(x))}});
+  const ValueId before = stored(maker_->make(primitive, {shifted}, {{"axis", chunks}}));
   const ValueId within =
-      maker_->insert(cumsum, {terms}, {{"axis", chunks + 1}, {"within_chunk", true}}, maker_->graph.type(terms));
+      maker_->insert(primitive, {terms}, {{"axis", chunks + 1}, {"within_chunk", true}}, maker_->graph.type(terms));
   Shape padded = chunking_.shape;
   padded[chunking_.dimension] = chunking_.count() * chunking_.length;
-  const ValueId sums = maker_->shaped(maker_->make(add, {within, before}), padded);
+  const ValueId sums = maker_->shaped(maker_->make(join, {within, before}), padded);
   return maker_->as(maker_->dtype(x), maker_->resized(sums, chunks, chunking_.shape[chunking_.dimension]));
 }
 

@@ -21,7 +21,7 @@ class ChunkedPass {
 
   /// With `clamps`, a mean is kept between the extremes of its elements.
   ValueId reduce(Primitive reduction, ValueId x, const Shape& result, bool clamps);
-  ValueId scan(ValueId x);
+  ValueId scan(Primitive primitive, ValueId x);
 
  private:
   /// A maximum or a mean that later sums may subtract from its operand.

@@ -199,7 +199,7 @@ Chunking fill_chunk(Chunking chunking, std::span<const std::size_t> dimensions, 
 std::optional<Chunking> choose_chunking(const Graph& graph, const Sources& sources, const Node& node,
                                         const Machine& machine, Assumptions& assumptions) {
   const TensorType& type = graph.type(node.inputs[0]);
-  const bool is_scan = node.primitive == Primitive::cumsum;
+  const bool is_scan = info(node.primitive).family == Family::scan;
   if (type.count() == 0 || bit_width(type.dtype) < 8 || (node.primitive == Primitive::mean && !is_float(type.dtype))) {
     return {};
   }

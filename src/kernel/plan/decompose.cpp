@@ -13,6 +13,8 @@
 #include "kernel/index/expression.h"
 #include "kernel/index/softmax.h"
 #include "kernel/plan/graph_maker.h"
+#include "kernel/plan/put_along.h"
+#include "kernel/plan/sorting.h"
 
 namespace fusible::kernel {
 namespace {
@@ -113,6 +115,8 @@ class Decomposer : GraphMaker {
     std::vector<ValueId> inputs;
     for (const ValueId input : node.inputs) inputs.push_back(copies_[input.index]);
     const TensorType& type = region_->type(node.outputs[0]);
+    if (node.primitive == argsort) return decompose_argsort(*this, inputs[0], node.attributes);
+    if (node.primitive == put_along) return decompose_put_along(*this, inputs, node.attributes);
     if (node.primitive != matmul || takes_core(node))
       return insert(node.primitive, std::move(inputs), node.attributes, type);
     const DType real = numerics_ == Numerics::exact || type.dtype == DType::f64 ? DType::f64 : DType::f32;

@@ -1,6 +1,9 @@
 #include "kernel/plan/graph_maker.h"
 
+#include <cmath>
+
 #include "graph/primitives.h"
+#include "graph/scalar.h"
 #include "graph/shapes.h"
 
 namespace fusible::kernel {
@@ -38,6 +41,18 @@ ValueId GraphMaker::resized(ValueId x, std::int64_t axis, const Size& length, co
   if (before == length) return x;
   return insert(Primitive::pad, {x}, {{"axis", axis}, {"before", 0}, {"after", length - before}, {"value", padding}},
                 {dtype(x), shape});
+}
+
+Primitive reduction_by(Primitive join) {
+  using enum Primitive;
+  return join == add ? sum : join == mul ? prod : join == min ? reduce_min : reduce_max;
+}
+
+Datum identity_of(Primitive join, DType dtype) {
+  if (join == Primitive::add || join == Primitive::mul) return join == Primitive::mul ? 1 : 0;
+  const double extreme = join == Primitive::min ? INFINITY : -INFINITY;
+  if (dtype == DType::boolean) return extreme > 0;
+  return is_float(dtype) ? Datum(extreme) : Datum(truncate_to(extreme, dtype));
 }
 
 ValueId before_widening(const Graph& graph, ValueId value) {

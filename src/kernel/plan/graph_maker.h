@@ -29,6 +29,10 @@ class GraphMaker {
   ValueId resized(ValueId x, std::int64_t axis, const Size& length, const Datum& padding = 0);
 };
 
+/// The reduction that joins by `add`, `mul`, `min` or `max`, and the number that changes none of its results.
+Primitive reduction_by(Primitive join);
+Datum identity_of(Primitive join, DType dtype);
+
 /// The value before the casts that change no number.
 ValueId before_widening(const Graph& graph, ValueId value);
 

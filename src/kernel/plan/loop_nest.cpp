@@ -10,8 +10,6 @@ namespace {
 
 // A reduction of at most this many elements may be repeated by every thread that needs it.
 constexpr double short_reduction = 8;
-// Bounds the code that is unrolled case by case.
-constexpr double most_unrolled = 16;
 
 // Whether the axis is summed across rows that are reduced too. Unrolling it would change how a row is added up.
 bool crosses_rows(const LoopNest& nest, std::size_t axis) {

@@ -60,7 +60,7 @@ class Splitter : GraphMaker {
     if (pass == passes_.end())
       pass = passes_.emplace(passes_.end(), static_cast<GraphMaker&>(*this), chunking, numerics_, partial_results_);
     const ValueId operand = copies_[node.inputs[0].index];
-    if (node.primitive == cumsum) return pass->scan(operand);
+    if (info(node.primitive).family == Family::scan) return pass->scan(node.primitive, operand);
     return pass->reduce(node.primitive, operand, before_->graph.type(node.outputs[0]).dims(), needs_clamp(node));
   }
 
@@ -99,7 +99,10 @@ std::map<NodeId, Chunking> choose_chunkings(const SplitGraph& split, const Machi
   for (const NodeId id : graph.nodes()) {
     const Node& node = graph[id];
     const ValueId value = node.outputs[0];
-    const bool reduces = info(node.primitive).family == Family::reduction || node.primitive == Primitive::cumsum;
+    // No reduction gives the total of a `logcumsumexp`'s chunk, so one block takes all of its row.
+    const Family family = info(node.primitive).family;
+    const bool reduces =
+        family == Family::reduction || (family == Family::scan && node.primitive != Primitive::logcumsumexp);
     // An exact matmul is a sum of products, whose partial results would dwarf its operands.
     const bool is_exact_product = numerics == Numerics::exact && reduces && graph.type(node.inputs[0]).rank() > 2 &&
                                   graph.type(node.inputs[0]).dtype == DType::f64;
