@@ -100,7 +100,7 @@ class Pipeline:
         self.facts = several("assume", options.get("assume", []), str)
         self.bounds = {name: _bounds(name, given) for name, given in options.get("dim", {}).items()}
         self.loader = _core.Loader()
-        for name, function in options.get("functions", {}).items():
+        for name, function in {**self.own_functions(), **options.get("functions", {})}.items():
             self.loader.define(name, function)
         self.patterns = several("patterns", options.get("patterns", []), str, os.PathLike, Source)
         self._add_patterns()
@@ -108,6 +108,10 @@ class Pipeline:
         self._seconds = time.perf_counter() - began
         for warning in () if under_check else self.rules.warnings:
             warnings.warn(warning, stacklevel=2)
+
+    def own_functions(self) -> dict[str, Callable[..., Any]]:
+        """Those that the host supplies to the rules, beside the user's."""
+        return {}
 
     def _add_patterns(self) -> None:
         named = collections.Counter[str]()

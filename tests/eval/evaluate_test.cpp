@@ -32,6 +32,37 @@ Tensor run(P primitive, const std::vector<Tensor>& inputs, Attributes attributes
 Tensor matrix() { return Tensor::of(f32, {2, 3}, {1, 2, 3, 4, 5, 6}); }
 Tensor list(DType dtype, const Numbers& elements) { return Tensor::of(dtype, {std::ssize(elements)}, elements); }
 
+TEST(Evaluate, ASortIsStableAndHoldsNaNGreatest) {
+  const Tensor x = list(f32, {2, NAN, 0, INFINITY, -0.0, 2});
+  EXPECT_EQ(run(P::argsort, {x}, {{"axis", 0}}).elements(), (Numbers{2, 4, 0, 5, 3, 1}));
+  EXPECT_EQ(run(P::argsort, {x}, {{"axis", 0}, {"descending", true}, {"count", 4}}).elements(), (Numbers{1, 3, 0, 5}));
+  EXPECT_EQ(run(P::argsort, {matrix()}, {{"axis", 0}, {"descending", true}, {"count", 1}}).elements(),
+            (Numbers{1, 1, 1}));
+  EXPECT_EQ(run(P::argsort, {list(u64, {0x1p63, 1})}, {{"axis", 0}}).elements(), (Numbers{1, 0}));
+  EXPECT_THROW(run(P::argsort, {x}, {{"axis", 0}, {"count", 7}}), Error);
+}
+
+TEST(Evaluate, ProductsScansAndWindows) {
+  EXPECT_EQ(run(P::prod, {matrix()}, {{"axis", 1}}).elements(), (Numbers{6, 120}));
+  EXPECT_EQ(run(P::cumprod, {matrix()}, {{"axis", 0}}).elements(), (Numbers{1, 2, 3, 4, 10, 18}));
+  EXPECT_EQ(run(P::cummax, {list(i8, {-3, -5, 2, 1})}, {{"axis", 0}}).elements(), (Numbers{-3, -3, 2, 2}));
+  EXPECT_DOUBLE_EQ(run(P::logcumsumexp, {list(f64, {-INFINITY, 900, 900})}, {{"axis", 0}}).at(2), 900 + std::log(2));
+  const Attributes window{{"axis", 0}, {"size", 2}, {"step", 2}, {"dilation", 3}};
+  EXPECT_EQ(run(P::unfold, {list(f32, {0, 1, 2, 3, 4, 5, 6})}, window).elements(), (Numbers{0, 3, 2, 5}));
+  EXPECT_THROW(run(P::unfold, {list(f32, {0, 1, 2})}, window), Error);
+}
+
+TEST(Evaluate, PutAlongCombinesTheUpdatesOfAPlace) {
+  const std::vector operands{list(f32, {1, 2, 3}), list(i64, {0, -3, 2}), list(f32, {4, 5, -6})};
+  const auto put = [&](const char* combine) {
+    return run(P::put_along, operands, {{"axis", 0}, {"combine", combine}}).elements();
+  };
+  EXPECT_EQ(put("replace"), (Numbers{5, 2, -6}));
+  EXPECT_EQ(put("add"), (Numbers{10, 2, -3}));
+  EXPECT_EQ(put("max"), (Numbers{5, 2, 3}));
+  EXPECT_THROW(put("sum"), Error);
+}
+
 TEST(Evaluate, PointwiseBroadcastsAndKeepsNaN) {
   EXPECT_EQ(run(P::sub, {matrix(), Tensor::of(f32, {2, 1}, {1, 4})}).elements(), (Numbers{0, 1, 2, 0, 1, 2}));
   const Tensor greater = run(P::max, {list(f32, {NAN, 1}), list(f32, {1, NAN})});

@@ -242,7 +242,21 @@ class RegionMaker {
   ValueId indexed(ValueId x) {
     const int axis = some_axis(x);
     Shape shape = dims(x);
-    switch (below(5)) {
+    switch (below(8)) {
+      case 5:
+        return make(unfold, {x},
+                    {{"axis", axis}, {"size", 1 + below(3)}, {"step", 1 + below(2)}, {"dilation", 1 + below(2)}});
+      case 6: {
+        if (!is_exact_) throw Error("a last bit could change the order");
+        const Datum count = chance(3) ? Datum() : Datum(1 + below(std::min<std::int64_t>(length(x, axis), 3)));
+        if (length(x, axis) == 0 || length(x, axis) > 100) throw Error("there is nothing to sort, or too much");
+        const ValueId order = make(argsort, {x}, {{"axis", axis}, {"descending", chance(2)}, {"count", count}});
+        return chance(2) ? order : make(take_along, {x, order}, {{"axis", axis}});
+      }
+      case 7:
+        shape.end()[axis] = pick<int>({1, 3, 17});
+        return make(put_along, {x, indices(shape, length(x, axis)), input(dtype(x), shape)},
+                    {{"axis", axis}, {"combine", pick<std::string>({"add", "min", "max"})}});
       case 0:
         shape.end()[axis] = some_size();
         return make(take_along, {x, indices(shape, length(x, axis))}, {{"axis", axis}});
@@ -269,7 +283,7 @@ class RegionMaker {
       case 10: return paired(x);
       case 11: return make(pad, {x}, {{"axis", some_axis(x)}, {"before", pick<int>({0, 0, 1, 8})}, {"after", below(9)}, {"value", 1}});
       case 12: case 13: return indexed(x);
-      case 14: return chance(2) ? make(cumsum, {x}, {{"axis", some_axis(x)}}) : make(matmul, {x, input(dtype(x), {graph().type(x).dim(-1), some_size()})});
+      case 14: return chance(2) ? make(pick<Primitive>({cumsum, cumsum, cummax}), {x}, {{"axis", some_axis(x)}}) : make(matmul, {x, input(dtype(x), {graph().type(x).dim(-1), some_size()})});
       default: return pointwise(x);
     }
     // clang-format on

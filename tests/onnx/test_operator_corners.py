@@ -52,6 +52,39 @@ def test_attention_gives_zeros_for_a_row_that_is_masked_all_through(fusible, kin
     np.testing.assert_allclose(y[0, 0], [np.zeros(4), feed["v"][0, 0, 1]], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "equation, shapes",
+    [
+        ("bhtd,bhsd->bhts", ["2,T,4,5", "2,T,3,5"]),
+        ("ij,jk,kl->li", ["2,3", "3,4", "4,5"]),
+        ("...ii,...j", ["2,3,3", "2,4"]),
+        ("ab,cb", ["2,3", "4,3"]),
+        ("tec,te->c", ["T,2,3", "T,2"]),
+    ],
+)
+def test_einsum_is_a_chain_of_products(fusible, equation, shapes):
+    inputs = ", ".join(f"float[{shape}] x{i}" for i, shape in enumerate(shapes))
+    names = ", ".join(f"x{i}" for i in range(len(shapes)))
+    model = parse(f'g ({inputs}) => (float[] y) {{ y = Einsum<equation = "{equation}">({names}) }}')
+    feed = random_feed(model)
+    assert_close(in_fusible(fusible, model, feed), [np.einsum(equation, *feed.values())])
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Conv<group = 4, pads = [2, 0, 0, 1], strides = [1, 2], dilations = [2, 1]>(x, w)",
+        'Conv<group = 4, auto_pad = "SAME_LOWER", strides = [2, 2]>(x, w)',
+        "AveragePool<kernel_shape = [3, 2], strides = [2, 2], pads = [1, 0, 1, 1], ceil_mode = 1>(x)",
+        'MaxPool<kernel_shape = [2, 3], auto_pad = "SAME_UPPER">(x)',
+    ],
+)
+def test_windows_over_a_symbolic_axis_are_the_runtimes(fusible, node):
+    model = parse(f"g (float[2,4,T,7] x, float[8,1,2,3] w) => (float[?,?,?,?] y) {{ y = {node} }}")
+    feed = random_feed(model, {"T": 6})
+    assert_close(in_fusible(fusible, model, feed), in_runtime(model, feed))
+
+
 @pytest.mark.parametrize("length", ["5", "T"])
 @pytest.mark.parametrize("start, end", [(-10, -20), (-5, -6), (-2, -20), (9, 1), (-10, 3)])
 def test_a_backward_slice_clamps_as_the_runtime_does(fusible, length, start, end):

@@ -236,6 +236,14 @@ BUILT = {
     ),
     "gather(concat([x, -x], axis=0), iota(t, i64) * 2, axis=0)": lambda x: np.concatenate([x, -x])[::2],
     "cumsum(x, axis=0) + cast(cast(x, f16), f32)": lambda x: x.cumsum(0) + x.astype(np.float16),
+    "log1p(x * x * 1e-9) * 1e9 + expm1(x * 1e-9) * 1e9 + atan2(x, x - 1)": lambda x: x * x + x + np.arctan2(x, x - 1),
+    "take_along(x, argsort(x, axis=0), axis=0) * prod(x, axis=1)": lambda x: np.sort(x, 0) * x.prod(1, keepdims=True),
+    "sum(unfold(pad(x, axis=0, before=2, after=0), axis=0, size=2, dilation=2), axis=-1, keep=false)": (
+        lambda x: x + np.pad(x, [(2, 0), (0, 0)])[:-2]
+    ),
+    "put_along(x, argsort(x, axis=1, count=1), full([t, 1], 9.0), axis=1)": (
+        lambda x: np.where(x == x.min(1, keepdims=True), 9, x)
+    ),
     "matmul(x, full([4, 4], 2, f32))": lambda x: x @ np.full((4, 4), 2),
 }
 

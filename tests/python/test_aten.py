@@ -1,5 +1,9 @@
 """The meanings in dialects/aten.fuse, against PyTorch's own operators."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -18,6 +22,7 @@ def floats(*shape, dtype=torch.float32):
 X, Y, ROW, CUBE = floats(3, 8), floats(3, 8).flip(0), floats(8), floats(2, 3, 8)
 HALF, SCALAR = X.bfloat16(), torch.tensor(0.3, dtype=torch.float64)
 WHOLE, INDEX, MASK = (X * 5).int(), torch.tensor([2, 0]), X > 0
+REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
 
 CASES = {
     "arithmetic": (lambda x, y: (x + y, x - 2, 3 - x, x * y, x / y, 2 / x, -x, x**2, 2**x, torch.fmod(x, y)), X, Y),
@@ -145,6 +150,92 @@ CASES = {
         Y,
         INDEX,
     ),
+    "inverse_functions": (
+        lambda x, y: (x.asin(), x.acos(), x.atan(), x.atan2(y), x.tan(), x.asinh(), (x * x).acosh(), x.atanh()),
+        X,
+        Y,
+    ),
+    "far_and_near_zero": (
+        lambda x: [x.expm1() / x.exp(), x.sinh() / x.cosh() / x.tanh(), x.cosh().log(), x.asinh() / x, x.abs().log1p() / x, (1 + x.abs()).acosh(), x.abs().log10()],
+        torch.tensor([1e-12, -1e-5, 0.3, -25, 89, 1e30]),
+    ),
+    "signs_and_rounding": (
+        lambda x, n: (x.sign(), n.sign(), (3 * x).trunc(), x % 0.7, x.log().nan_to_num(), (x / 0).isfinite())
+        + (n.div(3, rounding_mode="trunc"), x.div(0.3, rounding_mode="trunc"), x.lerp(-x, 0.8), x.addcdiv(x, x + 9)),
+        X,
+        WHOLE,
+    ),
+    "smooth_activations": (
+        lambda x: (F.elu(x, 0.5), F.softplus(x * 9, 2), F.hardsigmoid(x), F.hardswish(x), F.mish(x), F.logsigmoid(x)),
+        X,
+    ),
+    "orders": (
+        lambda x: (*x.topk(3), *x.topk(2, 0, largest=False), *x.round().sort(stable=True), *x.sort(0, True))
+        + (x.argsort(), *x.round().max(1), *x.log().min(0, True)),
+        X,
+    ),
+    "scans": (
+        lambda x, n: (x.cumprod(1), x.logcumsumexp(0), *x.round().cummax(1), *n.cummin(1), *x.log().cummin(1))
+        + (x.prod(), x.prod(1, True), (n % 3 + 1).prod(0), x.any(), (n > 0).all((0, 1))),
+        X,
+        WHOLE,
+    ),
+    "scatters": (
+        lambda x, y, i: (x.scatter_add(1, i, y), x.scatter(1, i[:2, :1], y), x.scatter(1, i, 2.0), x.index_add(1, i[0], y))
+        + tuple(x.scatter_reduce(1, i, y, how, include_self=own) for how in REDUCTIONS for own in (True, False)),
+        X,
+        Y,
+        WHOLE.long() % 3,
+    ),
+    "several_indices": (
+        lambda x, i: (x[i - 1, i], x[:, i, i[:, None]], x[i - 1, :, i], x.index_put((i - 1, i), x[0, 0]))
+        + (x.index_put((i * 0, i * 0), x[0, 0], True), aten.index_put(x, [i // 2, None, i], x[0, :, 0])),
+        CUBE,
+        INDEX,
+    ),
+    "masked_writes": (
+        lambda x, m: (x.index_put((m,), x[0, 0]), x.masked_scatter(m, -x), x.select_scatter(x[0], 0, -1)),
+        X,
+        MASK,
+    ),
+    "histogram": (lambda x: (x.histc(5, -1, 1), (x * 2).round().histc(4, 0, 3)), X),
+    "depthwise": (
+        lambda x, w: (
+            aten.convolution(x[0], w[:, :, 0], None, [2], [3], [2], False, [0], 3),
+            aten.convolution(x, w, w[:, 0, 0, 0], [1, 2], [1], [1], False, [0], 3),
+        ),
+        floats(2, 3, 3, 8),
+        floats(6, 1, 2, 3),
+    ),
+    "pooling": (
+        lambda x: (
+            aten.max_pool2d_with_indices(x, [3, 2], [2, 2], [1, 0], [1, 2], True)[0],
+            F.avg_pool2d(x, 2),
+            F.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
+            F.avg_pool2d(x, (2, 3), 1, 1, count_include_pad=False),
+            aten._adaptive_avg_pool2d(x, [3, 2]),
+            x.unfold(2, 3, 2),
+        ),
+        floats(2, 3, 6, 8),
+    ),
+    "borders_and_diagonals": (
+        lambda x: (F.pad(x, (2, 3), "reflect"), F.pad(x, (1, 2, 2, 0), "replicate"), x.diagonal(1, 1, 2), x.diagonal(-1)),
+        CUBE,
+    ),
+    "channel_norms": (
+        lambda x, w: (F.group_norm(x, 2, w, -w), F.batch_norm(x, w, w.abs(), w, w)),
+        floats(2, 8, 3, 4),
+        ROW,
+    ),
+    "losses": (
+        lambda x, i: (F.cross_entropy(x[:2], i), F.cross_entropy(x[:2], i, ignore_index=2, reduction="none")),
+        X,
+        INDEX,
+    ),
+    "complex_product": (
+        lambda x: torch.view_as_real(torch.view_as_complex(x) * torch.view_as_complex(x[0] + 1)),
+        floats(3, 4, 2),
+    ),
     "constants": (
         lambda x: (x + torch.ones(8), x * torch.arange(1, 17, 2), x + torch.full((3, 1), 2.5), x * torch.tensor(1.5)),
         X,
@@ -178,13 +269,17 @@ def test_every_operator_is_opened_and_means_what_it_computes(pipeline, case, for
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x.max(1),  # the indices are read
+        lambda x: F.conv1d(x, x[None]),  # it is dense
         lambda x: torch.div(x, 2, rounding_mode="floor"),
-        lambda x: x[INDEX, INDEX],
-        lambda x: x.index_put((INDEX,), x[:2], accumulate=True),
+        lambda x: x.histc(4),  # its bounds are data
+        lambda x: F.adaptive_avg_pool2d(x[None], 3),  # its windows differ
         lambda x: x.view(torch.bfloat16),
     ],
 )
 def test_a_form_with_another_meaning_stays_opaque(pipeline, function):
     graph = pipeline.read(trace(function, X, decomposed=False).graph).graph
     assert any("::" in node.op for node in graph.nodes())
+
+
+def test_the_manual_lists_what_stays_opaque():
+    subprocess.run([sys.executable, Path(__file__).parents[2] / "tools/opaque_operators", "--check"], check=True)

@@ -70,6 +70,8 @@ def _is_optional(argument: torch.Argument) -> bool:
 
 def result_types(op: OpOverload, arguments: Sequence[Any], symbols: Symbols, device: torch.device) -> list[Any]:
     """`[dtype, shape]` of the operator's own results, for arguments in its schema's order. Empty if unknown."""
+    if len(arguments) != len(op._schema.arguments):
+        return []
     values = symbols.examples()
 
     def example(argument: Any) -> Any:

@@ -3,7 +3,7 @@
 import functools
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from torch import fx
 from fusible import _core
 from fusible._arguments import check_type
 from fusible._pipeline import Options, Pipeline, Report
-from fusible.torch import _foreign, _mutation, _schemas
+from fusible.torch import _complex, _foreign, _mutation, _schemas
 from fusible.torch._editor import Editor
 from fusible.torch._exporter import Exporter
 from fusible.torch._importer import Importer
@@ -58,6 +58,10 @@ class TorchPipeline(Pipeline):
         values = {name: DTYPES.get(it, it) if isinstance(it, torch.dtype) else it for name, it in given.items()}
         super().__init__(options | {"set": values}, self._declare)
 
+    def own_functions(self) -> dict[str, Callable[..., Any]]:
+        """The dialect has no meaning for a dense convolution, so it cannot tell the type of one that a rule builds."""
+        return {"aten::convolution": functools.partial(self._result_types, "aten::convolution")}
+
     def _declare(self, name: str) -> str | None:
         self._from_schemas.add(name)
         self.loader.define(name, functools.partial(self._result_types, name))
@@ -88,7 +92,7 @@ class TorchPipeline(Pipeline):
     def edit(self, graph: fx.Graph, tokens: Bounds | None = None, limit: int | None = None) -> Report:
         began, outer = time.perf_counter(), self._imported
         editor = Editor(graph)
-        with _mutation.views_spelled_out(editor, self.rules):
+        with _mutation.views_spelled_out(editor, self.rules), _complex.real_views_added(editor):
             imported = self.read(graph, tokens)
             load_seconds = time.perf_counter() - began
             result = self.rewrite(imported.graph, self.target_for(imported), limit)

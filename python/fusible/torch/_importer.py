@@ -10,13 +10,14 @@ from typing import Any
 import torch
 from torch import fx
 from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
 from fusible import _core
-from fusible.torch import _calls, _schemas, _weights
+from fusible.torch import _calls, _complex, _schemas, _weights
 from fusible.torch._calls import Call, Path, example, locate, storage_of
 from fusible.torch._symbols import Bounds, Symbols
-from fusible.torch._types import DTYPES, is_host_scalar
+from fusible.torch._types import DTYPES, dense_strides, has_strides, is_host_scalar
 
 aten = torch.ops.aten
 
@@ -80,10 +81,17 @@ class Importer:
         elif node in self._epilogue or not (_has_effects(node) or _gives_values(node)):
             for index, read in enumerate(self._read_by(node)):
                 self._builder.output(f"{node.name}_{index}", read)
-        else:
-            self._add_call(
-                node, _constant_call(node) or _undecomposed_call(node) or _calls.read_call(_started_by(node))
-            )
+        elif not self._add_complex_product(node):
+            plainer = _constant_call(node) or _undecomposed_call(node) or _reshaping_call(node)
+            self._add_call(node, plainer or _calls.read_call(_started_by(node)))
+
+    def _add_complex_product(self, node: fx.Node) -> bool:
+        factors = [_complex.real_view(factor, before=node) for factor in _complex.factors(node)]
+        views = [each for each in factors if each is not None and example(each).device == self.device]
+        if len(views) != 2 or any(storage_of(each) in self._fixed for each in (node, *views)):
+            return False
+        self._add_operator(node, "aten::complex_product", ([*map(self._value, views)], {}), [()])
+        return True
 
     def _add_call(self, node: fx.Node, call: Call | None) -> None:
         name = _schemas.declared_name(call.op, self.rules) if call and self._may_open(node, call) else None
@@ -286,6 +294,18 @@ def _undecomposed_call(node: fx.Node) -> Call | None:
     given = _calls.named_arguments(node)
     arguments = {"self": given["self"], "dim": len(given["indices"]) - 1, "index": given["indices"][-1]}
     return Call(original, arguments | ({"source": given["values"]} if "values" in given else {}), [()])
+
+
+def _reshaping_call(node: fx.Node) -> Call | None:
+    """An `as_strided` from all of one dense tensor to another, which is how a group norm is decomposed on the CPU."""
+    if node.target is not aten.as_strided.default:
+        return None
+    given = _calls.named_arguments(node)
+    whole, view = example(given["self"]), example(node)
+    is_dense = all(has_strides(each, dense_strides(each.shape)) for each in (whole, view))
+    if not is_dense or given.get("storage_offset") is not None or not statically_known_true(whole.numel() == view.numel()):
+        return None
+    return Call(aten.view.default, {"self": given["self"], "size": given["size"]}, [()])
 
 
 def _location(node: fx.Node) -> str:

@@ -448,14 +448,18 @@ ExprId Walk::slice_scatter(const Node& node, const Position& position) {
   const std::size_t axis = axis_of(node, position.size());
   const Size& length = graph_->type(node.inputs[1]).dims()[axis];
   const std::int64_t step = node.attributes["step"].integer();
-  const Index distance = (position[axis] + -node.attributes["start"].size()) * (step < 0 ? -1 : 1);
+  const Size& start = node.attributes["start"].size();
+  // A short step picks among cases, as where the even and the odd places are written in turn.
+  const std::int64_t phase = step > 1 && start.is_constant() ? start.offset() % step : 0;
+  const Index distance = (position[axis] + (phase - start)) * (step < 0 ? -1 : 1);
   const auto [count, excess] = space_->divide(distance, std::abs(step));
+  space_->unroll(excess);
 
   Position source = position;
   source[axis] = length == 1 ? Index{} : count;
   const ExprId update = at(node.inputs[1], source);
   const ExprId in_range = exprs_->within(distance, length * std::abs(step));
-  const ExprId hit = exprs_->both(in_range, exprs_->within(excess, 1));
+  const ExprId hit = exprs_->both(in_range, exprs_->within(excess + Size(-phase), 1));
   if (!hit) return update;
   const ExprId kept = at(node.inputs[0], position);
   return exprs_->apply(Primitive::select, (*exprs_)[kept].dtype, {hit, update, kept});

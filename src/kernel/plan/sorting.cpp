@@ -193,11 +193,12 @@ ValueId decompose_argsort(GraphMaker& maker, ValueId x, const Attributes& attrib
   return swapped(sorter.run(swapped(x), attributes["descending"].boolean()));
 }
 
-Size ranked_by_counting(const TensorType& x, const Attributes& attributes) {
+std::vector<Size> ranked_by_counting(const TensorType& x, const Attributes& attributes) {
   const Method method = choose_method(x, attributes);
-  if (method.takes_rounds) return 0;
-  return method.lengths.size() == 1 ? method.lengths.back()
-                                    : max(method.lengths.back(), attributes["count"].size() * method.group);
+  if (method.takes_rounds) return {};
+  std::vector<Size> ranked(method.lengths.size(), attributes["count"].size() * method.group);
+  ranked.back() = method.lengths.back();
+  return ranked;
 }
 
 }  // namespace fusible::kernel

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
+#include <vector>
 
 #include "kernel/plan/graph_maker.h"
 
@@ -10,7 +9,7 @@ namespace fusible::kernel {
 /// An `argsort` of x, in reductions, gathers and scatters.
 ValueId decompose_argsort(GraphMaker& maker, ValueId x, const Attributes& attributes);
 
-/// How many elements of a row that compares each with each. It is 0 if it takes no such step.
-Size ranked_by_counting(const TensorType& x, const Attributes& attributes);
+/// For each step of that which compares elements each with each, how many of a row it takes.
+std::vector<Size> ranked_by_counting(const TensorType& x, const Attributes& attributes);
 
 }  // namespace fusible::kernel

@@ -1,5 +1,6 @@
 #include "kernel/plan/work_bounds.h"
 
+#include <algorithm>
 #include <map>
 
 #include <fmt/format.h>
@@ -15,6 +16,8 @@ namespace {
 constexpr std::int64_t most_paired = 1024;
 // Pairs that a GPU compares in about the time of a few launches.
 constexpr double few_pairs = 1 << 25;
+// Comparisons that take about as long as the host's sort does over one element.
+constexpr double most_pairs_for_each = 64;
 // Of the windows that one element lies in. The host's convolutions share its loads among them.
 constexpr double most_windows = 16;
 
@@ -24,10 +27,17 @@ bool is_at_most(const Graph& graph, const Size& size, std::int64_t limit) {
 
 std::optional<std::string> why_sort_is_slow(const Graph& graph, const Node& node) {
   const TensorType& x = graph.type(node.inputs[0]);
-  const Size ranked = ranked_by_counting(x, node.attributes);
-  if (is_at_most(graph, ranked, most_paired)) return std::nullopt;
-  return fmt::format("the host's sort should be faster: a kernel orders at most {} elements of a row, and this has {}",
-                     most_paired, to_string(ranked));
+  double pairs = 0;
+  for (const Size& ranked : ranked_by_counting(x, node.attributes)) {
+    if (!is_at_most(graph, ranked, most_paired)) {
+      return fmt::format("the host's sort should be faster: a kernel orders at most {} elements of a row, and not {}",
+                         most_paired, to_string(ranked));
+    }
+    pairs += typical(ranked * ranked);
+  }
+  const double each = pairs / std::max(typical(x.dim(node.attributes["axis"].integer())), 1.0);
+  if (each <= most_pairs_for_each || each * typical(x.count()) <= few_pairs) return std::nullopt;
+  return fmt::format("the host's sort should be faster: a kernel would make {:.0f} comparisons for each element", each);
 }
 
 std::optional<std::string> why_scatter_is_slow(const Graph& graph, const Node& node) {

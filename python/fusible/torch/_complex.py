@@ -1,0 +1,43 @@
+"""Products of complex tensors. Rules know no complex type, so they see one as arithmetic on pairs of reals."""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+from torch import fx
+
+from fusible.torch._calls import example
+from fusible.torch._editor import Editor
+
+aten = torch.ops.aten
+
+
+def factors(node: fx.Node) -> list[fx.Node]:
+    """The two, if the node is the real view of their product. Else none."""
+    product = node.all_input_nodes[0] if node.target is aten.view_as_real.default else None
+    if product is None or product.target is not aten.mul.Tensor:
+        return []
+    tensors = [each for each in product.args if isinstance(each, fx.Node) and torch.is_tensor(example(each))]
+    plain = [each for each in tensors if example(each).dtype == example(product).dtype and not example(each).is_conj()]
+    return plain if len(plain) == 2 else []
+
+
+def real_view(factor: fx.Node, before: fx.Node) -> fx.Node | None:
+    if factor.target is aten.view_as_complex.default:
+        return factor.all_input_nodes[0]
+    return next((user for user in factor.users if user.target is aten.view_as_real.default and user < before), None)
+
+
+@contextlib.contextmanager
+def real_views_added(editor: Editor) -> Iterator[None]:
+    """Meanwhile each factor has one, even a table that a model holds as complex numbers."""
+    added = []
+    for node in editor.graph.find_nodes(op="call_function", target=aten.view_as_real.default):
+        for factor in factors(node):
+            if real_view(factor, before=node) is None:
+                with editor.before(node):
+                    added.append(editor.call(aten.view_as_real.default, factor))
+    yield
+    for view in added:
+        if not view.users and not view._erased:
+            editor.graph.erase_node(view)
