@@ -28,6 +28,17 @@ bool is_whole_slice(const Attributes& attributes, const TensorType& x) {
          attributes["stop"].size() == x.dim(attributes["axis"].integer());
 }
 
+/// Whether the node is `select(i < 0, _, i)` for indices that a sort gave, as a host's look-up checks them.
+bool checks_sorted_indices(const Graph& graph, const Node& select, const TensorType& type) {
+  const Node* test = graph.producer(select.inputs[0]);
+  if (test == nullptr || test->primitive != Primitive::less || test->inputs[0] != select.inputs[2] ||
+      !equals_literal(graph, test->inputs[1], 0) || graph.type(select.inputs[2]).shape != type.shape) {
+    return false;
+  }
+  const Node* origin = graph.producer(select.inputs[2]);
+  return origin != nullptr && origin->primitive == Primitive::argsort;
+}
+
 /// The operand that the node only passes on.
 std::optional<std::size_t> passed_operand(const Graph& graph, const Node& node, const TensorType& type) {
   const TensorType& x = graph.type(node.inputs.front());
@@ -43,6 +54,8 @@ std::optional<std::size_t> passed_operand(const Graph& graph, const Node& node, 
       return beside_neutral(graph, node, type, 1);
     case Primitive::cast:  // saturating clamps an infinity, in the one small type that has it
       return first_if(x.dtype == type.dtype && !(x.dtype == DType::f8e5m2 && attributes["saturate"] == true));
+    case Primitive::select:
+      return checks_sorted_indices(graph, node, type) ? std::optional<std::size_t>(2) : std::nullopt;
     case Primitive::bitcast:
       return first_if(x.dtype == type.dtype);
     case Primitive::sum:

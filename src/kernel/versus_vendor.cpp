@@ -35,6 +35,15 @@ struct Remainder {
   double copied_bytes = 0;  // as of shared heads, which the host repeats for each query head
 };
 
+// A matrix that the region works out, times one vector. The vendor's library would have to read it back from memory.
+bool reads_out_state(const Graph& region, const Node& matmul) {
+  const Node* maker = region.producer(matmul.inputs[0]);
+  while (maker != nullptr && (maker->primitive == Primitive::cast || info(maker->primitive).family == Family::view))
+    maker = region.producer(maker->inputs[0]);
+  const TensorType& b = region.type(matmul.inputs[1]);
+  return maker != nullptr && (b.rank() == 1 || b.dim(-1) == 1);
+}
+
 // A reshape that merges a broadcast axis with another is no view to the host.
 bool is_repeated(const Graph& region, const Node& node) {
   const Node* before = node.primitive == Primitive::reshape ? region.producer(node.inputs[0]) : nullptr;
@@ -133,7 +142,7 @@ bool has_large_product(const Graph& graph, const Node& region) {
 std::optional<Comparison> compare_with_vendor(const Graph& region, const Machine& machine, bool is_exact) {
   const Node* product = nullptr;
   for (const NodeId id : region.nodes()) {
-    if (region[id].primitive == Primitive::matmul) product = &region[id];
+    if (region[id].primitive == Primitive::matmul && !reads_out_state(region, region[id])) product = &region[id];
   }
   if (product == nullptr) return std::nullopt;
   if (is_exact)

@@ -244,6 +244,7 @@ class RegionMaker {
     Shape shape = dims(x);
     switch (below(8)) {
       case 5:
+        if (length(x, axis) < 5) throw Error("a window may not fit");
         return make(unfold, {x},
                     {{"axis", axis}, {"size", 1 + below(3)}, {"step", 1 + below(2)}, {"dilation", 1 + below(2)}});
       case 6: {

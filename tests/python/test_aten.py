@@ -156,12 +156,22 @@ CASES = {
         Y,
     ),
     "far_and_near_zero": (
-        lambda x: [x.expm1() / x.exp(), x.sinh() / x.cosh() / x.tanh(), x.cosh().log(), x.asinh() / x, x.abs().log1p() / x, (1 + x.abs()).acosh(), x.abs().log10()],
+        lambda x: [
+            x.expm1() / x.exp(),
+            x.sinh() / x.cosh() / x.tanh(),
+            x.cosh().log(),
+            x.asinh() / x,
+            x.abs().log1p() / x,
+            (1 + x.abs()).acosh(),
+            x.abs().log10(),
+        ],
         torch.tensor([1e-12, -1e-5, 0.3, -25, 89, 1e30]),
     ),
     "signs_and_rounding": (
-        lambda x, n: (x.sign(), n.sign(), (3 * x).trunc(), x % 0.7, x.log().nan_to_num(), (x / 0).isfinite())
-        + (n.div(3, rounding_mode="trunc"), x.div(0.3, rounding_mode="trunc"), x.lerp(-x, 0.8), x.addcdiv(x, x + 9)),
+        lambda x, n: (
+            (x.sign(), n.sign(), (3 * x).trunc(), x % 0.7, x.log().nan_to_num(), (x / 0).isfinite())
+            + (n.div(3, rounding_mode="trunc"), x.div(0.3, rounding_mode="trunc"), x.lerp(-x, 0.8), x.addcdiv(x, x + 9))
+        ),
         X,
         WHOLE,
     ),
@@ -170,26 +180,34 @@ CASES = {
         X,
     ),
     "orders": (
-        lambda x: (*x.topk(3), *x.topk(2, 0, largest=False), *x.round().sort(stable=True), *x.sort(0, True))
-        + (x.argsort(), *x.round().max(1), *x.log().min(0, True)),
+        lambda x: (
+            (*x.topk(3), *x.topk(2, 0, largest=False), *x.round().sort(stable=True), *x.sort(0, True))
+            + (x.argsort(), *x.round().max(1), *x.log().min(0, True))
+        ),
         X,
     ),
     "scans": (
-        lambda x, n: (x.cumprod(1), x.logcumsumexp(0), *x.round().cummax(1), *n.cummin(1), *x.log().cummin(1))
-        + (x.prod(), x.prod(1, True), (n % 3 + 1).prod(0), x.any(), (n > 0).all((0, 1))),
+        lambda x, n: (
+            (x.cumprod(1), x.logcumsumexp(0), *x.round().cummax(1), *n.cummin(1), *x.log().cummin(1))
+            + (x.prod(), x.prod(1, True), (n % 3 + 1).prod(0), x.any(), (n > 0).all((0, 1)))
+        ),
         X,
         WHOLE,
     ),
     "scatters": (
-        lambda x, y, i: (x.scatter_add(1, i, y), x.scatter(1, i[:2, :1], y), x.scatter(1, i, 2.0), x.index_add(1, i[0], y))
-        + tuple(x.scatter_reduce(1, i, y, how, include_self=own) for how in REDUCTIONS for own in (True, False)),
+        lambda x, y, i: (
+            (x.scatter_add(1, i, y), x.scatter(1, i[:2, :1], y), x.scatter(1, i, 2.0), x.index_add(1, i[0], y))
+            + tuple(x.scatter_reduce(1, i, y, how, include_self=own) for how in REDUCTIONS for own in (True, False))
+        ),
         X,
         Y,
         WHOLE.long() % 3,
     ),
     "several_indices": (
-        lambda x, i: (x[i - 1, i], x[:, i, i[:, None]], x[i - 1, :, i], x.index_put((i - 1, i), x[0, 0]))
-        + (x.index_put((i * 0, i * 0), x[0, 0], True), aten.index_put(x, [i // 2, None, i], x[0, :, 0])),
+        lambda x, i: (
+            (x[i - 1, i], x[:, i, i[:, None]], x[i - 1, :, i], x.index_put((i - 1, i), x[0, 0]))
+            + (x.index_put((i * 0, i * 0), x[0, 0], True), aten.index_put(x, [i // 2, None, i], x[0, :, 0]))
+        ),
         CUBE,
         INDEX,
     ),
@@ -219,7 +237,12 @@ CASES = {
         floats(2, 3, 6, 8),
     ),
     "borders_and_diagonals": (
-        lambda x: (F.pad(x, (2, 3), "reflect"), F.pad(x, (1, 2, 2, 0), "replicate"), x.diagonal(1, 1, 2), x.diagonal(-1)),
+        lambda x: (
+            F.pad(x, (2, 3), "reflect"),
+            F.pad(x, (1, 2, 2, 0), "replicate"),
+            x.diagonal(1, 1, 2),
+            x.diagonal(-1),
+        ),
         CUBE,
     ),
     "channel_norms": (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import fx
 
-from fusible.torch._calls import example
+from fusible.torch._calls import example, storage_of
 from fusible.torch._editor import Editor
 
 aten = torch.ops.aten
@@ -25,7 +25,16 @@ def factors(node: fx.Node) -> list[fx.Node]:
 def real_view(factor: fx.Node, before: fx.Node) -> fx.Node | None:
     if factor.target is aten.view_as_complex.default:
         return factor.all_input_nodes[0]
-    return next((user for user in factor.users if user.target is aten.view_as_real.default and user < before), None)
+    views = factor.graph.find_nodes(op="call_function", target=aten.view_as_real.default)
+    return next((view for view in views if view < before and _are_alike(view.args[0], factor)), None)
+
+
+def _are_alike(a: object, b: object) -> bool:
+    """Queries and keys often take the same view of one table, each for itself."""
+    if a is b or not (isinstance(a, fx.Node) and isinstance(b, fx.Node)):
+        return a is b
+    is_same_step = storage_of(a) is not a and (a.target, a.args[1:], a.kwargs) == (b.target, b.args[1:], b.kwargs)
+    return is_same_step and _are_alike(a.args[0], b.args[0])
 
 
 @contextlib.contextmanager

@@ -303,7 +303,11 @@ def _reshaping_call(node: fx.Node) -> Call | None:
     given = _calls.named_arguments(node)
     whole, view = example(given["self"]), example(node)
     is_dense = all(has_strides(each, dense_strides(each.shape)) for each in (whole, view))
-    if not is_dense or given.get("storage_offset") is not None or not statically_known_true(whole.numel() == view.numel()):
+    if (
+        not is_dense
+        or given.get("storage_offset") is not None
+        or not statically_known_true(whole.numel() == view.numel())
+    ):
         return None
     return Call(aten.view.default, {"self": given["self"], "size": given["size"]}, [()])
 

@@ -123,7 +123,9 @@ _COMPUTED: dict[str, Callable[..., Any]] = {name: getattr(torch, name) for name 
     "unfold": _unfold,
     "take_along": lambda x, indices, axis: x.gather(axis, _from_start(indices, x.shape[axis])),
     "put_along": _put_along,
-    "argsort": lambda x, axis, descending, count: x.sort(stable=True, dim=axis, descending=descending)[1].narrow(axis, 0, count),
+    "argsort": lambda x, axis, descending, count: x.sort(stable=True, dim=axis, descending=descending)[1].narrow(
+        axis, 0, count
+    ),
     "scatter": _scatter,
     "slice_scatter": _slice_scatter,
     "cumsum": lambda x, axis: x.cumsum(axis, dtype=x.dtype),

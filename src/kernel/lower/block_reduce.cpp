@@ -21,7 +21,10 @@ Code join_in_pairs(Join join, std::vector<Code> values) {
 }  // namespace
 
 Code join_lanes(Join join, Code value) {
-  for (int half = value.lanes() / 2; half > 0; half /= 2) value = join(value.slice(0, half), value.slice(half, half));
+  for (int half = value.lanes() / 2; half > 0; half /= 2) {
+    const Code low = value.slice(0, half);
+    value = join(low, value.slice(half, half));
+  }
   return value;
 }
 
