@@ -1,6 +1,6 @@
 """Times blocks of experts, sampling, state spaces and diffusion models, by the method of peers.py.
 
-Each is plain PyTorch under `torch.compile`, with the standard rules. The peer is the best of eager PyTorch and Inductor.
+Each is plain PyTorch under `torch.compile`, with the standard rules. The peer is the best of eager and Inductor.
 """
 
 import argparse
@@ -125,7 +125,7 @@ CASES = {f"{block.function.__name__}:{tokens}": (block, tokens) for block in BLO
 
 
 def assert_right(wanted: object, got: object) -> None:
-    """Coarse, and blind to indices, which may differ where logits are equal. It keeps a broken kernel from being timed."""
+    """Coarse, and blind to indices, which may differ among equal logits. It keeps a broken kernel from being timed."""
     for a, b in zip(tree_leaves(wanted), tree_leaves(got), strict=True):
         assert not a.is_floating_point() or (a.float() - b.float()).norm() < 0.02 * a.float().norm()
 

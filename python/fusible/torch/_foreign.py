@@ -79,7 +79,8 @@ def result_types(op: OpOverload, arguments: Sequence[Any], symbols: Symbols, dev
             return torch.empty(to_torch(argument.shape, values), dtype=TORCH_DTYPES[argument.dtype], device=device)
         return [*map(example, argument)] if isinstance(argument, list) else to_torch(argument, values)
 
-    given = {it.name: value for it, value in zip(op._schema.arguments, arguments, strict=True) if value is not None}
+    pairs = zip(op._schema.arguments, arguments, strict=True)
+    given = {it.name: value for it, value in pairs if value is not None or not it.has_default_value()}
     try:
         with FakeTensorMode(shape_env=symbols.environment):
             results = pytree.tree_leaves(op(**{name: example(value) for name, value in given.items()}))

@@ -45,6 +45,17 @@ bool is_zero_or_infinite(const Expressions& exprs, ExprId id) {
          is_zero_or_infinite(exprs, own.operands[2]);
 }
 
+// The even and the odd places, or all before and all after some place.
+bool write_all_between_them(const Graph& graph, const Node& first, const Node& second) {
+  const Attributes& a = first.attributes;
+  const Attributes& b = second.attributes;
+  if (first.primitive != Primitive::slice_scatter || a["axis"] != b["axis"] || a["step"] != b["step"]) return false;
+  const auto length = [&](ValueId value) { return graph.type(value).dim(a["axis"].integer()); };
+  if (length(first.inputs[1]) + length(second.inputs[1]) != length(second.outputs[0])) return false;
+  if (a["step"] == 2) return a["start"].size() + b["start"].size() == 1;
+  return a["step"] == 1 && (a["stop"] == b["start"] || a["start"] == b["stop"]);
+}
+
 }  // namespace
 
 std::size_t axis_of(const Node& node, std::size_t rank) { return axis_index(node.attributes["axis"].integer(), rank); }
@@ -444,7 +455,8 @@ Element Walk::updated(const Node& scatter, Position position) {
   return {to.offset, exprs_->both(to.guard, drops ? lookup.is_in_range : checked(lookup.is_in_range, lookup))};
 }
 
-ExprId Walk::slice_scatter(const Node& node, const Position& position) {
+// Two writes that fill a tensor between them leave nothing of it to read, as of one that was made empty for them.
+ExprId Walk::slice_scatter(const Node& node, const Position& position, bool is_hit) {
   const std::size_t axis = axis_of(node, position.size());
   const Size& length = graph_->type(node.inputs[1]).dims()[axis];
   const std::int64_t step = node.attributes["step"].integer();
@@ -460,8 +472,10 @@ ExprId Walk::slice_scatter(const Node& node, const Position& position) {
   const ExprId update = at(node.inputs[1], source);
   const ExprId in_range = exprs_->within(distance, length * std::abs(step));
   const ExprId hit = exprs_->both(in_range, exprs_->within(excess + Size(-phase), 1));
-  if (!hit) return update;
-  const ExprId kept = at(node.inputs[0], position);
+  if (!hit || is_hit) return update;
+  const Node* before = sources_->contains(node.inputs[0]) ? nullptr : graph_->producer(node.inputs[0]);
+  const bool is_filled = before != nullptr && write_all_between_them(*graph_, *before, node);
+  const ExprId kept = is_filled ? slice_scatter(*before, position, true) : at(node.inputs[0], position);
   return exprs_->apply(Primitive::select, (*exprs_)[kept].dtype, {hit, update, kept});
 }
 

@@ -108,7 +108,7 @@ class Walk {
   ExprId pad(const Node& node, Position position);
   ExprId unfold(const Node& node, Position position);
   ExprId gather(const Node& node, Position position);
-  ExprId slice_scatter(const Node& node, const Position& position);
+  ExprId slice_scatter(const Node& node, const Position& position, bool is_hit = false);
   ExprId sizes(const Node& node, const Position& position);
   ExprId scalar(const Datum& value, DType dtype);
   ExprId integer(const Index& index, DType dtype);

@@ -127,6 +127,7 @@ class Planner {
     if (node.primitive == Primitive::scatter) return "it is written where its indices say";
     if (partial_results_->contains(value)) return "the partial results of chunks that blocks reduce apart";
     if (node.attributes["stored"] == true) return "each block of a product would work it out again";
+    if (node.attributes["sorted"] == true) return "the next step of a sort reads it at many places";
     if (rounding_.computed_once.contains(value)) return "it is compared with itself, so it is worked out once";
     const bool is_read =
         !(*graph_)[value].users.empty() && !is_made_by(before_reshapes(value).first, Primitive::scatter);
