@@ -135,9 +135,10 @@ def prepare(case: str) -> Callable[[], dict[str, float]]:
     """Compiles the case, and gives what times it."""
     block, tokens = CASES[case]
     first = block.make_inputs(tokens)
-    functions = {"eager": block.function}
-    for backend in ("inductor", "fusible"):
-        functions[backend], _ = cold_compile(block.function, first, backend=backend)
+    functions = {"eager": block.function, "fusible": cold_compile(block.function, first, backend="fusible")[0]}
+    # That of PyTorch 2.11 fails on a long scan over several rows, unless it keeps each row in one block.
+    options = {"split_reductions": False} if block.function is top_p_filter and tokens > 1 else None
+    functions["inductor"], _ = cold_compile(block.function, first, options=options)
     assert_right(block.function(*first), functions["fusible"](*first))
     sets = min(max(INPUT_BYTES // byte_count(first), 2), 32)
 

@@ -79,7 +79,8 @@ std::string comment_above(const Span& span) {
 }
 
 Word primitive_word(const PrimitiveInfo& row) {
-  constexpr std::array families{"pointwise", "reduction", "view", "generator", "indexed", "matrix", "collective"};
+  constexpr std::array families{"pointwise", "reduction", "view",   "generator",
+                                "indexed",   "scan",      "matrix", "collective"};
   Word word{.name = std::string(row.name), .kind = Kind::function};
   std::vector<std::string> shown(row.operands.begin(), row.operands.end());
   for (const AttributeInfo& attribute : row.attributes) {

@@ -118,7 +118,7 @@ void NodeWriter::write(const Node& node) {
   }
   const std::size_t before = nodes_.size();
   const std::string result = lower(node, *this);
-  if (nodes_.size() == before) add("Identity", {result});
+  if (nodes_.size() == before || nodes_.back().second->output(0) != result) add("Identity", {result});
   nodes_.back().second->set_output(0, name(node.outputs.front()));
 }
 

@@ -117,7 +117,7 @@ class Importer:
         results = [example(node, path) for path in (*call.results, *call.mutated.values())]
         given = [example(each) for each in pytree.tree_leaves(call.arguments) if isinstance(each, fx.Node)]
         given = [tensor for tensor in given if torch.is_tensor(tensor)]
-        is_copy = call.op.overloadpacket in (aten._to_copy, aten.to, aten.copy)
+        is_copy = call.op.overloadpacket in (aten._to_copy, aten.to, aten.copy) and not _fills_with_constant(call)
         placed = [tensor for tensor in given if is_copy or not is_host_scalar(tensor)]
         placed += [tensor for tensor in results if torch.is_tensor(tensor) and (given or not is_host_scalar(tensor))]
         return all(tensor.device == self.device for tensor in placed)
@@ -284,6 +284,12 @@ def _constant_call(node: fx.Node) -> Call | None:
         return Call(
             aten.full.default, {"size": [*tensor.shape], "fill_value": tensor.item(), "dtype": tensor.dtype}, [()]
         )
+
+
+def _fills_with_constant(call: Call) -> bool:
+    """`x[...] = 0` copies a number from the CPU, wherever x is."""
+    source = call.arguments.get("src") if call.op is aten.copy.default else None
+    return isinstance(source, fx.Node) and (source.target is aten.full.default or _constant_call(source) is not None)
 
 
 def _undecomposed_call(node: fx.Node) -> Call | None:
