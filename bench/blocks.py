@@ -25,6 +25,13 @@ def moe_router(logits: Tensor) -> tuple[Tensor, ...]:
     return (weights / weights.sum(-1, keepdim=True)).to(logits.dtype), experts
 
 
+def moe_dispatch(experts: Tensor) -> tuple[Tensor, ...]:
+    grouped, order = experts.flatten().sort()
+    back = torch.empty_like(order)
+    back[order] = torch.arange(len(order), device=order.device)
+    return order, grouped.int().histc(EXPERTS, 0, EXPERTS - 1).cumsum(0, dtype=torch.int32), back
+
+
 def moe_combine(outputs: Tensor, weights: Tensor) -> Tensor:
     return (outputs * weights[..., None]).sum(1)
 
@@ -92,7 +99,7 @@ def modulated_norm(x: Tensor, y: Tensor, gate: Tensor, scale: Tensor, shift: Ten
 class Block:
     function: Function
     make_inputs: Callable[[int], Inputs]
-    tokens: tuple[int, ...] = (1, 512, 16384)  # fewer where the tensors of so many would not fit in memory
+    tokens: tuple[int, ...] = (1, 512, 16384)  # fewer where memory or the rule's reach ends
 
 
 def each(make: Callable[..., Tensor], count: int, *shape: int) -> Inputs:
@@ -101,6 +108,7 @@ def each(make: Callable[..., Tensor], count: int, *shape: int) -> Inputs:
 
 BLOCKS = [
     Block(moe_router, lambda t: (bf16(t, EXPERTS),)),
+    Block(moe_dispatch, lambda t: (indices(EXPERTS, t, CHOSEN),), (1, 16, 128)),
     Block(moe_combine, lambda t: (bf16(t, CHOSEN, 2048), bf16(t, CHOSEN))),
     Block(top_k_filter, lambda t: (f32(t, VOCABULARY),), (1, 32, 512)),
     Block(top_p_filter, lambda t: (f32(t, VOCABULARY),), (1, 32, 256)),

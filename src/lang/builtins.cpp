@@ -208,13 +208,20 @@ std::span<const Builtin> all_builtins() {
        nullptr,
        {},
        Family::pointwise},
-      {"reduction", {"x", "axis", "keep", "op"}, 1, "Any reduction. `op` is its name.", nullptr, {}, Family::reduction},
+      {"reduction",
+       {"x", "axis", "keep", "op"},
+       1,
+       "Any reduction but `prod`. `op` is its name.",
+       nullptr,
+       {},
+       Family::reduction},
   };
   return table;
 }
 
 bool Builtin::stands_for(Primitive primitive) const {
-  // A cast has attributes that the others lack.
+  // A cast has attributes that the others lack, and a factor does not pass through a product as through a sum.
+  if (primitive == Primitive::prod) return false;
   return folds == primitive ||
          (family == info(primitive).family && (family != Family::pointwise || info(primitive).attributes.empty()));
 }

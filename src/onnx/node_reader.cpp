@@ -66,11 +66,24 @@ bool depends_on_rank(const pb::NodeProto& node, const Source& source, const Grap
   return (reduces && axes.empty()) || std::ranges::any_of(axes, [](const Size& axis) { return axis.offset() >= 0; });
 }
 
+/// A meaning can read no stored floats, and these decide the result's shape. So it gets them as an attribute.
+void spell_out_scales(const Graph& graph, HostOp& resize) {
+  constexpr std::size_t operand = 2;
+  if (resize.inputs.size() <= operand || !resize.inputs[operand] || !resize.inputs[0]) return;
+  const Node* stored = graph.producer(resize.inputs[operand]);
+  const TensorType& x = graph.type(resize.inputs[0]);
+  if (stored == nullptr || !stored->weight || !*stored->weight || !x.shape) return;
+  if (graph.facts.less_equal(graph.type(resize.inputs[operand]).count(), x.rank()) != Truth::yes) return;
+  resize.attributes.set("scales", (*stored->weight)().elements());
+  resize.inputs[operand] = {};
+}
+
 Values by_meaning(const NodeReader& reader, const pb::NodeProto& node, const Source& source, std::int64_t opset) {
   if (!reader.program.callable.contains(source.op) || node.output().empty() || has_subgraph(node)) return std::nullopt;
   HostOp op{.name = source.op, .inputs = source.inputs, .attributes = source.attributes};
   op.results.resize(static_cast<std::size_t>(node.output_size()));
   if (is_old_softmax(node, opset)) op.attributes.set("axis", old_softmax_axis(source));
+  if (source.op == "onnx::Resize") spell_out_scales(reader.builder.graph(), op);
   return try_open(reader.program, reader.builder, op);
 }
 

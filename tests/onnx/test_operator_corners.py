@@ -77,12 +77,30 @@ def test_einsum_is_a_chain_of_products(fusible, equation, shapes):
         'Conv<group = 4, auto_pad = "SAME_LOWER", strides = [2, 2]>(x, w)',
         "AveragePool<kernel_shape = [3, 2], strides = [2, 2], pads = [1, 0, 1, 1], ceil_mode = 1>(x)",
         'MaxPool<kernel_shape = [2, 3], auto_pad = "SAME_UPPER">(x)',
+        'Resize<mode = "nearest", coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, "", by)',
+        'Resize<mode = "linear">(x, "", by)',
     ],
 )
 def test_windows_over_a_symbolic_axis_are_the_runtimes(fusible, node):
-    model = parse(f"g (float[2,4,T,7] x, float[8,1,2,3] w) => (float[?,?,?,?] y) {{ y = {node} }}")
+    model = parse(
+        f"g (float[2,4,T,7] x, float[8,1,2,3] w) => (float[?,?,?,?] y) <float[4] by = {{1, 1, 2, 1.5}}> {{ y = {node} }}"
+    )
     feed = random_feed(model, {"T": 6})
     assert_close(in_fusible(fusible, model, feed), in_runtime(model, feed))
+
+
+def test_a_fused_resize_keeps_its_scales(fusible, write):
+    model = parse(
+        """g (float[1,2,3,4] x) => (float[1,2,6,8] y) <float[4] by = {1, 1, 2, 2}> {
+          wide = Resize(x, "", by)
+          y = Exp(wide)
+        }"""
+    )
+    rules = write("mine.fuse", "rule mine { match y = exp(gather(_, _))  fuse }")
+    fused, matches = rewritten(fusible, model, "-p", rules, "--target", "cpu")
+    assert [match["rule"] for match in matches] == ["mine"]
+    feed = random_feed(model)
+    assert_close(in_runtime(fused, feed), in_runtime(model, feed))
 
 
 @pytest.mark.parametrize("length", ["5", "T"])

@@ -245,6 +245,14 @@ CASES = {
         ),
         CUBE,
     ),
+    "upsampling": (
+        lambda x: (
+            F.interpolate(x, scale_factor=2.0),
+            F.interpolate(x, (5, 3), mode="bilinear"),
+            F.interpolate(x, scale_factor=1.5, mode="bilinear", align_corners=True),
+        ),
+        floats(1, 2, 4, 8),
+    ),
     "channel_norms": (
         lambda x, w: (F.group_norm(x, 2, w, -w), F.batch_norm(x, w, w.abs(), w, w)),
         floats(2, 8, 3, 4),

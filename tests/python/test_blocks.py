@@ -24,6 +24,13 @@ def router_in_groups(logits, bias):
     return weights / (weights.sum(-1, keepdim=True) + 1e-20) * 2.5, experts
 
 
+def dispatch(experts):
+    grouped, order = experts.sort(stable=True)
+    back = torch.empty_like(order)
+    back[order] = torch.arange(len(order), device=order.device)
+    return order, grouped.float().histc(8, 0, 7).cumsum(0, dtype=torch.int32), back
+
+
 def top_k(logits):
     logits = logits / 0.7
     return logits.masked_fill(logits < logits.topk(20)[0][..., -1, None], -torch.inf).softmax(-1)
@@ -75,6 +82,7 @@ def modulated(x, y, gate, scale, shift):
 BLOCKS = [
     ("moe_router", router, (5, 32)),
     ("moe_router", router_in_groups, (5, 32), (32,)),
+    ("moe_dispatch", dispatch, torch.arange(40) * 7 % 8),
     ("moe_combine", lambda y, w: (y * w[..., None]).sum(1), (5, 4, 16), (5, 4)),
     ("top_k_filter", top_k, (3, 1000)),
     ("top_p_filter", top_p, (3, 100)),
@@ -97,7 +105,7 @@ def test_one_rule_takes_the_whole_block(block, device):
     torch.manual_seed(0)
     inputs = [(each if torch.is_tensor(each) else torch.randn(each)).to(device) for each in given]
     module, report = check(function, *inputs)
-    assert counts(report) == {rule: 1}
+    assert counts(report) == {rule: 1}, module.code
     free = ("fusible.", "getitem", "view", "squeeze", "permute", "slice.", "empty", "sort")
     assert [name for name in targets(module) if not any(word in name for word in free)] == []
 
