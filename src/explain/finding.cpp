@@ -19,6 +19,11 @@ NodeId intruder(const Graph& graph, const Mismatch& mismatch) {
   return value ? graph[value].producer : NodeId{};
 }
 
+std::string cause_of(const Graph& graph, const Candidate& miss) {
+  const Mismatch& mismatch = miss.forgiven.front();
+  return std::string(to_string(intruder(graph, mismatch) ? Mismatch::Kind::extra_node : mismatch.kind));
+}
+
 class Gatherer {
  public:
   Gatherer(const History& history, const RuleSet& rules, const WhyOptions& options)
@@ -27,6 +32,7 @@ class Gatherer {
         program_(rules.program()),
         options_(options),
         values_(option_values(program_, options.rewrite)),
+        is_news_(news_test(history, options)),
         matched_(program_.rules.size()) {}
 
   std::vector<Finding> gather() && {
@@ -97,8 +103,16 @@ class Gatherer {
     for (const RuleId rule : running) {
       const Pattern& pattern = rules_.index()[rule];
       const bool wanted = is_wanted(*pattern.rule, options_);
-      for (Candidate& miss :
-           wanted ? search.thoroughly(pattern, matched_[rule.index]) : search.briefly(pattern, matched_[rule.index])) {
+      const std::set<NodeId>& matched = matched_[rule.index];
+      // A near miss that is no news itself may still explain a refusal.
+      const bool was_refused = std::ranges::any_of(history_.outcomes, [&](const History::Outcome& outcome) {
+        return outcome.rule == rule && outcome.kind == Event::Kind::refused;
+      });
+      const auto is_news = [&](const Candidate& miss) {
+        return was_refused ||
+               is_news_({.match = miss, .graph = stage.searched(), .cause = cause_of(*stage.searched(), miss)});
+      };
+      for (Candidate& miss : wanted ? search.thoroughly(pattern, matched) : search.briefly(pattern, matched, is_news)) {
         note_near_miss(std::move(miss), stage);
       }
       if (wanted && matched_[rule.index].empty())
@@ -110,7 +124,7 @@ class Gatherer {
     Finding& finding = add(std::move(miss), stage, "", "");
     const Mismatch& mismatch = *finding.mismatch();
     const Pattern& pattern = *finding.match.pattern;
-    finding.cause = to_string(intruder(*finding.graph, mismatch) ? Mismatch::Kind::extra_node : mismatch.kind);
+    finding.cause = cause_of(*finding.graph, finding.match);
     finding.difference = describe(program_, pattern, *finding.graph, mismatch);
     finding.span = span_of(pattern, mismatch);
   }
@@ -160,6 +174,7 @@ class Gatherer {
   const Program& program_;
   const WhyOptions& options_;
   const Attributes values_;
+  const std::function<bool(Finding)> is_news_;
   std::vector<std::set<NodeId>> matched_;  // by rule: the roots at which it fitted and was not refused
   std::vector<Finding> findings_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -41,6 +42,9 @@ inline bool is_wanted(const Rule& rule, const WhyOptions& options) {
 
 /// All that stood in the way of the rules that the options ask about.
 std::vector<Finding> gather_findings(const History& history, const RuleSet& rules, const WhyOptions& options);
+
+/// Says whether a finding of a rule that is not wanted could be worth telling, whatever else is found.
+std::function<bool(Finding)> news_test(const History& history, const WhyOptions& options);
 
 /// Those worth telling, the closest first, and one for each place.
 std::vector<Finding> select_findings(std::vector<Finding> findings, const History& history, const WhyOptions& options);

@@ -81,8 +81,9 @@ std::vector<Candidate> NearMissSearch::search(const Pattern& pattern, std::span<
   return misses;
 }
 
-/// The layers of a model are alike, so a group of roots is searched only if its first or its last has a near miss.
-std::vector<Candidate> NearMissSearch::briefly(const Pattern& pattern, const std::set<NodeId>& matched) const {
+/// The layers of a model are alike, so a group of roots is searched only if its first or its last has news.
+std::vector<Candidate> NearMissSearch::briefly(const Pattern& pattern, const std::set<NodeId>& matched,
+                                               FunctionRef<bool(const Candidate&)> is_news) const {
   std::vector<NodeId> samples;
   std::map<NodeId, std::vector<NodeId>> others;
   for (std::vector<NodeId> group : alike_) {
@@ -97,7 +98,9 @@ std::vector<Candidate> NearMissSearch::briefly(const Pattern& pattern, const std
   }
   std::vector<Candidate> misses = search(pattern, samples, 1, least_brief_closeness, false);
   std::set<NodeId> rest;
-  for (const Candidate& miss : misses) rest.insert(others[miss.roots[0]].begin(), others[miss.roots[0]].end());
+  for (const Candidate& miss : misses) {
+    if (is_news(miss)) rest.insert(others[miss.roots[0]].begin(), others[miss.roots[0]].end());
+  }
   for (const NodeId sample : samples) rest.erase(sample);
   std::ranges::move(search(pattern, std::vector(rest.begin(), rest.end()), 1, least_brief_closeness, false),
                     std::back_inserter(misses));

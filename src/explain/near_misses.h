@@ -15,8 +15,9 @@ class NearMissSearch {
  public:
   NearMissSearch(const MatchContext& context, const History& history);
 
-  /// Those with one small mismatch that do not end inside an applied match.
-  [[nodiscard]] std::vector<Candidate> briefly(const Pattern& pattern, const std::set<NodeId>& matched) const;
+  /// Those with one small mismatch that do not end inside an applied match. One that is no news may be left out.
+  [[nodiscard]] std::vector<Candidate> briefly(const Pattern& pattern, const std::set<NodeId>& matched,
+                                               FunctionRef<bool(const Candidate&)> is_news) const;
   /// However faint, and with more mismatches than one if that accounts for much more of the rule. A match
   /// that fails only a guard is among them even where another miss is closer.
   [[nodiscard]] std::vector<Candidate> thoroughly(const Pattern& pattern, const std::set<NodeId>& matched) const;

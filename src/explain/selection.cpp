@@ -128,6 +128,11 @@ class Selector {
     return findings;
   }
 
+  [[nodiscard]] bool could_be_news(Finding finding) const {
+    finding.is_faint = is_faint(finding);
+    return !fired_there(finding) && is_news(finding);
+  }
+
  private:
   void raise_best(RuleId rule, int closeness) {
     int& best = best_.try_emplace(rule, closeness).first->second;
@@ -225,6 +230,10 @@ class Selector {
 };
 
 }  // namespace
+
+std::function<bool(Finding)> news_test(const History& history, const WhyOptions& options) {
+  return std::bind_front(&Selector::could_be_news, Selector(history, options));
+}
 
 std::vector<Finding> select_findings(std::vector<Finding> findings, const History& history, const WhyOptions& options) {
   return Selector(history, options).select(std::move(findings));

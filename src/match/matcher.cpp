@@ -23,20 +23,25 @@ Matcher::Matcher(const MatchContext& context, const Pattern& pattern)
       pattern_(pattern),
       fuses_(pattern.rule->action == Action::fuse),
       seeks_near_misses_(context.forgive > 0),
+      heeds_guards_(context.forgive == 1 && !context.thorough && !context.forgives_only_guards &&
+                    context.observer == nullptr && pattern.rule->is_standard && !pattern.asks_host &&
+                    !pattern.has_postponed && pattern.loops.empty()),
+      can_fire_(!heeds_guards_ || meets_preconditions(context, pattern)),
       reports_failures_(context.observer != nullptr || context.forgive > 0),
-      options_(context.options),
+      options_(options_for(*pattern.rule, context.options)),
       bindings_(pattern.terms.size()),
       chosen_(pattern.calls.size()),
       foreigns_(pattern.calls.size()),
       frames_{FrameId{0}} {
-  options_.set("rule.action", fuses_ ? "fuse" : "rewrite");
-  if (context.signatures != nullptr && !reports_failures()) sieve_.emplace(pattern, *context.signatures);
+  if (context.signatures != nullptr && (!reports_failures() || heeds_guards_))
+    sieve_.emplace(pattern, *context.signatures);
 }
 
 void Matcher::match_at(NodeId node, std::vector<Candidate>& found) {
   found_ = &found;
   first_found_ = found.size();
   steps_ = 0;
+  has_blamed_guard_ = false;
   closest_ = context_.least_closeness;
   roots_ = {node};
   footprint_.opened.clear();
@@ -47,9 +52,14 @@ void Matcher::match_at(NodeId node, std::vector<Candidate>& found) {
     ++completions_;
     forgiven_.empty() ? record() : record_near_miss();
   };
-  const auto guards = [&] { check_guards(complete); };
+  const auto guards = [&] { expects_failed_guard_ ? blame_guard(complete) : check_guards(complete); };
   const auto checks = [&] { check_deferred(0, [&] { check_absent_steps(guards); }); };
-  match_root(pattern_.top().roots.front(), node, [&] { match_remaining_roots(checks); });
+  const auto further = [&] { match_remaining_roots(checks); };
+  const auto roots = [&] {
+    match_root(pattern_.top().roots.front(), node,
+               [&] { heeds_guards_ ? heed_guards_before_root(further) : further(); });
+  };
+  can_fire_ ? roots() : fit_but_for_guard(roots);
   if (context_.observer != nullptr) report(Event::Kind::done, pattern_.rule->span, {});
 }
 
@@ -104,7 +114,8 @@ void Matcher::match_name(TermId id, ValueId value, Next next) {
   };
   const auto bound = [&] {
     if (!held.is_bound()) {
-      bind(id, {.value = value}, named);
+      const bool may_decide = heeds_guards_ && term.frame == FrameId{0} && !term.inner;
+      may_decide ? bind(id, {.value = value}, [&] { heed_guards(id, named); }) : bind(id, {.value = value}, named);
       if (can_forgive()) forgive_first_use(id, value, next);
     } else if (held.value && skipped(held.value) == skipped(value)) {
       term.inner ? named() : agree(named);

@@ -28,6 +28,11 @@ struct MatchContext {
   bool forgives_only_guards = false;
 };
 
+/// With "rule.action", as the rule's guards see them.
+Attributes options_for(const Rule& rule, Attributes options);
+/// False if the options or the target alone make a guard of the rule fail.
+bool meets_preconditions(const MatchContext& context, const Pattern& pattern);
+
 /// The one backtracking matcher, for one rule. Each step takes the rest of the match as `next`, and calls it once for
 /// each way in which it fits. It undoes its own bindings when it returns, so there is no trail.
 class Matcher {
@@ -176,7 +181,7 @@ class Matcher {
   [[nodiscard]] ValueId skipped(ValueId value) const;
   /// False only if the term cannot fit the value or, with `slack`, a value that far upstream of it.
   [[nodiscard]] bool admits(TermId id, ValueId value, std::size_t slack = 0) const {
-    if (sieve_) return sieve_->passes(id, value, slack);
+    if (sieve_ && !reports_failures()) return sieve_->passes(id, value, slack);
     return context_.signatures == nullptr || (*context_.signatures)[value].covers(pattern_[id].needs, slack) ||
            admits_differing(id, value, slack);
   }
@@ -276,12 +281,20 @@ class Matcher {
   ValueId anchor_of(TermId root);
   const std::vector<TermId>& always_read(TermId id);
 
-  // matcher_finish.cpp: guards, and what a match yields.
-  void check_absent_steps(Next next);
-  void check_guards(Next next);
+  // matcher_guards.cpp: guards ahead of time.
   /// Whether a guard of the rule fails on what is bound so far.
   [[nodiscard]] bool is_doomed() const;
   [[nodiscard]] bool fails_a_guard() const;
+  [[nodiscard]] bool guard_holds(std::size_t index) const;
+  [[gnu::cold]] void heed_guards(TermId name, Next next);
+  [[gnu::cold]] void heed_guards_before_root(Next next);
+  [[gnu::cold]] void fit_but_for_guard(Next next);
+  [[gnu::cold]] void blame_guard(Next next);
+  void expect_failed_guard(bool expects);
+
+  // matcher_finish.cpp: guards, and what a match yields.
+  void check_absent_steps(Next next);
+  void check_guards(Next next);
   void record();
   [[nodiscard]] TermId taken(TermId id) const;
   [[nodiscard]] ValueId node_value(TermId id) const;
@@ -300,11 +313,15 @@ class Matcher {
   const Pattern& pattern_;
   const bool fuses_;
   const bool seeks_near_misses_;
+  const bool heeds_guards_;  // see `heed_guards`
+  const bool can_fire_;      // as far as its preconditions go, if it heeds them
+  bool expects_failed_guard_ = false;
+  bool has_blamed_guard_ = false;  // at this node
   bool reports_failures_;
   bool is_trying_ = false;      // see `Trial`
   bool is_cut_ = false;         // no further way is wanted of the operand that is being matched
-  Attributes options_;          // the context's, with "rule.action"
-  std::optional<Sieve> sieve_;  // unless failures are reported
+  Attributes options_;          // see `options_for`
+  std::optional<Sieve> sieve_;  // it serves while no failure is reported
 
   std::vector<Binding> bindings_;         // by term
   std::vector<FrameId> chosen_;           // by call
@@ -329,6 +346,7 @@ class Matcher {
   std::vector<NodeId> scratch_;
   std::map<TermId, std::vector<TermId>> always_read_;
   std::map<std::tuple<ValueId, TermId, bool>, Readers> readers_;
+  mutable std::map<std::pair<std::size_t, std::vector<ValueId>>, bool> verdicts_;  // by guard and its values
 };
 
 /// What an opened operator reads, after the rewrites since it was added.

@@ -74,23 +74,6 @@ void Matcher::check_guards(Next next) {
   failed ? fail(*failed, next) : next();
 }
 
-bool Matcher::is_doomed() const {
-  if (reports_failures() || pattern_.asks_host || is_in_item() || !postponed_.empty() || !pairings_.empty())
-    return false;
-  return fails_a_guard();
-}
-
-bool Matcher::fails_a_guard() const {
-  const auto is_bound = [&](TermId name) { return bindings_[name.index].is_bound(); };
-  std::optional<Scope> scope;
-  for (std::size_t i = 0; i < pattern_.guard_names.size(); ++i) {
-    if (!std::ranges::all_of(pattern_.guard_names[i], is_bound)) continue;
-    if (!scope) scope.emplace(scope_of(frames_.front()));
-    if (decide(pattern_.rule->guards[i], *scope).truth != Truth::yes) return true;
-  }
-  return false;
-}
-
 void Matcher::record() {
   std::vector<NodeId>& nodes = scratch_ = covered_;
   std::vector<NodeId> roots;

@@ -123,6 +123,7 @@ struct Pattern {
   std::vector<PatternFrame> frames;  // the rule's is first
   std::vector<Loop> loops;
   std::vector<std::vector<TermId>> guard_names;  // for each guard of the rule
+  std::vector<const Expr*> preconditions;        // what its guards ask of the options and the target alone
   Signature needs;                               // of the first root
   PrimitiveSet tops = 0;
   bool asks_host = false;  // an extern fn, which may look anywhere in the graph

@@ -177,12 +177,30 @@ bool asks_host(const Program& program, const Pattern& pattern) {
          std::ranges::any_of(pattern.frames, in_frame);
 }
 
+/// Also from within the patterns that the condition calls.
+void find_preconditions(const Program& program, const Expr& condition, std::vector<const Expr*>& found) {
+  for (const Expr* term : conjuncts(condition)) {
+    bool has_names = false;
+    for_each_part(*term, [&](const Expr& part) { has_names = has_names || variable_of(part); });
+    if (!has_names) {
+      found.push_back(term);
+    } else if (const DefinitionId id = called_definition(*term); id && !std::get<Expr::Call>(term->form).optional) {
+      const std::vector<Spelling>& spellings = program[id].spellings;
+      if (spellings.size() == 1 && spellings[0].results.size() == 1)
+        find_preconditions(program, spellings[0].results[0], found);
+    }
+  }
+}
+
 }  // namespace
 
 void derive_needs(const Program& program, Pattern& pattern) {
   Deriver deriver(program, pattern);
   for (std::uint32_t i = 0; i < pattern.terms.size(); ++i) deriver.derive({i});
   pattern.asks_host = asks_host(program, pattern);
+  for (const Expr& guard : pattern.rule->guards) {
+    if (!pattern.asks_host) find_preconditions(program, guard, pattern.preconditions);
+  }
   if (pattern.top().roots.empty()) return;
   const TermId root = pattern.top().roots.front();
   pattern.needs = deriver.as_node(root);

@@ -133,7 +133,10 @@ Candidates find_candidates(MatchContext context, const RuleIndex& index, std::sp
   if (rules.empty()) return {};
   const Graph& graph = context.graph;
   const std::vector<NodeId> order = graph.nodes();
-  RulePicker picker(index, rules);
+  std::vector<RuleId> possible(rules.begin(), rules.end());
+  if (context.observer == nullptr)
+    std::erase_if(possible, [&](RuleId rule) { return !meets_preconditions(context, index[rule]); });
+  RulePicker picker(index, possible);
   const auto has_rules = [&](NodeId id) { return picker.has_rules_for(graph[id].primitive); };
   if (context.observer == nullptr && std::ranges::none_of(order, has_rules)) return {};
   const Signatures signatures(graph, order);

@@ -1,5 +1,7 @@
 // What `why` says of the standard rules in a graph of many layers.
 
+#include <algorithm>
+
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
@@ -33,6 +35,26 @@ TEST(WhyOfStandardRules, FindsTheOddLayerAlthoughAMatmulGrewOverIt) {
 
 TEST(WhyOfStandardRules, FindsThePlaceOfARuleWhoseLastStepsAreMissing) {
   EXPECT_FALSE(why_of_layers("sigmoid", "norm_quant").explanations.at(0).places.empty());
+}
+
+TEST(WhyOfStandardRules, NamesAFailingGuardInEveryLayerThatHasWorkLeft) {
+  std::string text = "graph (x0: f32[t, 512], b: f32[512], q: f32[512, 512], k: f32[512, 512], v: f32[512, 512]) {";
+  for (int i = 0; i < 8; ++i) {
+    text += fmt::format(
+        "n{0} = rms_norm(x{0}, b, 1e-6) "
+        "x{1} = concat([matmul(n{0}, q) + b, matmul(n{0}, k) + b, matmul(n{0}, v) + b], axis=0) ",
+        i, i + 1);
+  }
+  const RuleSet rules = Context().rules();
+  const Graph graph = parse_graph(rules, text + "return x8 }").graph;
+  for (const std::string target : {"cpu", "sm_90"}) {
+    const WhyOptions options{.rewrite = {.disabled = {"matmul_epilogue"}, .target = target}, .find_fixes = false};
+    const std::vector<Explanation> told = why(graph, rules, options).explanations;
+    const auto found = std::ranges::find(told, "guard", &Explanation::cause);
+    ASSERT_NE(found, told.end()) << target;
+    EXPECT_EQ(found->rule, "decode_projections");
+    EXPECT_EQ(found->places.size(), 8);
+  }
 }
 
 TEST(WhyOfStandardRules, AsksForNoProductWhereThereIsNone) {

@@ -26,6 +26,19 @@ TEST(Names, ARepeatedNameIsOneValue) {
   EXPECT_EQ(fused("y = _ * sigmoid(_)", returning("a * sigmoid(b)")), 1);
 }
 
+TEST(Guards, AConditionOnTheTargetRulesOutOnlyWhatTheWholeGuardWould) {
+  const auto count = [](const std::string& condition, const std::string& guard) {
+    return count_matches("pattern fits(x) = " + condition + " rule r { match y = exp(x) where " + guard + " fuse }",
+                         returning("exp(a)"));
+  };
+  EXPECT_EQ(count(R"(target.vendor == "cpu" and rank(x) == 2)", "fits(x)"), 1);
+  EXPECT_EQ(count(R"(rule.action == "fuse" and rank(x) == 2)", "fits(x)"), 1);
+  EXPECT_EQ(count(R"(target.vendor != "cpu" and rank(x) == 2)", "fits(x)"), 0);
+  EXPECT_EQ(count(R"(target.vendor != "cpu" and rank(x) == 2)", "not fits(x)"), 1);
+  EXPECT_EQ(count(R"(target.vendor != "cpu" or rank(x) == 2)", "fits(x)"), 1);
+  EXPECT_EQ(count(R"(false where rank(x) == 1 | true)", "fits(x)"), 1);
+}
+
 TEST(Names, ConstBindsOnlyAConstant) {
   EXPECT_EQ(fused("y = exp(x) + const k", returning("exp(a) + 2")), 1);
   EXPECT_EQ(fused("y = exp(x) + const k", returning("exp(a) + b")), 0);
