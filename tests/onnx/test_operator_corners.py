@@ -83,7 +83,8 @@ def test_einsum_is_a_chain_of_products(fusible, equation, shapes):
 )
 def test_windows_over_a_symbolic_axis_are_the_runtimes(fusible, node):
     model = parse(
-        f"g (float[2,4,T,7] x, float[8,1,2,3] w) => (float[?,?,?,?] y) <float[4] by = {{1, 1, 2, 1.5}}> {{ y = {node} }}"
+        f"""g (float[2,4,T,7] x, float[8,1,2,3] w) => (float[?,?,?,?] y)
+        <float[4] by = {{1, 1, 2, 1.5}}> {{ y = {node} }}"""
     )
     feed = random_feed(model, {"T": 6})
     assert_close(in_fusible(fusible, model, feed), in_runtime(model, feed))
