@@ -248,6 +248,7 @@ CASES = {
     "upsampling": (
         lambda x: (
             F.interpolate(x, scale_factor=2.0),
+            F.interpolate(x, (14, 46)),
             F.interpolate(x, (5, 3), mode="bilinear"),
             F.interpolate(x, scale_factor=1.5, mode="bilinear", align_corners=True),
         ),
