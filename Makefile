@@ -52,7 +52,7 @@ test: build-all
 	ctest --test-dir build --output-on-failure --parallel $(shell nproc)
 	python -m pytest --numprocesses $(shell nproc) --dist loadfile
 
-# Each release has an environment of its own, of about 9 GB.
+# Each release has an environment of its own, of about 9 GB. Inductor compiles with ours, and so needs its C++ runtime.
 test-vllm: $(addprefix test-vllm-,$(VLLM_VERSIONS))
 
 test-vllm-%: vllm = $(FUSIBLE_HOME)/vllm-$*
@@ -60,7 +60,7 @@ test-vllm-%: build-all
 	test -x $(vllm)/bin/uv || { python -m venv $(vllm) && $(vllm)/bin/python -m pip install --quiet uv; }
 	$(vllm)/bin/uv pip install --quiet --python $(vllm)/bin/python --upgrade-package vllm pytest \
 		$(if $(filter newest,$*),vllm,vllm==$*)
-	PATH=$(vllm)/bin:$$PATH python -m pytest tests/vllm
+	PATH=$(vllm)/bin:$$PATH LD_PRELOAD=$(ENV)/lib/libstdc++.so.6 python -m pytest tests/vllm
 
 lint: build-all
 	@clang-format --dry-run --Werror $(cpp_files)

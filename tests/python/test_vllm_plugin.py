@@ -4,6 +4,7 @@ import functools
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ import vllm_operators as reference
 from torch_helpers import assert_same, on_each_device
 
 import fusible
-from fusible.vllm import _calls, _kernels, _setting
+from fusible.vllm import _calls, _ir, _kernels, _setting
 
 FN = torch.float8_e4m3fn
 
@@ -70,6 +71,55 @@ def test_a_users_op_stands_in_and_its_text_is_in_the_digest(write):
         digests.add(choose(f"silu_and_mul={file}:mine"))
         assert_same(layer("SiluAndMul")(x), factor * x[:, :4] * x[:, 4:])
     assert len(digests) == 3 and fusible.vllm.taken() == ["silu_and_mul"] and layer("GELU")(x) is None
+
+
+@pytest.fixture
+def fake_vllm(monkeypatch):
+    """All that the plug-in touches, in a release that has one IR operator and two layers."""
+
+    class CustomOp(torch.nn.Module):
+        @staticmethod
+        def register_oot(replacement, name):
+            replacement.name, fake.op_registry_oot[name] = name, replacement
+
+    class SiluAndMul(CustomOp):
+        def __init__(self, compile_native=True):
+            super().__init__()
+
+    class GELU(CustomOp):
+        def __init__(self, of_a_later_release=1.0): ...
+
+    fake = mock.MagicMock(CustomOp=CustomOp, SiluAndMul=SiluAndMul, GELU=GELU, op_registry_oot={})
+    fake.IrOp.registry, fake.envs.environment_variables = {"rms_norm": mock.Mock()}, {}
+    fake.current_platform.device_type = "cpu"
+    fake.current_platform.get_default_ir_op_priority = lambda _: SimpleNamespace(rms_norm=["native"])
+    modules = "envs ir.op logger model_executor.custom_op model_executor.layers.activation platforms".split()
+    for name in ["vllm", *(f"vllm.{it}" for it in modules)]:
+        monkeypatch.setitem(sys.modules, name, fake)
+    monkeypatch.setenv("FUSIBLE_VLLM_LOGGED", "")
+    yield fake
+    del sys.modules["fusible.vllm._plugin"]
+
+
+def test_it_logs_once_when_vllm_is_configured_and_leaves_a_layer_that_has_changed(fake_vllm, monkeypatch):
+    monkeypatch.setenv("FUSIBLE_VLLM", "rms_norm,silu_and_mul,gelu")
+    fusible.vllm.register()
+    logger = fake_vllm.init_logger()
+    assert not logger.mock_calls  # vLLM would drop it
+    for _ in range(2):
+        assert fake_vllm.current_platform.get_default_ir_op_priority(None).rms_norm == ["fusible", "native"]
+    logger.info.assert_called_once_with(mock.ANY, "rms_norm, silu_and_mul")
+    logger.warning.assert_called_once_with(mock.ANY, "its GELU, which has the unknown parameter 'of_a_later_release'")
+    assert [*fake_vllm.op_registry_oot, *fake_vllm.envs.environment_variables] == ["SiluAndMul", "FUSIBLE_VLLM"]
+    assert_same(fake_vllm.op_registry_oot["SiluAndMul"]()(x := torch.randn(2, 8)), reference.swiglu(x))
+
+
+def test_the_rope_of_the_ir_takes_more_positions_than_tokens():
+    choose("all")
+    query, table = torch.randn(3, 32), torch.randn(9, 16)
+    arguments = torch.arange(9), query, 16, table, True
+    assert _ir.IMPLEMENTATIONS[_ir.rotary_embedding_query_only](*arguments)
+    assert_same(_ir.rotary_embedding_query_only(*arguments), reference.ir_rope(*arguments))
 
 
 def rope_layer(table, is_custom_op):

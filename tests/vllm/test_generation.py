@@ -19,10 +19,10 @@ TAKEN = ["rms_norm", "fused_add_rms_norm", "silu_and_mul", "rotary_embedding"]
 def generate(tmp_path_factory):
     folder = tmp_path_factory.mktemp("vllm")
 
-    def run(setting="", has_workers=False, **options):
+    def run(setting="", has_engine_process=False, **options):
         environment = os.environ | {
             "FUSIBLE_VLLM": setting,
-            "VLLM_ENABLE_V1_MULTIPROCESSING": str(int(has_workers)),
+            "VLLM_ENABLE_V1_MULTIPROCESSING": str(int(has_engine_process)),
             "VLLM_CACHE_ROOT": str(folder / "cache"),
             "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor"),
             "TORCHINDUCTOR_VEC_ISA_OK": "1",  # or it compiles a trial for each instruction set, in each run
@@ -78,7 +78,7 @@ def test_the_pass_on_custom_operators_with_a_guard_on_the_compile_range(generate
 
 
 def test_the_pass_on_two_ranks(generate, check):
-    found = generate(has_workers=True, fusible_pass={}, tensor_parallel_size=2, hf_overrides=EVEN_HEADS)
+    found = generate(fusible_pass={}, tensor_parallel_size=2, hf_overrides=EVEN_HEADS)
     first, second = check(found, **EVEN_HEADS)
     assert_all_fused(first["rules"])
     assert first["process"] != second["process"] and first["rules"] == second["rules"]
@@ -86,7 +86,7 @@ def test_the_pass_on_two_ranks(generate, check):
 
 def test_the_plugin_reaches_an_eager_worker_with_a_users_op(generate, check, tmp_path):
     (ops := tmp_path / "mine.fuse").write_text("op mine(x) { gate, up = split(x) return gate * up / (1 + exp(-gate)) }")
-    found = generate(f"all,silu_and_mul={ops}:mine", has_workers=True, enforce_eager=True, hf_overrides=OWN_LLAMA)
+    found = generate(f"all,silu_and_mul={ops}:mine", has_engine_process=True, enforce_eager=True, hf_overrides=OWN_LLAMA)
     (worker,) = check(found)
     assert worker["process"] != found["process"] and worker["taken"] == TAKEN
     assert found["log"].count("Fusible runs these") == found["log"].count(f"silu_and_mul (as 'mine' of {ops})") == 1

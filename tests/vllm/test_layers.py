@@ -30,12 +30,14 @@ def plugin():
     handler = logging.Handler()
     handler.emit = records.append
     logging.getLogger("vllm.fusible").addHandler(handler)
+    logging.getLogger("vllm.fusible").setLevel(logging.INFO)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSIBLE_VLLM", "1")
         fusible.vllm.register()
         fusible.vllm.register()
-    os.environ.pop("FUSIBLE_VLLM_DIGEST")
-    config = VllmConfig(compilation_config={"mode": 0, "custom_ops": ["all"]})
+    for _ in range(2):
+        config = VllmConfig(compilation_config={"mode": 0, "custom_ops": ["all"]})
+    del os.environ["FUSIBLE_VLLM_LOGGED"]
     with set_current_vllm_config(config), config.kernel_config.ir_op_priority.set_priority(), torch.no_grad():
         yield records
 

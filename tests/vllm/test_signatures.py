@@ -93,7 +93,7 @@ def test_a_declaration_has_the_installed_signature(name, rules, python_schemas):
         written = [it for it in parameters if re.search(rf"\b(in)?out {it}\b", signature_of(name))]
         mutated = [it.name for it in schema.arguments if _schemas.is_mutated(it)]
         assert set(mutated) <= set(written)
-        assert len(schema.returns) + len(mutated) == declared_results(name) + len(written)
+        assert len(schema.returns) + len(mutated) == max(declared_results(name) + len(written), 1)
 
 
 def signature_of(name):

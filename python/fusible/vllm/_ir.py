@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fusible.vllm._calls import fits, fits_norm, fits_rope
 from fusible.vllm._kernels import KERNELS
@@ -44,7 +45,8 @@ def rotary_embedding_query_only(
 
 def _used(positions: Tensor, query: Tensor) -> Tensor:
     """A row of positions may be longer than the query."""
-    return positions[: query.shape[0]] if positions.dim() == 1 else positions
+    is_whole = positions.dim() != 1 or statically_known_true(positions.shape[0] == query.shape[0])
+    return positions if is_whole else positions[: query.shape[0]]
 
 
 IMPLEMENTATIONS: dict[Callable[..., Any], Callable[..., bool]] = {
@@ -56,10 +58,10 @@ IMPLEMENTATIONS: dict[Callable[..., Any], Callable[..., bool]] = {
     ),
     gelu_and_mul_sparse: lambda x, std_multiplier, approximate="none": fits("gelu_and_mul_sparse", x),
     rotary_embedding: lambda positions, query, key, head_size, cos_sin_cache, is_neox: fits_rope(
-        positions, query, key, cos_sin_cache
+        _used(positions, query), query, key, cos_sin_cache
     ),
     rotary_embedding_query_only: lambda positions, query, head_size, cos_sin_cache, is_neox: fits_rope(
-        positions, query, None, cos_sin_cache
+        _used(positions, query), query, None, cos_sin_cache
     ),
 }
 """Each function, and whether it takes a call."""

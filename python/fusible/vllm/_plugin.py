@@ -18,7 +18,7 @@ from fusible.vllm._calls import LAYERS, Layer
 from fusible.vllm._kernels import KERNELS
 
 _PROVIDER = "fusible"
-_DIGEST = "FUSIBLE_VLLM_DIGEST"  # the first process sets it, and its workers inherit it
+_LOGGED = "FUSIBLE_VLLM_LOGGED"  # the first process sets it, and its workers inherit it
 _PLUMBING = {"self", "compile_native", "enforce_enable", "dtype", "device"}  # parameters that change no meaning
 
 _logger = init_logger("vllm.fusible")  # vLLM configures only the loggers under its own name
@@ -32,12 +32,25 @@ def install(setting: str) -> None:
     digest = _kernels.choose(_setting.parse(setting, _kernels.TOKEN_AXES))
     # vLLM hashes its variables into the key of its compile cache, and hands them to Ray's workers.
     vllm.envs.environment_variables[_setting.VARIABLE] = lambda: digest
-    vllm.envs.environment_variables[_DIGEST] = lambda: digest
 
     left: list[str] = []
-    taken = _take_ir_operators(left) | _take_layers(left)
-    if os.environ.get(_DIGEST) != digest:
-        os.environ[_DIGEST] = digest
+    operators, layers = _take_ir_operators(left), _take_layers(left)
+    platform_priority = current_platform.get_default_ir_op_priority
+
+    def priority(config: Any) -> Any:
+        """vLLM asks as it makes its configuration. The user's own `ir_op_priority` still comes before this."""
+        defaults = platform_priority(config)
+        for name in operators:
+            setattr(defaults, name, [_PROVIDER, *getattr(defaults, name)])
+        _log_once(digest, operators | layers, left)  # not sooner: vLLM sets up its logging after it loads plug-ins
+        return defaults
+
+    current_platform.get_default_ir_op_priority = priority
+
+
+def _log_once(digest: str, taken: set[str], left: list[str]) -> None:
+    if os.environ.get(_LOGGED) != digest:
+        os.environ[_LOGGED] = digest
         _logger.info("Fusible runs these as its kernels: %s", ", ".join(_named(taken)) or "nothing")
         for reason in left:
             _logger.warning("Fusible leaves to vLLM %s", reason)
@@ -58,16 +71,6 @@ def _take_ir_operators(left: list[str]) -> set[str]:
                 taken.add(name)
             except ValueError as error:
                 left.append(f"its IR's {name}: {error}")
-    platform_priority = current_platform.get_default_ir_op_priority
-
-    def priority(config: Any) -> Any:
-        """The user's own `ir_op_priority` still comes before this."""
-        defaults = platform_priority(config)
-        for name in taken:
-            setattr(defaults, name, [_PROVIDER, *getattr(defaults, name)])
-        return defaults
-
-    current_platform.get_default_ir_op_priority = priority
     return taken
 
 
