@@ -191,6 +191,29 @@ def test_one_rule_fits_the_custom_and_the_native_forms_at_any_epsilon(norm, quan
     assert {name for name in targets(module) if "getitem" not in name} == {"aten.sin.default", "fusible.region.default"}
 
 
+def test_a_group_quantiser_that_drops_nans_as_on_cuda_joins_its_norm():
+    def function(x, weight):
+        groups = rms_norm(x, weight).view(TOKENS, -1, 64)
+        peaks = groups.abs().nan_to_num(nan=0.0, posinf=torch.inf).amax(-1, keepdim=True).float()
+        scales = (peaks / 448).clamp(min=1 / (512 * 448))
+        return reference.encode(groups / scales, FN).view(x.shape), scales.squeeze(-1)
+
+    x, _, weight, _, _ = inputs(torch.bfloat16)
+    assert counts(check(function, x, weight)[1]) == {"norm_quant": 1}
+
+
+def test_a_rule_builds_the_rope_and_cache_write_that_returns_its_results():
+    """As release 0.36 has it. Before, it wrote them in place."""
+
+    def function(q, k, positions, table):
+        q, k = (x.view(TOKENS, -1, 32) for x in ir.rotary_embedding(positions, q, k, 32, table, True))
+        return q, k, vllm.unified_kv_cache_update(k, k.new_ones(k.shape), "layer")
+
+    q, k, _, _, positions = inputs()
+    _, report = check(function, q, k, positions, torch.randn(9, 32), set={"aiter_cache_write": True})
+    assert counts(report) == {"vllm_rope_cache_write": 1}
+
+
 @pytest.mark.parametrize("version_2", [False, True])
 def test_norms_and_rope_on_slices_of_one_tensor_are_one_kernel(version_2):
     def function(qkv, table, weight, positions):
