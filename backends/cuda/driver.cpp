@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <cuda.h>
 #include <fmt/format.h>
 
 #include "backends/cuda/chips.h"
@@ -17,46 +18,6 @@ namespace fusible::cuda {
 namespace {
 
 using gpu::DriverCall;
-
-// From here to the class, as in cuda.h.
-enum class Attribute : std::uint8_t {
-  memory_kilohertz = 36,
-  memory_bus_bits = 37,
-  warp_size = 10,
-  processor_count = 16,
-  l2_bytes = 38,
-  major = 75,
-  minor = 76,
-  most_shared_bytes = 97,
-};
-
-constexpr int most_dynamic_shared_bytes = 8;  // an attribute of a function
-
-struct LaunchAttribute {
-  int id = 6;  // programmatic stream serialization
-  alignas(8) std::array<int, 16> value{1};
-};
-
-struct LaunchConfig {
-  std::array<unsigned, 3> grid{};
-  std::array<unsigned, 3> block{};
-  unsigned shared_bytes = 0;
-  void* stream = nullptr;
-  LaunchAttribute* attributes = nullptr;
-  unsigned attribute_count = 0;
-};
-
-struct PackedArguments {
-  std::uintptr_t pointer_follows = 1;
-  const void* pointer = nullptr;
-  std::uintptr_t size_follows = 2;
-  const std::size_t* size = nullptr;
-  std::uintptr_t end = 0;
-};
-
-struct alignas(128) EncodedMap {
-  std::array<std::uint64_t, 16> opaque{};
-};
 
 constexpr const char* driver_file = "libcuda.so.1";
 
@@ -102,19 +63,20 @@ class CudaDriver final : public gpu::Driver {
     const int device = handle(index);
     std::array<char, 256> name{};
     DriverCall<char*, int, int>(*this, "cuDeviceGetName")(name.data(), name.size(), device);
-    const int chip = 10 * attribute(device, Attribute::major) + attribute(device, Attribute::minor);
+    const int chip = 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                     attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     return {.vendor = "nvidia",
             .index = index,
             .name = name.data(),
             .arch = target_name(chip),
             .target = target_for(target_name(chip)),
-            .wave_size = attribute(device, Attribute::warp_size),
-            .processors = attribute(device, Attribute::processor_count),
-            .shared_bytes = attribute(device, Attribute::most_shared_bytes),
-            .cache_bytes = attribute(device, Attribute::l2_bytes),
+            .wave_size = attribute(device, CU_DEVICE_ATTRIBUTE_WARP_SIZE),
+            .processors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+            .shared_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+            .cache_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
             // Data moves on both edges of the clock.
-            .peak_bytes_per_second = 2e3 * attribute(device, Attribute::memory_kilohertz) *
-                                     attribute(device, Attribute::memory_bus_bits) / 8};
+            .peak_bytes_per_second = 2e3 * attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                                     attribute(device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8};
   }
 
   [[nodiscard]] bool can_run(const DeviceInfo& device, std::string_view target) const override {
@@ -123,27 +85,33 @@ class CudaDriver final : public gpu::Driver {
 
   void launch(void* function, const kernel::Launch& launch, bool overlap) const override {
     if (launch.dynamic_shared_bytes > 0)
-      set_attribute_(function, most_dynamic_shared_bytes, launch.dynamic_shared_bytes);
-    LaunchAttribute may_overlap;
-    const LaunchConfig config{.grid = {static_cast<unsigned>(launch.blocks), 1, 1},
-                              .block = {static_cast<unsigned>(launch.threads), 1, 1},
-                              .shared_bytes = static_cast<unsigned>(launch.dynamic_shared_bytes),
-                              .stream = launch.stream,
-                              .attributes = &may_overlap,
-                              .attribute_count = overlap && allows_dependent_launch_ ? 1U : 0U};
+      set_attribute_(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.dynamic_shared_bytes);
+    CUlaunchAttribute may_overlap{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                  .value = {.programmaticStreamSerializationAllowed = 1}};
+    const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(launch.blocks),
+                                .gridDimY = 1,
+                                .gridDimZ = 1,
+                                .blockDimX = static_cast<unsigned>(launch.threads),
+                                .blockDimY = 1,
+                                .blockDimZ = 1,
+                                .sharedMemBytes = static_cast<unsigned>(launch.dynamic_shared_bytes),
+                                .hStream = static_cast<CUstream>(launch.stream),
+                                .attrs = &may_overlap,
+                                .numAttrs = overlap && allows_dependent_launch_ ? 1U : 0U};
     if (!launch.maps.empty()) {
       launch_with_maps(function, config, launch);
       return;
     }
     const std::size_t size = launch.words.size_bytes();
-    PackedArguments arguments{.pointer = launch.words.data(), .size = &size};
-    launch_(&config, function, nullptr, &arguments);
+    std::array<const void*, 5> packed{CU_LAUNCH_PARAM_BUFFER_POINTER, launch.words.data(), CU_LAUNCH_PARAM_BUFFER_SIZE,
+                                      &size, CU_LAUNCH_PARAM_END};
+    launch_(&config, function, nullptr, packed.data());
   }
 
  private:
   // Only the driver knows where a map lies among the parameters.
-  void launch_with_maps(void* function, const LaunchConfig& config, const kernel::Launch& launch) const {
-    std::array<EncodedMap, 3> maps;
+  void launch_with_maps(void* function, const CUlaunchConfig& config, const kernel::Launch& launch) const {
+    std::array<CUtensorMap, 3> maps{};
     thread_local std::vector<const void*> parameters;  // keeps its capacity
     parameters.clear();
     for (const std::uint64_t& word : launch.words) parameters.push_back(&word);
@@ -155,15 +123,16 @@ class CudaDriver final : public gpu::Driver {
   }
 
   // An empty tensor has no map, and the kernel reads nothing of it.
-  void encode(const kernel::MappedTensor& tensor, EncodedMap& map) const {
+  void encode(const kernel::MappedTensor& tensor, CUtensorMap& map) const {
     if (tensor.extents[0] == 0 || tensor.extents[1] == 0) return;
-    constexpr int swizzle_128_bytes = 3;
-    constexpr int promote_to_256_bytes = 3;
     constexpr std::array<std::uint32_t, 3> steps{1, 1, 1};
     const std::array<std::uint32_t, 3> box{128 / tensor.element_bytes, tensor.box, 1};
-    const int unsigned_type = static_cast<int>(tensor.element_bytes) - 1;
-    encode_map_(&map, unsigned_type, 3, tensor.address, tensor.extents.data(), tensor.strides.data(), box.data(),
-                steps.data(), 0, swizzle_128_bytes, promote_to_256_bytes, 0);
+    const auto type = tensor.element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                      : tensor.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                                  : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+    encode_map_(&map, type, 3, tensor.address, tensor.extents.data(), tensor.strides.data(), box.data(), steps.data(),
+                CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
 
   [[nodiscard]] int enter(int device) const override {
@@ -191,9 +160,9 @@ class CudaDriver final : public gpu::Driver {
     return device;
   }
 
-  [[nodiscard]] int attribute(int device, Attribute which) const {
+  [[nodiscard]] int attribute(int device, CUdevice_attribute which) const {
     int value = 0;
-    DriverCall<int*, int, int>(*this, "cuDeviceGetAttribute")(&value, static_cast<int>(which), device);
+    DriverCall<int*, CUdevice_attribute, CUdevice>(*this, "cuDeviceGetAttribute")(&value, which, device);
     return value;
   }
 
@@ -222,10 +191,11 @@ class CudaDriver final : public gpu::Driver {
   DriverCall<void**> current_context_{*this, "cuCtxGetCurrent"};
   DriverCall<void*> push_context_{*this, "cuCtxPushCurrent_v2"};
   DriverCall<void**> pop_context_{*this, "cuCtxPopCurrent_v2"};
-  DriverCall<void*, int, int> set_attribute_{*this, "cuFuncSetAttribute"};
-  DriverCall<const LaunchConfig*, void*, const void**, PackedArguments*> launch_{*this, "cuLaunchKernelEx"};
-  DriverCall<EncodedMap*, int, std::uint32_t, std::uint64_t, const std::uint64_t*, const std::uint64_t*,
-             const std::uint32_t*, const std::uint32_t*, int, int, int, int>
+  DriverCall<void*, CUfunction_attribute, int> set_attribute_{*this, "cuFuncSetAttribute"};
+  DriverCall<const CUlaunchConfig*, void*, const void**, const void**> launch_{*this, "cuLaunchKernelEx"};
+  DriverCall<CUtensorMap*, CUtensorMapDataType, std::uint32_t, std::uint64_t, const std::uint64_t*,
+             const std::uint64_t*, const std::uint32_t*, const std::uint32_t*, CUtensorMapInterleave,
+             CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill>
       encode_map_{*this, "cuTensorMapEncodeTiled"};
   bool allows_dependent_launch_ = allows_dependent_launch();
   mutable std::vector<std::atomic<void*>> contexts_;

@@ -1,5 +1,7 @@
 find_package(Boost CONFIG REQUIRED COMPONENTS context)
-fusible_folder(gpu IN kernels USES Boost::context Threads::Threads ${CMAKE_DL_LIBS})
+find_package(LLVM CONFIG REQUIRED)
+fusible_folder(gpu IN kernels USES Boost::context LLVMSupport Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(folder_gpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 set_source_files_properties(simulate.cpp PROPERTIES COMPILE_DEFINITIONS FUSIBLE_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
 file(GLOB cores CONFIGURE_DEPENDS cores/*.cuh)
 fusible_embed(gpu ${cores})

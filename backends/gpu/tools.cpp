@@ -3,15 +3,12 @@
 #include <cerrno>
 #include <charconv>
 #include <cstdlib>
-#include <sstream>
 #include <system_error>
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/Program.h>
 
 #include "fusible/diagnostic.h"
 #include "support/files.h"
@@ -26,23 +23,6 @@ namespace fs = std::filesystem;
 std::string loader_error() { return dlerror(); }
 
 std::string system_error_text(int code) { return std::generic_category().message(code); }
-
-pid_t spawn(std::vector<std::string> command, const fs::path& log) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  const int failure = posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (failure != 0) throw Error(fmt::format("cannot run {}: {}", command[0], system_error_text(failure)));
-  return child;
-}
 
 }  // namespace
 
@@ -75,20 +55,21 @@ TemporaryFolder::~TemporaryFolder() {
 
 std::optional<fs::path> find_program(const std::vector<fs::path>& candidates) {
   for (const fs::path& candidate : candidates) {
-    std::istringstream folders(candidate.has_parent_path() ? "." : environment_variable("PATH"));
-    for (std::string folder; std::getline(folders, folder, ':');) {
-      if (access((folder / candidate).c_str(), X_OK) == 0) return fs::absolute(folder / candidate);
-    }
+    // LLVM hands back any name with a slash, unchecked.
+    const llvm::ErrorOr<std::string> found = llvm::sys::findProgramByName(candidate.native());
+    if (found && llvm::sys::fs::can_execute(*found)) return fs::absolute(*found);
   }
   return std::nullopt;
 }
 
 std::string run_program(const std::vector<std::string>& command, const TemporaryFolder& folder) {
-  const fs::path log = folder.path() / "log";
-  const pid_t child = spawn(command, log);
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
+  const std::string log = folder.path() / "log";
+  write_file(log, "");  // LLVM opens it without truncating it
+  std::string reason;
+  bool did_not_start = false;
+  const int status = llvm::sys::ExecuteAndWait(command[0], std::vector<llvm::StringRef>(command.begin(), command.end()),
+                                               std::nullopt, {std::nullopt, log, log}, 0, 0, &reason, &did_not_start);
+  if (did_not_start) throw Error(fmt::format("cannot run {}: {}", command[0], reason));
   std::string output = read_file(log);
   if (status != 0) throw Error(fmt::format("{} failed:\n{}", command[0], output));
   return output;

@@ -1,12 +1,15 @@
 #include "lsp/protocol.h"
 
-#include <cctype>
+#include <algorithm>
 #include <charconv>
 #include <istream>
 #include <ostream>
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/trim.hpp>
+#include <boost/url/encode.hpp>
+#include <boost/url/pct_string_view.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 #include <fmt/format.h>
 
 namespace fusible::lsp {
@@ -75,28 +78,17 @@ Json range_of(const Span& span) {
 }
 
 std::filesystem::path path_of(std::string_view uri) {
+  // Some editors leave spaces and the like unescaped, so only the path's escapes are read, and only if they are valid.
   constexpr std::string_view scheme = "file://";
   if (!uri.starts_with(scheme)) return uri;
-  std::string path;
-  for (std::size_t at = uri.find('/', scheme.size()); at < uri.size(); ++at) {
-    const std::string_view digits = uri.substr(at + 1, 2);
-    unsigned char code = 0;
-    const bool is_escape =
-        uri[at] == '%' && std::from_chars(digits.begin(), digits.end(), code, 16).ptr == digits.begin() + 2;
-    path += is_escape ? static_cast<char>(code) : uri[at];
-    at += is_escape ? 2 : 0;
-  }
-  return path;
+  const std::string_view path = uri.substr(std::min(uri.find('/', scheme.size()), uri.size()));
+  const auto escaped = boost::urls::make_pct_string_view(path);
+  return escaped ? escaped->decode() : std::string(path);
 }
 
 std::string uri_of(const std::filesystem::path& path) {
-  std::string uri = "file://";
-  for (const char c : std::filesystem::absolute(path).lexically_normal().string()) {
-    const auto code = static_cast<unsigned char>(c);
-    const bool is_plain = std::isalnum(code) != 0 || std::string_view("/-._~").find(c) != std::string_view::npos;
-    uri += is_plain ? std::string(1, c) : fmt::format("%{:02X}", code);
-  }
-  return uri;
+  const std::string whole = std::filesystem::absolute(path).lexically_normal();
+  return "file://" + boost::urls::encode(whole, boost::urls::unreserved_chars + "/");
 }
 
 }  // namespace fusible::lsp

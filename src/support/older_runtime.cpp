@@ -1,5 +1,6 @@
 // Python has often loaded the system's libstdc++ before Fusible, and then that one has to serve. These are the only two
-// functions that our code needs and GCC 12's lacks.
+// functions that our code needs and GCC 12's lacks. Linking libstdc++ statically is no substitute: exceptions and
+// streams pass between our libraries, ONNX's and the user's program, which must all share one runtime.
 
 #include <exception>
 #include <string>

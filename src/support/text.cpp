@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include <boost/locale/utf.hpp>
 #include <fmt/format.h>
 
 namespace fusible {
@@ -23,15 +24,10 @@ void append_printable(std::string& out, char c) {
 
 /// The bytes of the well-formed UTF-8 character of two or more that starts the text, or else 0.
 std::size_t wide_character_length(std::string_view text) {
-  const auto byte = [&](std::size_t at) { return at < text.size() ? static_cast<unsigned char>(text[at]) : 0; };
-  const int lead = byte(0);
-  const std::size_t length = lead < 0xc2 || lead > 0xf4 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-  const int least = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-  const int most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-  for (std::size_t at = 1; at < length; ++at) {
-    if (byte(at) < (at == 1 ? least : 0x80) || byte(at) > (at == 1 ? most : 0xbf)) return 0;
-  }
-  return length;
+  namespace utf = boost::locale::utf;
+  const auto* end = text.begin();
+  const utf::code_point code = utf::utf_traits<char>::decode(end, text.end());
+  return code >= 0x80 && utf::is_valid_codepoint(code) ? static_cast<std::size_t>(end - text.begin()) : 0;
 }
 
 /// Insertions, deletions, substitutions and swaps of neighbours.
