@@ -38,8 +38,8 @@ class DriverCall {
   int (*function_)(Parameters...);
 };
 
-/// CUDA's driver API or HIP's runtime. They are declared by hand, so that the build needs neither, with every handle
-/// and device address a `void*`.
+/// CUDA's driver API or HIP's runtime. They are loaded at run time, and share one set of calls, in which every handle
+/// and device address is a `void*`.
 class Driver {
  public:
   /// The calls that the two have under different names, with the same parameters.

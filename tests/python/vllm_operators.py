@@ -360,7 +360,7 @@ PURE = {
     "vllm::unified_kv_cache_update(Tensor key, Tensor value, str layer_name) -> Tensor": lambda k, *_: k.new_empty(0),
     "vllm::fused_rope_and_unified_kv_cache_update(Tensor query, Tensor key, Tensor value, Tensor positions,"
     f" Tensor cos_sin_cache, bool is_neox, str layer_name) -> {THREE}":
-        lambda q, k, v, p, table, is_neox, _: (q.new_empty(0), *(ir_rope(p, x, x.shape[-1], table, is_neox) for x in (q, k))),
+        lambda q, k, v, p, t, neox, _: (q.new_empty(0), *(ir_rope(p, x, x.shape[-1], t, neox) for x in (q, k))),
     "vllm::all_reduce(Tensor tensor, str group_name) -> Tensor": lambda x, group: 2 * x,  # two ranks with equal data
     "vllm::reduce_scatter(Tensor tensor, SymInt dim, SymInt world_size, str group_name) -> Tensor":
         lambda x, dim, ranks, group: ranks * x.chunk(ranks, dim)[0],

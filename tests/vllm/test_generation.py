@@ -86,7 +86,9 @@ def test_the_pass_on_two_ranks(generate, check):
 
 def test_the_plugin_reaches_an_eager_worker_with_a_users_op(generate, check, tmp_path):
     (ops := tmp_path / "mine.fuse").write_text("op mine(x) { gate, up = split(x) return gate * up / (1 + exp(-gate)) }")
-    found = generate(f"all,silu_and_mul={ops}:mine", has_engine_process=True, enforce_eager=True, hf_overrides=OWN_LLAMA)
+    found = generate(
+        f"all,silu_and_mul={ops}:mine", has_engine_process=True, enforce_eager=True, hf_overrides=OWN_LLAMA
+    )
     (worker,) = check(found)
     assert worker["process"] != found["process"] and worker["taken"] == TAKEN
     assert found["log"].count("Fusible runs these") == found["log"].count(f"silu_and_mul (as 'mine' of {ops})") == 1
