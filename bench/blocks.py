@@ -4,6 +4,8 @@ Each is plain PyTorch under `torch.compile`, with the standard rules. The peer i
 """
 
 import argparse
+import contextlib
+import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ import torch.nn.functional as F
 from ops import bf16, f32, indices
 from peers import INPUT_BYTES, Function, Inputs, byte_count, cold_compile, time_together
 from torch import Tensor
+from torch._inductor.exc import InductorError
 from torch.utils._pytree import tree_leaves
 
 import fusible.torch
@@ -144,9 +147,11 @@ def prepare(case: str) -> Callable[[], dict[str, float]]:
     block, tokens = CASES[case]
     first = block.make_inputs(tokens)
     functions = {"eager": block.function, "fusible": cold_compile(block.function, first, backend="fusible")[0]}
-    # That of PyTorch 2.11 fails on a long scan over several rows, unless it keeps each row in one block.
-    options = {"split_reductions": False} if block.function is top_p_filter and tokens > 1 else None
-    functions["inductor"], _ = cold_compile(block.function, first, options=options)
+    # In PyTorch 2.11 it fails on the long scan of `top_p_filter`: at some sizes only if it may split reductions.
+    for options in ({}, {"split_reductions": False}):
+        with contextlib.suppress(InductorError):
+            functions["inductor"], _ = cold_compile(block.function, first, options=options)
+            break
     assert_right(block.function(*first), functions["fusible"](*first))
     sets = min(max(INPUT_BYTES // byte_count(first), 2), 32)
 
@@ -154,7 +159,7 @@ def prepare(case: str) -> Callable[[], dict[str, float]]:
     def measure() -> dict[str, float]:
         input_sets = [block.make_inputs(tokens) for _ in range(sets)]
         times = time_together({name: (function, input_sets) for name, function in functions.items()})
-        return times | {"ratio": min(times["eager"], times["inductor"]) / times["fusible"]}
+        return times | {"ratio": min(times["eager"], times.get("inductor", math.inf)) / times["fusible"]}
 
     return measure
 
