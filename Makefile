@@ -29,7 +29,7 @@ sanitized = cmake -B $(1) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(ENV
 comma := ,
 FUZZ_SECONDS ?= 1800
 VLLM_VERSIONS ?= 0.25.1 newest
-cpp_files = $(shell git ls-files '*.h' '*.cpp')
+cpp_files = $(shell git ls-files '*.h' '*.cpp' '*.cuh')
 
 .PHONY: environment build build-all build-address demo test test-vllm lint format sanitize fuzz
 

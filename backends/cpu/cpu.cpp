@@ -13,6 +13,7 @@
 #include "backends/cpu/jit.h"
 #include "backends/cpu/threads.h"
 #include "backends/cpu/translate.h"
+#include "kernel/cores/engine.h"
 
 namespace fusible::cpu {
 namespace {
@@ -69,6 +70,8 @@ kernel::Machine host_machine() {
   const Processor& host = host_processor();
   kernel::Machine machine{.vector_bytes = host.has("avx512bw") ? 64 : host.has("avx2") ? 32 : 16};
   machine.speed = {8, 1, 16e6, 0.05e6, 3000};  // of no one processor, so that every host generates the same code
+  machine.gemm_engines = {&kernel::cpu_gemm};
+  machine.attention_engines = {&kernel::cpu_attention};
   if (host.has("f16c") || host.has("neon")) machine.native_floats = {DType::f16};
   return machine;
 }

@@ -63,6 +63,11 @@ inline bool has_ampere_instructions(int capability) { return capability >= 80; }
 inline bool has_fp8(int capability) { return capability >= 89; }
 inline bool has_dependent_launch(int capability) { return capability >= 90; }
 inline bool has_warpgroups(int capability) { return capability == 90; }
+/// Of 16-bit matrices, that a processor keeps up. Hopper's 2,048 come with a lower clock.
+inline int multiply_adds_per_cycle(int capability) {
+  if (capability >= 90 && capability < 110) return 1650;
+  return capability == 80 ? 1024 : 512;
+}
 inline bool has_clusters(int capability) { return capability >= 90; }
 
 }  // namespace fusible::cuda

@@ -111,13 +111,14 @@ class CudaDriver final : public gpu::Driver {
  private:
   // Only the driver knows where a map lies among the parameters.
   void launch_with_maps(void* function, const CUlaunchConfig& config, const kernel::Launch& launch) const {
-    std::array<CUtensorMap, 3> maps{};
+    thread_local std::vector<CUtensorMap> maps;  // keeps its capacity
+    maps.resize(launch.maps.size());
     thread_local std::vector<const void*> parameters;  // keeps its capacity
     parameters.clear();
     for (const std::uint64_t& word : launch.words) parameters.push_back(&word);
     for (std::size_t i = 0; i < launch.maps.size(); ++i) {
-      encode(launch.maps[i], maps.at(i));
-      parameters.push_back(&maps.at(i));
+      encode(launch.maps[i], maps[i]);
+      parameters.push_back(&maps[i]);
     }
     launch_(&config, function, parameters.data(), nullptr);
   }

@@ -7,7 +7,8 @@
 #include <fmt/format.h>
 
 #include "backends/cuda/chips.h"
-#include "backends/cuda/wgmma.h"
+#include "backends/cuda/warpgroup_engines.h"
+#include "backends/gpu/wave_engines.h"
 #include "cuda_text.h"
 
 namespace fusible::cuda {
@@ -139,7 +140,8 @@ std::vector<Definition> prelude(int capability) {
       {"fail", std::string(device_assertion)},
       {"shared_address",
        "DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }"},
-      {"await_copies", std::string(is_ampere ? text::mma : "DEVICE void await_copies() {}")},
+      {"await_copies", std::string(is_ampere ? text::staging : "DEVICE void await_copies() {}")},
+      {"mma_16x8x16", std::string(text::mma)},
       {"TENSOR_MAP", std::string(text::hopper)},
       {"CLUSTER", std::string(clusters)},
       {"shuffle_word", "DEVICE u32 shuffle_word(u32 word, u32 mask) { return __shfl_xor_sync(~0u, word, mask); }"},
@@ -181,19 +183,21 @@ gpu::Dialect dialect(int capability) {
                           .block_registers = 64 * 1024,
                           .has_estimates = true,
                           .estimates_tanh = has_tanh(capability),
-                          .has_warpgroups = has_warpgroups(capability),
                           .speed = std::ranges::find(chips, capability, &Chip::capability)->speed,
                           .native_floats = {DType::f16}};
   if (has_ampere_instructions(capability)) {
     machine.matrix_unit = kernel::MatrixUnit::mma;
+    machine.multiply_adds_per_cycle = multiply_adds_per_cycle(capability);
     machine.native_floats.push_back(DType::bf16);
   }
   if (has_fp8(capability)) machine.native_floats.insert(machine.native_floats.end(), {DType::f8e4m3, DType::f8e5m2});
+  if (has_warpgroups(capability)) add_warpgroup_engines(machine);
+  gpu::add_portable_engines(machine);
   return {.target = target_name(capability),
           .remark = "It needs no header. Compile it with --std=c++20 --fmad=false.",
           .machine = machine,
           .prelude = prelude(capability),
-          .own_prelude = wgmma_definitions};
+          .cores = warpgroup_definitions()};
 }
 
 }  // namespace fusible::cuda

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <vector>
+#include <string>
 
-#include "backends/gpu/source.h"
+#include "fusible/dtype.h"
 
 namespace fusible::cuda {
 
-/// The specialisations of `Wgmma` that the program's cores use. Each shape has its own list of registers, so no
-/// template can spell them all.
-std::vector<gpu::Definition> wgmma_definitions(const kernel::Program& program);
+/// The specialisation of `Wgmma` for so many columns and these operands.
+std::string wgmma_definition(int columns, DType a, DType b);
 
 }  // namespace fusible::cuda

@@ -9,13 +9,8 @@
 // How a kernel uses the text in `cores/`.
 namespace fusible::gpu {
 
-/// The text of every core, over the machine's matrix instructions.
+/// The text of the portable cores, over the machine's matrix instructions.
 std::vector<Definition> core_definitions(const kernel::Machine& machine);
-
-/// "wave_matmul", "warpgroup_attention".
-std::string core_function(const kernel::Core& core);
-/// The structure that is the core's template argument.
-std::string core_settings(const kernel::Kernel& kernel, std::string_view name);
 
 /// The type `Format`, which names the types of operands. Preludes use it.
 Definition format_definition();

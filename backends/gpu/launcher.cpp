@@ -132,7 +132,8 @@ enum {{ ENTRY_COUNT = sizeof entries / sizeof *entries }};
 {3}{4}
 )",
                                    name_, runtime.include, fmt::join(entries, ", "), runtime.code, helpers);
-    if (std::ranges::any_of(program_.kernels, &kernel::Kernel::uses_warpgroups)) text += runtime.warpgroup_code;
+    const auto has_maps = [](const kernel::Kernel& kernel) { return !kernel.maps.empty(); };
+    if (std::ranges::any_of(program_.kernels, has_maps)) text += runtime.warpgroup_code;
     if (has_scratch()) text += scratch_function();
     return text + fmt::format("{} {{\n{}{}{}  int status = FUSIBLE_OK;\n{}  return status;\n}}\n", signature(),
                               null_checks(), symbol_definitions(), fact_checks(), body_);
@@ -245,15 +246,14 @@ enum {{ ENTRY_COUNT = sizeof entries / sizeof *entries }};
           "  if (!status && {0} > 0{4}) {{\n{6}    void* arguments[] = {{{1}}};\n"
           "    if (!status) status = launch({2}, {5}, {3}, {7}, arguments, stream);\n  }}\n",
           expression(kernel.blocks), fmt::join(arguments, ", "), index++, kernel.threads, is_needed, blocks, maps,
-          kernel.core ? kernel.core->shared_bytes : 0);
+          kernel.dynamic_shared_bytes);
     }
     return text;
   }
 
   std::string map_definitions(const kernel::Kernel& kernel, std::vector<std::string>& arguments) {
-    if (!kernel.core) return "";
     std::string text;
-    for (int index = 0; const kernel::TensorMap& map : kernel.core->maps) {
+    for (int index = 0; const kernel::TensorMap& map : kernel.maps) {
       const std::string sizes = array({map.inner, map.outer, map.origins, map.stride});
       text += fmt::format(
           "    tensor_map map{0};\n    if (!status) status = encode_map(&map{0}, {1}.data, {2}, {3}, {4});\n", index,

@@ -106,6 +106,7 @@ DEVICE f32 unpack_{0}(u32 pair, int half) {{ return simulator->decode(pair >> ha
   prelude.push_back({"format_codes", fmt::format("constexpr int format_codes[] = {{{}}};", fmt::join(codes, ", "))});
   prelude.push_back({"Format", std::string(text::simulated_mma)});
   prelude.push_back({"TENSOR_MAP", std::string(text::simulated_hopper)});
+  prelude.push_back({"await_signal", std::string(text::format_3)});
   return prelude;
 }
 

@@ -31,8 +31,7 @@ struct Dialect {
   std::string remark;  // how to compile the file, for its first lines
   kernel::Machine machine;
   std::vector<Definition> prelude;  // each may use those before it
-  std::vector<Definition> (*own_prelude)(const kernel::Program&) =
-      nullptr;  // what follows it, if that depends on the program
+  std::vector<Definition> cores;    // the text of its own main loops
 };
 
 struct MathFunction {

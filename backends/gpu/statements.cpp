@@ -58,6 +58,8 @@ class Uses {
     uses_[var.index].lane_by_lane_in = lane_by_lane_in;
   }
 
+  [[nodiscard]] bool is_narrow(Var var) const { return bit_width(kernel_.type(var).dtype) < 32; }
+
   void note(const Address& address) {
     note(address.offset);
     note(address.guard);
@@ -66,7 +68,10 @@ class Uses {
   void note(const Assign& assign, const Body& body) {
     for (const Var operand : assign.operands) {
       const bool alike = kernel_.type(operand).lanes == kernel_.type(assign.result).lanes;
-      note(operand, alike && !is_paired_conversion(kernel_, assign) ? &body : nullptr);
+      const bool is_lane_by_lane = alike && !is_paired_conversion(kernel_, assign) &&
+                                   assign.op != Op::multiply_fragments &&
+                                   !(assign.op == Op::copy && is_narrow(operand));
+      note(operand, is_lane_by_lane ? &body : nullptr);
     }
   }
 
@@ -89,6 +94,8 @@ class Uses {
       } else if (const auto* function = std::get_if<kernel::Function>(&held)) {
         note(function->result);
         count(function->body);
+      } else if (const auto* mainloop = std::get_if<kernel::Mainloop>(&held)) {
+        for (const Var size : mainloop->sizes) note(size);
       } else if (const auto* await = std::get_if<kernel::Await>(&held)) {
         for (const Address& address : await->upcoming) note(address);
       } else if (const auto* check = std::get_if<kernel::CheckIndex>(&held)) {
@@ -113,21 +120,18 @@ class Writer {
       : program_(program), kernel_(kernel), uses_(kernel), inlined_(kernel.variables.size()) {}
 
   std::string write(std::string_view entry) && {
+    entry_ = entry;
     write_signature(entry);
     write_declarations();
     if (is_clustered()) line("await_cluster();");
     write_body(kernel_.body);
-    if (!kernel_.core) return std::move(text_) + "}\n";
-    const std::string settings = fmt::format("{}_core", entry);
-    write_core_call(*kernel_.core, settings);
-    return core_settings(kernel_, settings) + text_ + "}\n";
+    return settings_ + text_ + "}\n";
   }
 
  private:
   void line(std::string_view text) { text_ += fmt::format("{:{}}{}\n", "", 2 * depth_, text); }
 
-  // A core looks after its own cluster and shared memory.
-  [[nodiscard]] bool is_clustered() const { return kernel_.cluster > 1 && !kernel_.core; }
+  [[nodiscard]] bool is_clustered() const { return kernel_.cluster > 1 && !kernel_.has_mainloop; }
   [[nodiscard]] int lanes(Var var) const { return kernel_.type(var).lanes; }
   [[nodiscard]] std::string_view type(Var var) const { return type_name(kernel_.type(var).dtype); }
 
@@ -168,9 +172,8 @@ class Writer {
     for (std::size_t index = 0; index < kernel_.arguments.size(); ++index) {
       parameters.emplace_back(fmt::format("i64 size{}", index), to_string(kernel_.arguments[index]));
     }
-    for (std::size_t index = 0; kernel_.core && index < kernel_.core->maps.size(); ++index) {
-      parameters.emplace_back(fmt::format("TENSOR_MAP map{}", index),
-                              parameter_name(kernel_.core->maps[index].parameter));
+    for (std::size_t index = 0; index < kernel_.maps.size(); ++index) {
+      parameters.emplace_back(fmt::format("TENSOR_MAP map{}", index), parameter_name(kernel_.maps[index].parameter));
     }
     // Quoting keeps a symbol's name, which is the user's, inside its comment.
     text_ = fmt::format("// Blocks: {}\nKERNEL({}, {}) {}{}(\n", quote(to_string(kernel_.blocks)), kernel_.threads,
@@ -184,7 +187,7 @@ class Writer {
   }
 
   void write_declarations() {
-    for (std::size_t index = 0; !kernel_.core && index < kernel_.shared.size(); ++index) {
+    for (std::size_t index = 0; !kernel_.has_mainloop && index < kernel_.shared.size(); ++index) {
       const kernel::SharedArray& array = kernel_.shared[index];
       line(fmt::format("alignas(16) SHARED {} shared{}[{}];", type_name(array.dtype), index, array.count));
       if (is_clustered()) line(fmt::format("SHARED u64 signal{0}; u32 phase{0} = 0; open_signal(signal{0});", index));
@@ -192,14 +195,6 @@ class Writer {
     for (Var var{0}; var.index < kernel_.variables.size(); ++var.index) {
       if (kernel_[var].kind == Variable::Kind::lane && uses_.is_used(var)) define(var, lanes(var) == 1 ? "0" : "i");
     }
-  }
-
-  void write_core_call(const kernel::Core& core, std::string_view settings) {
-    std::vector<std::string> sizes;
-    for (const Var size : core.sizes) sizes.push_back(name(size));
-    const std::string maps = core.maps.empty() ? "" : fmt::format("{{&map0, &map1, &map{}}}, ", core.maps.size() - 1);
-    line(fmt::format("{}<{}>(Sizes{{{}}}, {}{});", core_function(core), settings, fmt::join(sizes, ", "), maps,
-                     fmt::join(core.calls, ", ")));
   }
 
   /// A buffer that is accessed in two types is two parameters.
@@ -248,6 +243,14 @@ class Writer {
   void write_statement(const Assign& assign) {
     const DType from = kernel_.type(assign.operands[0]).dtype;
     const DType to = kernel_.type(assign.result).dtype;
+    if (assign.op == Op::copy && is_packed(assign.operands[0])) {
+      return line(fmt::format("auto {} = {};", name(assign.result), name(assign.operands[0])));
+    }
+    if (assign.op == Op::multiply_fragments) {
+      return line(fmt::format("{}; multiply_held<{}>({}, {}, {}, {});", declaration(assign.result), format_name(from),
+                              name(assign.result), name(assign.operands[0]), name(assign.operands[1]),
+                              name(assign.operands[2])));
+    }
     if (is_paired_conversion(kernel_, assign)) {
       const std::string helper = to == DType::f32 ? fmt::format("widen<unpack_{}>", type_name(from))
                                                   : fmt::format("narrow<pack_{}>", type_name(to));
@@ -371,12 +374,26 @@ class Writer {
       parameters.push_back(
           fmt::format("{}* shared{}", type_name(kernel_.shared[*function.array].dtype), *function.array));
     }
-    line(fmt::format("const auto {} = [&]({}) INLINE {{", function.name, fmt::join(parameters, ", ")));
+    line(fmt::format("const auto own_{} = [&]({}) INLINE {{", function.name, fmt::join(parameters, ", ")));
     ++depth_;
     write_body(function.body);
     if (function.result) line(fmt::format("return {};", lane(function.result).text));
     --depth_;
     line("};");
+  }
+
+  void write_statement(const kernel::Mainloop& mainloop) {
+    const std::string settings = fmt::format("{}_core{}", entry_, mainloop_count_++);
+    settings_ += fmt::format("struct {} {{\n  {};\n}};\n\n", settings, fmt::join(mainloop.settings, ";\n  "));
+    std::string members;
+    for (const std::string& function : mainloop.functions) members += fmt::format(" decltype(own_{0}) {0};", function);
+    line(fmt::format("const struct Functions {{{} }} functions{{own_{}}};", members,
+                     fmt::join(mainloop.functions, ", own_")));
+    std::vector<std::string> sizes;
+    for (const Var size : mainloop.sizes) sizes.push_back(lane(size).text);
+    const std::string maps =
+        mainloop.maps.empty() ? "" : fmt::format("{{&map{}}}, ", fmt::join(mainloop.maps, ", &map"));
+    line(fmt::format("{}<{}>(Sizes{{{}}}, {}functions);", mainloop.name, settings, fmt::join(sizes, ", "), maps));
   }
 
   void write_statement(const kernel::Barrier& barrier) {
@@ -420,6 +437,9 @@ class Writer {
   std::vector<Expression> inlined_;  // by variable; empty for one that has a name
   const Body* body_ = nullptr;
   int depth_ = 1;
+  int mainloop_count_ = 0;
+  std::string entry_;
+  std::string settings_;  // of its main loops
   std::string text_;
 };
 

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "backends/gpu/wave_engines.h"
 #include "rocm_text.h"
 
 namespace fusible::rocm {
@@ -133,6 +134,9 @@ gpu::Dialect dialect(const Chip& chip) {
                                    .matrix_unit = generation.matrix_unit,
                                    .speed = generation.speed},
                        .prelude = intrinsics(generation.wave_size)};
+  if (generation.matrix_unit != kernel::MatrixUnit::none)
+    dialect.machine.multiply_adds_per_cycle = generation.matrix_unit == kernel::MatrixUnit::mfma ? 1024 : 512;
+  gpu::add_portable_engines(dialect.machine);
   add_16_bit_float(dialect, DType::f16, "_Float16");
   if (generation.converts_bf16) add_16_bit_float(dialect, DType::bf16, "__bf16");
   if (generation.fp8 != DType::unknown) add_8_bit_float(dialect, generation.fp8, "fp8");

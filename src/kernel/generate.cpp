@@ -1,7 +1,6 @@
 #include "kernel/generate.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <ranges>
 #include <set>
@@ -21,6 +20,7 @@
 #include "kernel/lower/lower.h"
 #include "kernel/plan/decompose.h"
 #include "kernel/plan/plan.h"
+#include "kernel/product_plans.h"
 #include "kernel/schedule/candidates.h"
 #include "kernel/schedule/cost.h"
 
@@ -41,11 +41,6 @@ std::optional<std::string> why_unfit(const TensorType& type) {
   return std::nullopt;
 }
 
-// In microseconds. Where the estimates are equal, sums have measured faster than a core.
-constexpr double core_handicap = 0.5;
-// Below this many elements of a matrix, a variant for each count of rows would not repay compiling it.
-constexpr double fewest_specialised_elements = 1 << 16;
-
 class Generator {
  public:
   Generator(const Graph& region, const Machine& machine, const GenerateOptions& options, bool lowers,
@@ -65,16 +60,18 @@ class Generator {
     if (options.assumes_nothing) assumptions_.stop_assuming();
   }
 
-  Program run() && {
-    Products products = is_plain() || options_->numerics == Numerics::exact ? Products::summed : options_->products;
-    if (products == Products::cheapest) specialise_for_few_rows();
+  Outline run() && {
+    if (!options_->products && !sums_plainly()) specialise_for_few_rows();
     if (exact() != exact_) return Generator(*region_, *machine_, *options_, lowers_, exact()).run();
-    if (products == Products::cheapest) products = has_few_rows(narrowed_) ? cheapest_products() : Products::tiled;
-    SplitGraph graph{decompose(narrowed_, *machine_, options_->numerics, products)};
-    if (!is_plain()) graph = split_reductions(std::move(graph.graph), *machine_, options_->numerics, assumptions_);
+    Products products = choose_products();
+    std::optional<Plan> planned = make_plan(products);
+    if (!planned) {
+      products.has_online_softmax = false;
+      planned = make_plan(products);
+    }
+    Plan& plan = planned.value();
     // A CPU loses little to misaligned accesses and masks.
     if (machine_->is_cpu()) assumptions_.stop_assuming();
-    Plan plan = plan_launches(graph, options_->numerics, is_plain());
     program_.buffers = std::move(plan.buffers);
     for (Buffer& buffer : program_.buffers) buffer.alignment = element_bytes(buffer.type.dtype);
     std::vector<std::vector<Scheduled>> launches;
@@ -86,10 +83,9 @@ class Generator {
     }
     if (exact() != exact_) return Generator(*region_, *machine_, *options_, lowers_, exact()).run();
 
-    for (auto nests = launches.begin(); const PlannedLaunch& launch : plan.launches) {
-      for (const LoopNest& nest : launch.nests) {
-        if (nest.core) add_core_kernels(nest, *machine_, *options_, assumptions_, program_);
-      }
+    for (auto nests = launches.begin(); PlannedLaunch& launch : plan.launches) {
+      for (const CoreLaunch& cores : core_launches(launch.nests, *machine_, assumptions_))
+        program_.kernels.push_back(make_kernel(cores));
       if (!nests->empty()) program_.kernels.emplace_back(make_kernel(*nests)).is_copy = launch.is_copy;
       ++nests;
     }
@@ -101,7 +97,7 @@ class Generator {
     }
     state_buffer_types();
     program_.wants_sizes = assumptions_.wanted_sizes();
-    return std::move(program_);
+    return {products, std::move(program_), std::move(cores_)};
   }
 
  private:
@@ -119,35 +115,29 @@ class Generator {
     return all;
   }
 
+  [[nodiscard]] bool sums_plainly() const { return is_plain() || options_->numerics == Numerics::exact; }
+
   void specialise_for_few_rows() {
     for (const NodeId id : narrowed_.nodes()) {
       const Node& node = narrowed_[id];
       if (node.primitive != Primitive::matmul) continue;
       const Size rows = rows_of(narrowed_, node);
-      const bool is_large = typical(narrowed_.type(node.inputs[1]).count()) > fewest_specialised_elements;
+      const bool is_large = typical(narrowed_.type(node.inputs[1]).count()) > most_small_matrix;
       if (is_large && !assumptions_.exceeds(rows, most_summed_rows)) assumptions_.prefer_exact(rows);
     }
   }
 
-  // Only the core on warpgroups has a model. The others of a GPU leave most of it idle on few rows.
-  [[nodiscard]] Products cheapest_products() const {
-    const auto estimated = [&](Products products) {
-      const GenerateOptions options{.sizes = options_->sizes, .products = products};
-      return Generator(*region_, *machine_, options, false, exact_).run();
-    };
-    const Program tiled = estimated(Products::tiled);
-    const Program apart = estimated(Products::summed_apart);
-    // A CPU's core is the faster, unless an operand must first be unpacked for it.
-    if (machine_->is_cpu())
-      return apart.kernels.size() < tiled.kernels.size() ? Products::summed_apart : Products::tiled;
-    const auto is_modelled = [](const Kernel& kernel) { return kernel.microseconds > 0; };
-    const std::array<std::pair<double, Products>, 3> times{{
-        {std::ranges::all_of(tiled.kernels, is_modelled) ? microseconds_of(tiled) + core_handicap : INFINITY,
-         Products::tiled},
-        {apart.kernels.size() > 1 ? microseconds_of(estimated(Products::summed)) : INFINITY, Products::summed},
-        {microseconds_of(apart), Products::summed_apart},
-    }};
-    return std::ranges::min(times).second;
+  [[nodiscard]] Products choose_products() const {
+    if (sums_plainly()) return {.are_summed = true, .inlined = Inlined::both};
+    if (options_->products) return *options_->products;
+    const std::vector<Products> plans = product_plans(narrowed_, *machine_, options_->sizes);
+    return plans.empty() ? Products{} : plans[0];
+  }
+
+  std::optional<Plan> make_plan(const Products& products) {
+    graph_ = {decompose(narrowed_, *machine_, options_->numerics, products)};
+    if (!is_plain()) graph_ = split_reductions(std::move(graph_.graph), *machine_, options_->numerics, assumptions_);
+    return plan_launches(graph_, options_->numerics, is_plain());
   }
 
   // To the caller, 4-bit inputs and outputs are not bytes, and 4-bit scratch is.
@@ -214,6 +204,30 @@ class Generator {
     return kernel;
   }
 
+  Kernel make_kernel(const CoreLaunch& cores) {
+    const std::vector<Schedule> tiles = rank_tiles(cores, *machine_, options_->strategy == Strategy::looped);
+    Problem problem = cores.whole();
+    const Profile profile{.nest = cores.nests[0],
+                          .many = {problem.batches, problem.rows, problem.columns, problem.depth, problem.keys}};
+    const Schedule schedule = options_->pick ? options_->pick(nest_count_++, profile, tiles, {}) : tiles[0];
+    const Tile& tile = schedule.tile.value();
+    Kernel kernel = lowers_ ? lower_cores(cores, tile, *machine_, program_, assumptions_) : Kernel{};
+
+    if (options_->estimate_at) problem = cores.at_sizes(*options_->estimate_at).whole();
+    const Cost cost = tile.engine->cost(problem, tile, timed_machine());
+    kernel.schedule = to_string(schedule, 0);
+    kernel.moved_bytes = cost.bytes;
+    kernel.microseconds = launch_microseconds(*machine_) + cost.microseconds();
+    cores_.push_back({problem, tile, cores.nests.size(), kernel.microseconds});
+    return kernel;
+  }
+
+  [[nodiscard]] Machine timed_machine() const {
+    Machine timed = *machine_;
+    timed.speed = options_->estimate_on.value_or(timed.speed);
+    return timed;
+  }
+
   // Each nest owns a range of the blocks.
   Kernel assemble(std::span<const Scheduled> nests) {
     const int threads = block_threads(nests);
@@ -246,8 +260,7 @@ class Generator {
   // Later choices see the cache as it is at the usual extents, since they must hold for all that the guard admits.
   void explain(Kernel& kernel, std::span<const Scheduled> nests, Budget budget) {
     std::vector<std::string> schedules;
-    Machine timed = *machine_;
-    timed.speed = options_->estimate_on.value_or(timed.speed);
+    const Machine timed = timed_machine();
     Cost total;
     for (const auto& [profile, candidates, schedule] : nests) {
       schedules.push_back(to_string(schedule, profile.reduction_axes));
@@ -282,7 +295,9 @@ class Generator {
   bool lowers_;
   SizeValues exact_;  // the symbols that this variant fixes
   Graph narrowed_;    // the region with those filled in
+  SplitGraph graph_;  // and then decomposed
   Program program_;
+  std::vector<CoreChoice> cores_;
   Assumptions assumptions_;
   CacheState cache_;
   CacheState cache_at_sizes_;
@@ -310,10 +325,14 @@ Program generate(const Graph& region, const Machine& machine, const GenerateOpti
   for (const GraphInput& input : region.inputs()) {
     if (const auto reason = why_unfit(region.type(input.value))) throw Error(*reason);
   }
-  return Generator(region, machine, options, true).run();
+  return Generator(region, machine, options, true).run().program;
 }
 
 Program estimate(const Graph& region, const Machine& machine, const GenerateOptions& options) {
+  return outline(region, machine, options).program;
+}
+
+Outline outline(const Graph& region, const Machine& machine, const GenerateOptions& options) {
   return Generator(region, machine, options, false).run();
 }
 
@@ -321,16 +340,6 @@ double microseconds_of(const Program& program) {
   double total = 0;
   for (const Kernel& kernel : program.kernels) total += kernel.microseconds;
   return total;
-}
-
-bool has_core(const Program& program) { return std::ranges::any_of(program.kernels, &Kernel::is_tiled); }
-
-std::vector<std::string> tile_choices(const Graph& region, const Machine& machine) {
-  const std::vector<Problem> problems = core_problems(region, machine);
-  std::vector<std::string> names;
-  if (problems.empty()) return names;
-  for (const Tile& tile : rank_tiles(problems[0], machine)) names.push_back(to_string(tile));
-  return names;
 }
 
 }  // namespace fusible::kernel

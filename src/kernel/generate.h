@@ -6,15 +6,16 @@
 #include <vector>
 
 #include "fusible/graph.h"
+#include "kernel/cores/problem.h"
 #include "kernel/ir/ir.h"
 #include "kernel/ir/machine.h"
 #include "kernel/plan/decompose.h"
+#include "kernel/schedule/schedule.h"
 
 namespace fusible::kernel {
 
 struct Budget;
 struct Profile;
-struct Schedule;
 
 enum class Strategy : std::uint8_t {
   best,
@@ -38,9 +39,8 @@ struct GenerateOptions {
   /// The sizes and the chip for `Kernel::microseconds`, in place of the usual ones. They change no choice.
   std::optional<SizeValues> estimate_at;
   std::optional<Speed> estimate_on;
-  Products products = Products::cheapest;
-  std::string tile;     // one of `tile_choices`, in place of the model's
-  SchedulePicker pick;  // in place of the cheapest
+  std::optional<Products> products;  // these two are in place of the cheapest
+  SchedulePicker pick;
 };
 
 /// Why no kernel can be made of this node of `graph`, if none can. It looks at the node alone, and is cheap.
@@ -53,9 +53,22 @@ Program generate(const Graph& region, const Machine& machine, const GenerateOpti
 /// The same with no statements in its kernels: their schedules, bytes and times.
 Program estimate(const Graph& region, const Machine& machine, const GenerateOptions& options = {});
 double microseconds_of(const Program& program);
-bool has_core(const Program& program);
 
-/// The tiles that the region's first core could take, the model's favourite first. None if it has no core.
-std::vector<std::string> tile_choices(const Graph& region, const Machine& machine);
+/// What the generator knows of a core beyond its kernel.
+struct CoreChoice {
+  Problem problem;
+  Tile tile;
+  std::size_t products = 1;  // that share the launch
+  double microseconds = 0;
+};
+
+/// An estimate, with the choice for each of its launches that is a core.
+struct Outline {
+  Products products;
+  Program program;
+  std::vector<CoreChoice> cores;
+};
+
+Outline outline(const Graph& region, const Machine& machine, const GenerateOptions& options = {});
 
 }  // namespace fusible::kernel

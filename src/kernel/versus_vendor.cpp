@@ -6,26 +6,27 @@
 #include <fmt/format.h>
 
 #include "graph/primitives.h"
-#include "kernel/cores/tiles.h"
-#include "kernel/cores/timing.h"
+#include "kernel/cores/engine.h"
 #include "kernel/generate.h"
-#include "kernel/math/conversions.h"
+#include "kernel/ir/types.h"
 #include "kernel/plan/decompose.h"
 
 namespace fusible::kernel {
 namespace {
 
-// A matrix with more elements than this is no longer in the nearest caches when the next row needs it.
-constexpr double most_small_elements = 1 << 16;
-
-// With more, reading a mask costs the core more than sharing heads saves.
-constexpr double most_masked_queries = 64;
+// Fitted to cuBLAS and to PyTorch's attention on an H100. Times are in microseconds.
+constexpr double vendor_gemm_start = 3.5;
+constexpr double vendor_attention_start = 6.5;
+constexpr double separate_launch = 1.5;
+constexpr double least_score_multiply_adds = 280;  // with small heads the softmax takes as long as so many
+constexpr double attention_share = 0.82;           // of the matrix unit's rate
+constexpr double masked_attention_cost = 1.9;
 
 bool is_large(const Graph& graph, const Node& node) {
   if (node.primitive != Primitive::matmul) return false;
   const TensorType& b = graph.type(node.inputs[1]);
   if (b.rank() == 1 || rows_of(graph, node) == 1 || b.dim(-1) == 1) return false;
-  return typical(b.dim(-2) * b.dim(-1)) > most_small_elements;
+  return typical(b.dim(-2) * b.dim(-1)) > most_small_matrix;
 }
 
 /// What the host would run besides its own operator for the last product.
@@ -72,65 +73,63 @@ Remainder remainder_of(const Graph& region, const Node& product) {
   return remainder;
 }
 
-/// When the core is not the one on warpgroups.
-std::string circumstance(const Problem& problem, const Machine& machine) {
-  if (machine.is_cpu()) return "on the CPU";
-  if (problem.arithmetic == DType::f32) return "in f32";
-  return machine.has_warpgroups ? "for operands of these types and strides" : "on this target";
-}
-
-// The host writes its copies, and reads them in place of what they repeat.
-double host_microseconds(const Problem& problem, Remainder remainder) {
-  return vendor_microseconds(problem) + (remainder.has_work ? epilogue_microseconds(problem) : 0) +
-         2 * remainder.copied_bytes / problem.speed.bytes_per_microsecond;
-}
-
-std::optional<std::string> why_later(bool is_attention, double theirs, double ours, Remainder remainder) {
-  if (ours <= theirs) return std::nullopt;
-  return fmt::format("{}{} should be faster: {:.0f} against {:.0f} microseconds",
-                     is_attention ? "the platform's attention" : "the vendor's matrix product",
-                     remainder.has_work ? " and a separate epilogue" : "", theirs, ours);
-}
-
-std::optional<std::string> why_later(const Problem& problem, const Tile& tile, Remainder remainder) {
-  return why_later(problem.is_attention, host_microseconds(problem, remainder), modelled_microseconds(problem, tile),
-                   remainder);
-}
-
-// The host would run its library where a core does, and kernels like ours for the rest, such as unpacking a weight.
-std::optional<std::string> why_sums_are_slower(const Graph& region, const Machine& machine, const Program& summed,
-                                               std::span<const Problem> problems, Remainder remainder) {
-  // Attention that is spelled out would store its scores.
-  if (problems[0].is_attention && remainder.has_product) return std::nullopt;
-  double theirs = 0;
-  for (const Kernel& kernel : estimate(region, machine, {.products = Products::tiled}).kernels)
-    theirs += kernel.is_tiled ? 0 : kernel.microseconds;
-  theirs += host_microseconds(problems[0], remainder);
-  for (const Problem& problem : problems.subspan(1)) theirs += vendor_microseconds(problem);
-  return why_later(problems[0].is_attention, theirs, microseconds_of(summed), remainder);
-}
-
-std::optional<std::string> why_matmul_is_slower(const Problem& problem, const Machine& machine, Remainder remainder) {
-  const Tile tile = rank_tiles(problem, machine)[0];
-  if (tile.engine != Engine::warpgroups) {
-    return fmt::format("the vendor's matrix product should be faster {}", circumstance(problem, machine));
+double vendor_microseconds(const CoreChoice& core, const Machine& machine) {
+  const Problem& problem = core.problem;
+  const Speed& speed = machine.speed;
+  const double rate = machine.multiply_adds_per_cycle * speed.processors * speed.cycles_per_microsecond;
+  const double streaming = problem.streamed_bytes() / speed.bytes_per_microsecond;
+  const double rows = (problem.has_groups ? 1 : problem.batches) * problem.rows;
+  if (problem.keys == 0) {
+    const double work = rows * problem.columns * problem.products * problem.depth * problem.operands[0].bytes / 2;
+    return vendor_gemm_start * static_cast<double>(core.products) + std::max(work / rate, streaming);
   }
-  if (!remainder.has_work) return "the vendor's matrix product does all of this itself";
-  return why_later(problem, tile, remainder);
+  // It is quicker than ours on a whole square of scores, and gains less from a band.
+  const double share = (problem.is_banded ? 0.55 : 0.92) * (problem.mask == MaskUse::none ? 1 : masked_attention_cost);
+  const double each = std::max(least_score_multiply_adds, (problem.depth + problem.columns) / attention_share);
+  return vendor_attention_start + std::max(rows * problem.keys * share * each / rate, streaming);
 }
 
-std::optional<std::string> why_attention_is_slower(const Problem& problem, const Machine& machine,
-                                                   Remainder remainder) {
-  const Tile tile = rank_tiles(problem, machine)[0];
+// The host would run its library where a core does, and kernels like ours for the rest, such as unpacking a weight. It
+// writes its copies, and reads them in place of what they repeat.
+double host_microseconds(const Outline& plain, const Machine& machine, const Remainder& remainder) {
+  double total = microseconds_of(plain.program);
+  for (const CoreChoice& core : plain.cores) total += vendor_microseconds(core, machine) - core.microseconds;
+  double bytes = 2 * remainder.copied_bytes;
+  if (remainder.has_work) {
+    const Problem& last = plain.cores.back().problem;
+    bytes += (last.has_groups ? 1 : last.batches) * last.rows * last.columns * (last.products + 1) *
+             element_bytes(last.arithmetic);
+    total += separate_launch;
+  }
+  return total + bytes / machine.speed.bytes_per_microsecond;
+}
+
+// Why the model cannot speak for the core, if it cannot.
+std::optional<std::string_view> circumstance(const CoreChoice& core, const Machine& machine) {
+  if (core.tile.engine->is_fitted) return std::nullopt;
+  if (machine.is_cpu()) return "on the CPU";
+  if (core.problem.arithmetic == DType::f32) return "in f32";
+  const auto takes_maps = [](const Engine* engine) { return engine->needs_tensor_maps; };
+  return std::ranges::any_of(machine.gemm_engines, takes_maps) ? "for operands of these types and strides"
+                                                               : "on this target";
+}
+
+std::optional<std::string> why_slower(const Outline& ours, const Outline& plain, const Machine& machine,
+                                      const Remainder& remainder, const Comparison& times) {
+  const Problem& problem = plain.cores.back().problem;
+  const bool attends = problem.keys > 0;
+  const std::string_view rival = attends ? "the platform's attention" : "the vendor's matrix product";
   const bool is_on_matrix_unit = machine.matrix_unit != MatrixUnit::none && problem.arithmetic != DType::f32;
   // Attention that is spelled out would store its scores.
-  if (remainder.has_product && is_on_matrix_unit) return std::nullopt;
-  if (tile.engine != Engine::warpgroups) {
-    return fmt::format("the platform's attention should be faster {}", circumstance(problem, machine));
+  if (attends && remainder.has_product && is_on_matrix_unit) return std::nullopt;
+  for (const CoreChoice& core : ours.cores) {
+    if (const auto where = circumstance(core, machine)) return fmt::format("{} should be faster {}", rival, *where);
   }
-  if (problem.reads_a_mask && (remainder.copied_bytes == 0 || problem.rows > most_masked_queries))
-    return "the platform's attention should be faster with a mask that is a tensor";
-  return why_later(problem, tile, remainder);
+  const bool is_bare = !attends && !remainder.has_work && !remainder.has_product && plain.program.kernels.size() == 1;
+  if (is_bare && problem.rows > most_summed_rows) return "the vendor's matrix product does all of this itself";
+  if (times.ours <= times.host) return std::nullopt;
+  return fmt::format("{}{} should be faster: {:.0f} against {:.0f} microseconds", rival,
+                     remainder.has_work ? " and a separate epilogue" : "", times.host, times.ours);
 }
 
 }  // namespace
@@ -147,24 +146,15 @@ std::optional<Comparison> compare_with_vendor(const Graph& region, const Machine
   if (product == nullptr) return std::nullopt;
   if (is_exact)
     return Comparison{.why_slower = "with exact numerics a product is a plain sum, and the vendor's is faster"};
-  const std::vector<Problem> problems = core_problems(region, machine);
-  if (problems.empty())
+  const Outline plain = outline(region, machine, {.products = Products{.inlined = Inlined::neither}});
+  if (plain.cores.empty())
     return Comparison{.why_slower = "no core suits its product, and the vendor's is faster than a plain sum"};
   const Remainder remainder = remainder_of(region, *product);
-  Comparison comparison;
-  if (!machine.is_cpu()) {
-    const Program program = estimate(region, machine);
-    comparison = {microseconds_of(program), host_microseconds(problems[0], remainder)};
-    for (const Problem& problem : std::span(problems).subspan(1)) comparison.host += vendor_microseconds(problem);
-    if (!has_core(program)) {
-      comparison.why_slower = why_sums_are_slower(region, machine, program, problems, remainder);
-      return comparison;
-    }
-  }
-  for (const Problem& problem : problems) {
-    const auto judge = problem.is_attention ? why_attention_is_slower : why_matmul_is_slower;
-    if (!comparison.why_slower) comparison.why_slower = judge(problem, machine, remainder);
-  }
+  // On the CPU there is no model of either time, so any core loses.
+  if (machine.is_cpu()) return Comparison{.why_slower = why_slower(plain, plain, machine, remainder, {})};
+  const Outline ours = outline(region, machine);
+  Comparison comparison{microseconds_of(ours.program), host_microseconds(plain, machine, remainder)};
+  comparison.why_slower = why_slower(ours, plain, machine, remainder, comparison);
   return comparison;
 }
 

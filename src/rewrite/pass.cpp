@@ -245,7 +245,7 @@ class Round {
       return;
     }
     const NodeId left_out = region.left_out;
-    if (auto masked = with_position_masks(graph_, region); masked && !declined(*masked)) region = std::move(*masked);
+    if (auto masked = with_position_masks(graph_, region)) region = std::move(*masked);
     std::optional<std::string> reason = declined(region);
     if (reason && match.rule().grow) {
       // What a region saves may come only with its readers.

@@ -21,7 +21,7 @@ std::string excess_of(const kernel::Machine& machine, const Compiled& compiled) 
     const kernel::Usage usage = reported != compiled.build.usage.end()
                                     ? reported->second
                                     : kernel::Usage{.shared_bytes = kernel.shared_bytes()};
-    if (std::string reason = excess(machine, usage, kernel.threads, kernel.uses_warpgroups()); !reason.empty())
+    if (std::string reason = excess(machine, usage, kernel.threads, !kernel.maps.empty()); !reason.empty())
       return reason;
   }
   return "";

@@ -52,7 +52,6 @@ Metadata describe(const Recipe& recipe, const Compiled& compiled, std::size_t us
                     .rule = recipe.region.name,
                     .target = recipe.options.target,
                     .exact = recipe.options.exact,
-                    .tile = compiled.generated_with.tile,
                     .uses = uses};
   describe_interface(compiled.program, metadata);
   return metadata;
@@ -68,8 +67,7 @@ void note_build(Metadata& metadata, const kernel::Backend& backend, const kernel
     if (found == build.usage.end()) throw Error(fmt::format("it has no entry point {}", launch.entry));
     launch.usage = found->second;
     launch.usage.shared_bytes += launch.dynamic_shared_bytes;
-    const std::string reason =
-        runtime::excess(backend.machine(), launch.usage, launch.threads, launch.core.starts_with("warpgroup"));
+    const std::string reason = runtime::excess(backend.machine(), launch.usage, launch.threads, !launch.maps.empty());
     if (!reason.empty()) throw Error(fmt::format("{} does not fit {}: {}", launch.entry, metadata.target, reason));
   }
 }

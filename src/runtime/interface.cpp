@@ -8,7 +8,6 @@
 
 #include <fmt/format.h>
 
-#include "backends/gpu/core_source.h"
 #include "lang/graph_scope.h"
 #include "runtime/subgraph.h"
 #include "support/text.h"
@@ -30,11 +29,8 @@ Metadata::Launch describe_launch(const kernel::Kernel& kernel, std::string entry
                           .schedule = kernel.schedule};
   for (const kernel::Parameter& parameter : kernel.parameters) launch.buffers.push_back(parameter.buffer);
   for (const Size& size : kernel.arguments) launch.arguments.push_back(to_string(size));
-  if (!kernel.core) return launch;
-  launch.core = gpu::core_function(*kernel.core);
-  launch.tile = to_string(kernel.core->tile);
-  launch.dynamic_shared_bytes = kernel.core->shared_bytes;
-  for (const kernel::TensorMap& map : kernel.core->maps) {
+  launch.dynamic_shared_bytes = kernel.dynamic_shared_bytes;
+  for (const kernel::TensorMap& map : kernel.maps) {
     launch.maps.push_back({launch.buffers[map.parameter], map.element_bytes, map.box, to_string(map.inner),
                            to_string(map.outer), to_string(map.stride), to_string(map.origins)});
   }
@@ -93,14 +89,12 @@ kernel::Kernel read_launch(const Metadata::Launch& launch, std::size_t buffer_co
     kernel.parameters.push_back({.buffer = buffer});
   }
   for (const std::string& argument : launch.arguments) kernel.arguments.push_back(size(argument));
-  if (launch.core.empty()) return kernel;
-  kernel::Core& core = kernel.core.emplace();
-  core.shared_bytes = launch.dynamic_shared_bytes;
+  kernel.dynamic_shared_bytes = launch.dynamic_shared_bytes;
   for (const Metadata::Map& map : launch.maps) {
     const auto parameter = std::ranges::find(launch.buffers, map.buffer);
     if (parameter == launch.buffers.end()) throw invalid();
-    core.maps.push_back({static_cast<std::size_t>(parameter - launch.buffers.begin()), map.element_bytes, map.box,
-                         size(map.inner), size(map.outer), size(map.stride), size(map.origins)});
+    kernel.maps.push_back({static_cast<std::size_t>(parameter - launch.buffers.begin()), map.element_bytes, map.box,
+                           size(map.inner), size(map.outer), size(map.stride), size(map.origins)});
   }
   return kernel;
 }

@@ -87,8 +87,6 @@ Json json_of(const Metadata::Launch& launch) {
           {"schedule", launch.schedule},
           {"buffers", launch.buffers},
           {"arguments", launch.arguments},
-          {"core", launch.core},
-          {"tile", launch.tile},
           {"maps", launch.maps},
           {"registers", launch.usage.registers},
           {"shared_bytes", launch.usage.shared_bytes},
@@ -124,7 +122,6 @@ Metadata metadata_of(const Json& json) {
                     .target = json.at("target"),
                     .compiler = json.at("compiler"),
                     .exact = json.at("exact"),
-                    .tile = json.at("tile"),
                     .uses = json.at("uses"),
                     .digests = json.at("digests"),
                     .resumed_from = json.at("resumed_from"),
@@ -145,8 +142,6 @@ Metadata metadata_of(const Json& json) {
                                  .schedule = launch.value("schedule", ""),
                                  .buffers = launch.at("buffers"),
                                  .arguments = launch.at("arguments"),
-                                 .core = launch.at("core"),
-                                 .tile = launch.at("tile"),
                                  .maps = launch.at("maps"),
                                  .dynamic_shared_bytes = launch.value("dynamic_shared_bytes", 0)});
   }
@@ -211,7 +206,6 @@ std::string runtime::to_json(const Metadata& metadata) {
                {"target", metadata.target},
                {"compiler", metadata.compiler},
                {"exact", metadata.exact},
-               {"tile", metadata.tile},
                {"uses", metadata.uses},
                {"digests", metadata.digests},
                {"resumed_from", metadata.resumed_from},

@@ -44,8 +44,6 @@ struct Metadata {
     std::string schedule;              // for people to read
     std::vector<std::size_t> buffers;  // whose addresses it takes, before the arguments
     std::vector<std::string> arguments;
-    std::string core;  // its function, if it has one
-    std::string tile;
     std::vector<Map> maps;
     int dynamic_shared_bytes = 0;
     kernel::Usage usage;
@@ -57,7 +55,6 @@ struct Metadata {
   std::string target;
   std::string compiler;
   bool exact = false;
-  std::string tile;  // that tuning chose
   std::size_t uses = 1;
   std::map<std::string, std::string> digests;  // of each stage's file, by extension
   std::string resumed_from;                    // an extension, if the binary came from an edited stage

@@ -84,10 +84,8 @@ Plan::Plan(const Binary& binary, const SizeValues& sizes) : binary_(binary) {
     for (const kernel::Parameter& parameter : kernel.parameters) step.launch.bytes += bytes_[parameter.buffer];
     for (const Size& size : kernel.arguments)
       step.arguments.push_back(static_cast<std::uint64_t>(size.evaluate(sizes)));
-    if (kernel.core) {
-      step.launch.dynamic_shared_bytes = kernel.core->shared_bytes;
-      for (const kernel::TensorMap& map : kernel.core->maps) step.maps.push_back(mapped(map, sizes));
-    }
+    step.launch.dynamic_shared_bytes = kernel.dynamic_shared_bytes;
+    for (const kernel::TensorMap& map : kernel.maps) step.maps.push_back(mapped(map, sizes));
     steps_.push_back(std::move(step));
   }
 }

@@ -88,9 +88,9 @@ kernel::Usage peak_usage(const kernel::Build& build) {
   return peak;
 }
 
-std::string excess(const kernel::Machine& machine, const kernel::Usage& usage, int threads, bool uses_warpgroups) {
+std::string excess(const kernel::Machine& machine, const kernel::Usage& usage, int threads, bool has_tensor_maps) {
   if (machine.is_cpu()) return "";
-  if (const int room = uses_warpgroups ? kernel::warpgroup_shared_limit : machine.shared_bytes;
+  if (const int room = has_tensor_maps ? machine.dynamic_shared_bytes : machine.shared_bytes;
       usage.shared_bytes > room) {
     return fmt::format("a block needs {} bytes of shared memory, and the target has {}", usage.shared_bytes, room);
   }

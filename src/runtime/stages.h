@@ -20,6 +20,6 @@ kernel::Usage peak_usage(const kernel::Build& build);
 
 /// What a block needs more of than the machine has, with both numbers; empty if it fits.
 std::string excess(const kernel::Machine& machine, const kernel::Usage& usage, int threads,
-                   bool uses_warpgroups = false);
+                   bool has_tensor_maps = false);
 
 }  // namespace fusible::runtime

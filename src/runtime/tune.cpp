@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "kernel/product_plans.h"
 #include "kernel/schedule/legality.h"
 #include "runtime/cache.h"
 #include "runtime/plan.h"
@@ -22,9 +23,6 @@ using kernel::GenerateOptions;
 using kernel::Schedule;
 
 constexpr std::size_t most_timed = 12;
-// What a product of few rows may take in place of a tile.
-const std::map<std::string, kernel::Products> sums{{"summed", kernel::Products::summed},
-                                                   {"summed apart", kernel::Products::summed_apart}};
 constexpr std::string_view choice_product = ".choice";
 
 std::optional<std::string> read_choice(const std::string& key) {
@@ -54,7 +52,7 @@ class Tuner {
         may_time_(recipe.options.tune && !options_.is_misaligned) {}
 
   GenerateOptions run() && {
-    choose_tile();
+    choose_products();
     options_.pick = picker({});
     if (may_time_) choose_schedules();
     return std::move(options_);
@@ -77,33 +75,26 @@ class Tuner {
     };
   }
 
-  void choose_tile() {
-    const auto multiplies = [&](NodeId id) { return recipe_->region[id].primitive == Primitive::matmul; };
-    if (recipe_->options.exact || std::ranges::none_of(recipe_->region.nodes(), multiplies)) return;
-    const std::string key = "tile " + kernel_;
-    const std::optional<std::string> known = read_choice(key);
-    if (known) options_ = with_tile(*known);
-    if (known || !may_time_) return;
-    std::vector<std::string> tiles = kernel::tile_choices(recipe_->region, recipe_->backend->machine());
-    tiles.resize(std::min(tiles.size(), most_timed));
-    if (kernel::has_few_rows(recipe_->region)) std::ranges::copy(std::views::keys(sums), std::back_inserter(tiles));
-    if (tiles.size() < 2) return;
+  // Only tuning leaves the mark, so other compilations are spared the estimates of all the plans.
+  void choose_products() {
+    const std::string mark = "products " + kernel_;
+    if (recipe_->options.exact || (!may_time_ && !read_choice(mark))) return;
+    const std::vector<kernel::Products> plans =
+        product_plans(recipe_->region, recipe_->backend->machine(), options_.sizes);
+    if (plans.size() < 2) return;
+    std::vector<std::string> texts;
     std::vector<GenerateOptions> contenders;
-    for (const std::string& tile : tiles) contenders.push_back(with_tile(tile));
-    const std::size_t winner = fastest(contenders);
-    options_ = contenders[winner];
-    write_choice(key, tiles[winner]);
-  }
-
-  [[nodiscard]] GenerateOptions with_tile(const std::string& tile) const {
-    GenerateOptions options = options_;
-    if (sums.contains(tile)) {
-      options.products = sums.at(tile);
-    } else {
-      options.tile = tile;
-      if (kernel::has_few_rows(recipe_->region)) options.products = kernel::Products::tiled;
+    for (const kernel::Products& plan : plans) {
+      texts.push_back(to_string(plan));
+      contenders.emplace_back(options_).products = plan;
     }
-    return options;
+    const std::string key = fmt::format("{} {}", mark, fmt::join(texts, ", "));
+    if (may_time_ && !read_choice(key)) {
+      write_choice(key, texts[fastest(contenders)]);
+      write_choice(mark, "tuned");
+    }
+    const auto chosen = std::ranges::find(texts, read_choice(key));
+    if (chosen != texts.end()) options_ = contenders[chosen - texts.begin()];
   }
 
   // One nest at a time, with the winners so far.
@@ -135,35 +126,7 @@ class Tuner {
   }
 
   [[nodiscard]] std::size_t fastest(const std::vector<GenerateOptions>& contenders) const {
-    if (recipe_->options.simulate)
-      throw Error("the simulator's speed says nothing of a GPU's, so it cannot be tuned for");
-    const kernel::Device& device = recipe_->backend->device(0);
-    // Kernels that compile side by side must not be timed side by side.
-    static std::mutex one_at_a_time;
-    const std::scoped_lock lock(one_at_a_time);
-    std::vector<std::future<Compiled>> compiling;
-    for (const GenerateOptions& contender : contenders)
-      compiling.push_back(std::async(std::launch::async, compile_unspilled, std::cref(*recipe_), contender));
-
-    const SizeValues sizes = usual_sizes(recipe_->region, options_.sizes.value_or(recipe_->options.expected_sizes));
-    Workload workload(recipe_->region, sizes);
-    if (workload.moved_bytes() == 0) return 0;
-    workload.allocate(device, count_sets(device.info(), workload.moved_bytes(recipe_->region.inputs().size()),
-                                         workload.moved_bytes()));
-    std::deque<Binary> binaries;
-    std::vector<std::function<double()>> timers;
-    std::vector<kernel::Device::Memory> scratches;
-    for (std::future<Compiled>& compiled : compiling) {
-      const Plan plan(binaries.emplace_back(*recipe_->backend, compiled.get()), sizes);
-      if (!plan.suits(workload.sets()[0])) return 0;
-      void* scratch = scratches.emplace_back(device.allocate(plan.scratch_bytes())).get();
-      timers.push_back(device.timer([&, plan, scratch](void* stream) {
-        for (const auto& set : workload.sets()) plan.launch(set, scratch, {.stream = stream}, recipe_->options.target);
-      }));
-      if (recipe_->options.progress)
-        recipe_->options.progress(timers.size(), contenders.size(), "tuning " + recipe_->name);
-    }
-    const std::vector<double> seconds = time_together(timers);
+    const std::vector<double> seconds = time_contenders(*recipe_, contenders);
     return static_cast<std::size_t>(std::ranges::min_element(seconds) - seconds.begin());
   }
 
@@ -174,6 +137,38 @@ class Tuner {
 };
 
 }  // namespace
+
+std::vector<double> time_contenders(const Recipe& recipe, const std::vector<GenerateOptions>& contenders) {
+  if (recipe.options.simulate) throw Error("the simulator's speed says nothing of a GPU's, so it cannot be tuned for");
+  const kernel::Device& device = recipe.backend->device(0);
+  // Kernels that compile side by side must not be timed side by side.
+  static std::mutex one_at_a_time;
+  const std::scoped_lock lock(one_at_a_time);
+  std::vector<std::future<Compiled>> compiling;
+  for (const GenerateOptions& contender : contenders)
+    compiling.push_back(std::async(std::launch::async, compile_unspilled, std::cref(recipe), contender));
+
+  const SizeValues sizes = usual_sizes(recipe.region, contenders[0].sizes.value_or(recipe.options.expected_sizes));
+  Workload workload(recipe.region, sizes);
+  if (workload.moved_bytes() == 0) return {};
+  workload.allocate(
+      device, count_sets(device.info(), workload.moved_bytes(recipe.region.inputs().size()), workload.moved_bytes()));
+  std::deque<Binary> binaries;
+  std::vector<std::function<double()>> timers;
+  std::vector<kernel::Device::Memory> scratches;
+  for (std::future<Compiled>& compiled : compiling) {
+    const Plan plan(binaries.emplace_back(*recipe.backend, compiled.get()), sizes);
+    if (!plan.suits(workload.sets()[0])) return {};
+    void* scratch = scratches.emplace_back(device.allocate(plan.scratch_bytes())).get();
+    timers.push_back(device.timer([&, plan, scratch](void* stream) {
+      for (const auto& set : workload.sets()) plan.launch(set, scratch, {.stream = stream}, recipe.options.target);
+    }));
+    if (recipe.options.progress) recipe.options.progress(timers.size(), contenders.size(), "tuning " + recipe.name);
+  }
+  std::vector<double> seconds = time_together(timers);
+  for (double& each : seconds) each /= static_cast<double>(workload.sets().size());
+  return seconds;
+}
 
 GenerateOptions tuned(const Recipe& recipe, GenerateOptions options) { return Tuner(recipe, std::move(options)).run(); }
 

@@ -8,4 +8,7 @@ namespace fusible::runtime {
 /// tuning, it first times the cheapest candidates of whatever the cache lacks. No schedule changes a bit of a result.
 kernel::GenerateOptions tuned(const Recipe& recipe, kernel::GenerateOptions options);
 
+/// The seconds that a call takes with each, on the first device. Empty if they cannot be timed on random tensors.
+std::vector<double> time_contenders(const Recipe& recipe, const std::vector<kernel::GenerateOptions>& contenders);
+
 }  // namespace fusible::runtime

@@ -19,7 +19,7 @@ def linear(rows=512, dtype="bf16", depth=4096, columns=4096):
 FP8_LINEAR = """graph (x: f8e4m3[512, 4096], w: f8e4m3[4096, 4096], row: f32[512, 1], column: f32[4096]) {
   return cast(matmul(cast(x, f32), cast(transpose(w, [1, 0]), f32)) * row * column, bf16)
 }"""
-ATTENTION = """graph (q: bf16[8, t, 128], k: bf16[8, t, 128], v: bf16[8, t, 128]) {
+ATTENTION = """graph (q: bf16[32, t, 128], k: bf16[32, t, 128], v: bf16[32, t, 128]) {
   return attention(q, k, v, 0.125, reshape(iota(t, i64), [t, 1]) >= iota(t, i64), cap=30)
 }"""
 MASKED = """graph (q: bf16[8, t, 64], k: bf16[8, t, 64], v: bf16[8, t, 64], mask: bf16[t, t]) {
@@ -54,7 +54,8 @@ def report_of(fusible, graph, *flags):
 )
 def test_a_core_uses_the_matrix_instructions_in_one_launch_with_no_spills(fusible, write, graph, target, expected):
     fusible("compile", write("graph.fuse", GRAPHS[graph]), "--target", target, "--cores", "always", "-o", "kernels")
-    (launch,) = launches(fusible.folder / "kernels")
+    *before, launch = launches(fusible.folder / "kernels")
+    assert len(before) == (graph == "masked")  # which sums up the mask's tiles
     assert launch["spilled_bytes"] == 0
     (binary,) = (fusible.folder / "kernels").glob("*.cubin" if target in NVIDIA_TARGETS else "*.hsaco")
     code = instructions(binary)
@@ -83,10 +84,10 @@ def test_a_product_that_should_win_is_fused(fusible, write):
         (linear(), ["--target", "gfx942"], "should be faster on this target"),
         (linear(dtype="f32"), ["--target", "sm_90"], "should be faster in f32"),
         (linear(depth=4097), ["--target", "sm_90"], "for operands of these types and strides"),
-        (linear(rows=16, depth=65536, columns=64), ["--target", "sm_90"], "and a separate epilogue should be faster"),
+        (linear(rows=16384, depth=65536, columns=1152), ["--target", "sm_90"], "a separate epilogue should be faster"),
         (linear(), ["--target", "sm_90", "--numerics", "exact"], "with exact numerics"),
     ],
-    ids=["cpu", "amd", "f32", "odd stride", "few tiles", "exact"],
+    ids=["cpu", "amd", "f32", "odd stride", "idle last round", "exact"],
 )
 def test_a_product_that_should_lose_is_declined_and_its_epilogue_fused(fusible, write, graph, flags, reason):
     report = report_of(fusible, write("graph.fuse", graph), *flags)
@@ -123,5 +124,5 @@ def test_the_tile_that_tuning_chose_is_kept_in_the_cache(fusible, write, tmp_pat
     fusible("compile", *flags, "--tune", "-o", "tuned", env=cache)
     fusible("compile", *flags, "-o", "later", env=cache | {"CUDA_VISIBLE_DEVICES": ""})
     tuned, later = (json.loads(next((tmp_path / name).glob("*.json")).read_text()) for name in ("tuned", "later"))
-    assert tuned["tile"] == later["tile"] == later["launches"][0]["tile"]
+    assert tuned["launches"] == later["launches"]
     fusible("verify", *flags, "--kernels", "later")

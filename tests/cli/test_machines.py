@@ -121,7 +121,7 @@ def test_nvrtc_12_compiles_each_kind_of_kernel(fusible, write, cuda_12, case, ta
 def test_each_generation_compiles_a_core(fusible, target):
     fusible("compile", CORES / "epilogue.fuse", "--target", target, "--cores", "always", "-o", "kernels")
     (kernel,) = (fusible.folder / "kernels").glob("*.json")
-    assert metadata(kernel)["launches"][0]["core"]
+    assert metadata(kernel)["launches"][0]["schedule"].startswith(("waves", "streaming"))
 
 
 @pytest.mark.parametrize(

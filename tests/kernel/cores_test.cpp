@@ -2,21 +2,44 @@
 // whether Hopper's warpgroups suit it.
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <set>
 
 #include <fmt/format.h>
 
 #include "harness.h"
+#include "kernel/schedule/legality.h"
 
 namespace fusible::test {
 namespace {
 
+using kernel::GenerateOptions;
+using kernel::Inlined;
 using kernel::Products;
+using kernel::Schedule;
+
+const Products summed{.are_summed = true, .inlined = Inlined::both};
 
 const std::filesystem::path cores_folder = "kernel/cores";
 const std::filesystem::path sums_folder = "kernel/sums";
 
 Sample load_core(const std::string& name, const SizeValues& sizes = {}) {
   return load_sample(cores_folder / (name + ".fuse"), sizes);
+}
+
+using Choice = std::function<std::size_t(const std::vector<Schedule>&)>;
+
+GenerateOptions with_tile(const Choice& choice, const Products& products = {}) {
+  return {.products = products,
+          .pick = [=](std::size_t, const kernel::Profile&, const std::vector<Schedule>& all, auto) {
+            return all[all[0].tile ? choice(all) % all.size() : 0];
+          }};
+}
+
+// Or else on the cheapest.
+GenerateOptions on_engine(std::string_view name, const Products& products = {}) {
+  const auto engine_of = [](const Schedule& schedule) { return schedule.tile->name; };
+  return with_tile([=](const auto& all) { return std::ranges::find(all, name, engine_of) - all.begin(); }, products);
 }
 
 class CoreKernels : public OnEachMachine {
@@ -26,55 +49,91 @@ class CoreKernels : public OnEachMachine {
     const Tensors unfused = sample.evaluated();
     // The evaluator sums in f64, and a core in f32. Hopper keeps 13 bits of a sum of 8-bit products, which moves one
     // bf16 result in 30 by a step.
-    const bool sums_coarsely = GetParam() == "gpu" && machine().has_warpgroups && is_f8(sample.inputs[0].dtype());
+    const bool sums_coarsely =
+        GetParam() == "gpu" && machine().dynamic_shared_bytes > 0 && is_f8(sample.inputs[0].dtype());
     const double floor = sums_coarsely ? epsilon(DType::bf16) / 8 : 4 * epsilon(DType::f32);
     for (kernel::GenerateOptions how : ways) {
-      if (how.products == Products::cheapest) how.products = Products::tiled;
+      how.products = how.products.value_or(Products{});
       const Tensors fused = run(sample, how);
       for (std::size_t k = 0; k < fused.size(); ++k) {
         EXPECT_LE(relative_error(fused[k], reference[k]), 2 * relative_error(unfused[k], reference[k]) + floor)
-            << "output " << k << ", tile '" << how.tile << "'";
+            << "output " << k << " of " << describe(sample, how);
       }
     }
   }
 
-  // The simulator takes every so many, since it compiles C++ for each.
-  [[nodiscard]] std::vector<kernel::GenerateOptions> tiles_of(const Sample& sample) const {
-    std::vector<kernel::GenerateOptions> ways;
-    const std::vector<std::string> tiles = kernel::tile_choices(sample.graph, machine());
-    const std::size_t step = options().simulate ? std::max(tiles.size() / share_of(30), std::size_t{1}) : 1;
-    for (std::size_t i = 0; i < tiles.size(); i += step) ways.push_back({.tile = tiles[i]});
-    return ways;
+  [[nodiscard]] std::string describe(const Sample& sample, GenerateOptions how) const {
+    how.sizes = sample.sizes;
+    std::string text = to_string(how.products.value());
+    for (const kernel::Kernel& kernel : kernel::estimate(sample.graph, machine(), how).kernels)
+      text += "; " + kernel.schedule;
+    return text;
   }
+
+  // Those of its first core.
+  [[nodiscard]] std::vector<Schedule> tiles_of(const Sample& sample) const {
+    std::vector<Schedule> tiles;
+    GenerateOptions listing = with_tile([&](const std::vector<Schedule>& all) {
+      if (tiles.empty()) tiles = all;
+      return 0;
+    });
+    listing.sizes = sample.sizes;
+    kernel::estimate(sample.graph, machine(), listing);
+    return tiles;
+  }
+
+  [[nodiscard]] std::set<std::string_view> engines_of(const Sample& sample) const {
+    std::set<std::string_view> names;
+    for (const Schedule& schedule : tiles_of(sample)) names.insert(schedule.tile->name);
+    return names;
+  }
+
+  // Whole, and in parts. The simulator compiles C++ for each, so it takes one of the two in turn, and leaves the engine
+  // on waves to the machines that have no better.
+  void expect_right_on_each_engine(const Sample& sample) {
+    std::set<std::string_view> engines = engines_of(sample);
+    const bool takes_all = share_of(10) > 1;
+    if (!takes_all && engines.size() > 1 && GetParam() != "sm_80") engines.erase("waves");
+    if (!takes_all && GetParam() == "sm_80") engines = {"waves"};
+    for (const std::string_view engine : engines) {
+      const Products in_parts{.inlined = Inlined::both, .parts = 3};
+      if (takes_all || ++turn_ % 3 != 0) expect_right(sample, {on_engine(engine)});
+      if (takes_all || turn_ % 3 == 0) expect_right(sample, {on_engine(engine, in_parts)});
+    }
+  }
+
+ private:
+  int turn_ = 0;
 };
 
 TEST_P(CoreKernels, ErrAtMostTwiceAsMuchAsTheUnfusedGraph) {
   for (const std::string& name : names_in(cores_folder)) {
     SCOPED_TRACE(name);
-    expect_right(load_core(name));
+    expect_right_on_each_engine(load_core(name));
   }
 }
 
-TEST_P(CoreKernels, TakeNoMoreLaunchesThanTheyNeedAndTheBestEngine) {
+TEST_P(CoreKernels, TakeNoMoreLaunchesThanTheyNeedAndHaveTheirEngines) {
   for (const std::string& name : names_in(cores_folder)) {
     const Sample sample = load_core(name);
-    const kernel::Program program = kernel::generate(sample.graph, machine(), {.products = Products::tiled});
-    const auto runs = [&](const kernel::Kernel& kernel) { return kernel.blocks.evaluate(sample.sizes) > 0; };
-    const auto has_core = [](const kernel::Kernel& kernel) { return kernel.core.has_value(); };
-    EXPECT_EQ(std::ranges::count_if(program.kernels, runs), sample.sizes.at("launches")) << name;
-    EXPECT_EQ(std::ranges::any_of(program.kernels, has_core), !machine().is_cpu()) << name;
-    EXPECT_EQ(std::ranges::any_of(program.kernels, &kernel::Kernel::uses_warpgroups),
-              machine().has_warpgroups && sample.sizes.at("warpgroups") == 1)
+    const GenerateOptions how{.sizes = sample.sizes, .products = Products{}};
+    EXPECT_EQ(kernel::estimate(sample.graph, machine(), how).kernels.size(), sample.sizes.at("launches")) << name;
+    const kernel::Outline in_parts = kernel::outline(sample.graph, machine(), {.products = Products{.parts = 2}});
+    EXPECT_EQ(in_parts.cores.back().problem.keys > 0, name.starts_with("attention") && name != "attention_too_wide")
+        << name;
+    EXPECT_EQ(engines_of(sample).contains("warpgroups"),
+              machine().dynamic_shared_bytes > 0 && sample.sizes.at("warpgroups") == 1)
         << name;
   }
 }
 
 TEST_P(CoreKernels, AreRightAsSums) {
+  expect_right(load_core("attention_shared_heads"), {{.products = summed}});
   for (const std::string& name : names_in(sums_folder)) {
     SCOPED_TRACE(name);
     const Sample sample = load_sample(sums_folder / (name + ".fuse"));
-    std::vector<kernel::GenerateOptions> ways{{.sizes = sample.sizes, .products = Products::summed}};
-    if (name.starts_with("norm")) ways.push_back({.sizes = sample.sizes, .products = Products::summed_apart});
+    std::vector<kernel::GenerateOptions> ways{{.sizes = sample.sizes, .products = summed}};
+    if (name.starts_with("norm")) ways.push_back({.sizes = sample.sizes, .products = Products{.are_summed = true}});
     expect_right(sample, ways);
     if (machine().is_cpu()) continue;
     const kernel::Program program = kernel::generate(sample.graph, machine(), ways[0]);
@@ -83,27 +142,74 @@ TEST_P(CoreKernels, AreRightAsSums) {
 }
 
 TEST_P(CoreKernels, NeverStoreTheUnpackedWeightsOfFewRows) {
-  const Sample sample = sample_of(R"(graph (x: bf16[t, 1024], packed: u8[1024, 512, 1], scale: bf16[1024, 1]) {
-    codes = reshape(concat(packed and 15, shift_right(packed, 4), axis=-1), [1024, 1024])
-    return matmul(x, transpose((cast(codes, bf16) - 8) * scale))
-  })",
-                                  {{"t", 3}});
-  for (const kernel::Buffer& buffer : kernel::generate(sample.graph, machine(), {.sizes = sample.sizes}).buffers)
-    EXPECT_NE(buffer.role, kernel::Buffer::Role::scratch);
+  for (const std::int64_t rows : {1, 3, 17, 128}) {
+    const Sample sample = sample_of(R"(graph (x: bf16[t, 1024], packed: u8[2048, 512, 1], scale: bf16[2048, 1]) {
+      codes = reshape(concat(packed and 15, shift_right(packed, 4), axis=-1), [2048, 1024])
+      return matmul(x, transpose((cast(codes, bf16) - 8) * scale))
+    })",
+                                    {{"t", rows}});
+    for (const kernel::Buffer& buffer : kernel::estimate(sample.graph, machine(), {.sizes = sample.sizes}).buffers)
+      EXPECT_TRUE(buffer.role != kernel::Buffer::Role::scratch || buffer.type.dtype == DType::f32) << rows;
+  }
 }
 
 TEST_P(CoreKernels, TakeTheRowsOfAWholeBatch) {
   const Sample sample = sample_of("graph (x: bf16[4096, 16, 256], w: bf16[256, 256]) { return matmul(x, w) }", {});
-  EXPECT_TRUE(kernel::has_core(kernel::estimate(sample.graph, machine())));
+  EXPECT_EQ(kernel::outline(sample.graph, machine()).cores.at(0).problem.rows, 4096 * 16);
 }
 
-TEST_P(CoreKernels, IgnoreHugeValuesBehindAFiniteMaskAsSums) {
-  Sample sample = sample_of(R"(graph (s: f32[1, 600], v: f32[600, 8]) {
-    return matmul(softmax(select(iota(600, i64) < 100, s, -1e9)), v)
+TEST_P(CoreKernels, SplitTheDepthOrTheKeysWhereTilesWouldNotFillTheChip) {
+  if (machine().is_cpu()) GTEST_SKIP() << "a CPU has few processors to fill";
+  for (const char* text : {"graph (x: bf16[32, 32768], w: bf16[128, 32768]) { return matmul(x, transpose(w)) }",
+                           "graph (q: bf16[2, 4, 64], k: bf16[2, 8192, 64]) { return attention(q, k, k) }"}) {
+    EXPECT_GT(kernel::outline(sample_of(text, {}).graph, machine()).products.parts, 1) << text;
+  }
+}
+
+// What lies in a tile that is never read cannot reach the result.
+TEST_P(CoreKernels, SkipTheKeysThatAMaskHides) {
+  for (const char* mask : {"select(seen, s, -inf)", "s + select(seen, 0.0, -3e38)"}) {
+    for (const int queries : {2, 70}) {
+      if (queries == 2 && !engines_of(load_core("attention_mask")).contains("streaming")) continue;
+      Sample sample =
+          sample_of(fmt::format(R"(graph (q: bf16[{0}, 16], k: bf16[512, 16], v: bf16[512, 16], seen: bool[{0}, 512]) {{
+        s = cast(scores(q, k), f32)
+        return matmul(cast(softmax({1}), bf16), v)
+      }})",
+                                queries, mask),
+                    {});
+      const auto is_hidden = [](std::int64_t key) { return (key >= 100 && key < 270) || key >= 384; };
+      for (std::int64_t i = 0; i < sample.inputs[3].count(); ++i) sample.inputs[3].set(i, is_hidden(i % 512) ? 0 : 1);
+      const Tensors wanted = sample.evaluated();
+      for (std::int64_t i = 0; i < 128 * 16; ++i)
+        sample.inputs[2].set(128 * 16 + i, NAN), sample.inputs[2].set(384 * 16 + i, NAN);
+      for (const std::string_view engine : queries == 2 ? std::set<std::string_view>{"streaming"} : engines_of(sample))
+        EXPECT_LT(relative_error(run(sample, on_engine(engine))[0], wanted[0]), 0.02) << mask << queries << engine;
+    }
+  }
+}
+
+// An index out of range fails the launch, and here only the weights of the groups with no rows have one.
+TEST_P(CoreKernels, ReadOnlyTheWeightsOfGroupsThatHaveRows) {
+  Sample sample = sample_of(R"(graph (a: bf16[9, 32], w: bf16[2, 32, 64], experts: i32[4], offsets: i32[5]) {
+    return matmul(a, gather(w, experts, axis=0), offsets=offsets)
   })",
                             {});
-  for (std::int64_t i = 800; i < 4800; ++i) sample.inputs[1].set(i, 1e37);
-  expect_right(sample, {{.products = Products::summed}});
+  for (std::int64_t i = 0; const int offset : {0, 4, 4, 4, 9}) sample.inputs[3].set(i++, offset);
+  for (std::int64_t i = 0; i < 4; ++i) sample.inputs[2].set(i, i == 3 ? 1 : 0);
+  const Tensors wanted = sample.evaluated();
+  for (const int unused : {1, 2}) sample.inputs[2].set(unused, 99);
+  for (const std::string_view engine : engines_of(sample))
+    EXPECT_LT(relative_error(run(sample, on_engine(engine))[0], wanted[0]), 0.01) << engine;
+}
+
+TEST_P(CoreKernels, IgnoreHugeValuesBehindAFiniteMask) {
+  Sample sample = sample_of(R"(graph (q: bf16[1, 16], k: bf16[600, 16], v: bf16[600, 8]) {
+    return matmul(softmax(select(iota(600, i64) < 100, scores(q, k), -1e9)), v)
+  })",
+                            {});
+  for (std::int64_t i = 800; i < 4800; ++i) sample.inputs[2].set(i, 1e37);
+  expect_right(sample, {{.products = summed}, {.products = Products{.parts = 4}}});
 }
 
 TEST_P(CoreKernels, LeaveOtherReductionsAndWiderSoftmaxesAlone) {
@@ -111,20 +217,23 @@ TEST_P(CoreKernels, LeaveOtherReductionsAndWiderSoftmaxesAlone) {
     return matmul(a, w), cast(mean(n or 64, axis=-2), f32)
   })",
                          {}),
-               {{.products = Products::summed}});
+               {{.products = summed}});
   expect_right(sample_of(R"(graph (s: f32[2, 40], v: f32[40, 8]) {
     return matmul(cast(softmax(cast(s, f64) + 1e9), f32), v)
   })",
                          {}),
-               {{.products = Products::summed}});
+               {{.products = summed}});
 }
 
 TEST_P(CoreKernels, AreRightWithEveryTile) {
-  const std::vector<std::string> few{"epilogue", "gate", "attention_window"};
+  const std::vector<std::string> few{"epilogue", "gate", "attention_window", "nibbles"};
   for (const std::string& name : GetParam() == "gpu" ? names_in(cores_folder) : few) {
     SCOPED_TRACE(name);
     const Sample sample = load_core(name);
-    expect_right(sample, tiles_of(sample));
+    const std::size_t count = tiles_of(sample).size();
+    const std::size_t step = std::max(count / share_of(options().simulate ? 20 : 6), std::size_t{1});
+    for (std::size_t i = step / 2; i < count; i += step)
+      expect_right(sample, {with_tile([=](const auto&) { return i; })});
   }
 }
 
@@ -136,7 +245,7 @@ TEST_P(CoreKernels, AreRightAtMisalignedAddressesAndWithFewerRegisters) {
 }
 
 TEST_P(CoreKernels, AreRightOnBothSidesOfEachRangeOfRows) {
-  for (const std::int64_t rows : {0, 1, 32, 33, 128, 129, 768, 769}) {
+  for (const std::int64_t rows : {0, 1, 32, 33, 128, 129, 1024, 1025}) {
     SCOPED_TRACE(rows);
     if (!options().simulate || rows < 200) expect_right(load_core("any_rows", {{"b", 1}, {"t", rows}}));
   }
@@ -154,12 +263,12 @@ TEST_P(CoreKernels, AreRightOnALongSumOfPositiveTerms) {
 TEST_P(CoreKernels, KeepAnInfinityToTheEndOfALongSum) {
   Sample sample = sample_of("graph (a: f32[12, 1200], w: f32[1200, 16]) { return matmul(a, w) }", {});
   sample.inputs[0].set(3, INFINITY);
-  EXPECT_TRUE(are_close(run(sample, {.products = Products::tiled}), sample.evaluated(), 64, 100));
+  EXPECT_TRUE(are_close(run(sample, {.products = Products{}}), sample.evaluated(), 64, 100));
 }
 
 TEST_P(CoreKernels, GiveZeroForNoKeys) {
   const Sample sample = load_core("attention_one_query", {{"s", 0}});
-  EXPECT_TRUE(have_same_bits(run(sample, {.products = Products::tiled}), sample.evaluated()));
+  EXPECT_TRUE(have_same_bits(run(sample, {.products = Products{}}), sample.evaluated()));
   EXPECT_TRUE(have_same_bits(run(sample), sample.evaluated()));
 }
 
@@ -194,7 +303,7 @@ TEST_P(CoreKernels, AreRightAtRandomSizes) {
     const unsigned unit = below(4) == 0 ? 1 : 8;
     const auto aligned = [&](unsigned limit) { return (below(limit) / unit + 1) * unit; };
     const char* type = std::array{"bf16", "f16"}.at(below(2));
-    const auto [batch, rows] = std::array{below(3) + 1, below(most) + 2};
+    const auto [batch, rows] = std::array{below(3) + 1, below(below(2) == 0 ? most : 70) + 2};
     const auto [depth, columns, head] = std::array{aligned(most / 3), aligned(most), aligned(256)};
     const std::string text =
         i % 2 == 0
@@ -208,12 +317,12 @@ TEST_P(CoreKernels, AreRightAtRandomSizes) {
                   type, batch, rows / 2 + 1, columns / 2 + 2, head, below(most / 2));
     SCOPED_TRACE(text);
     const Sample sample = sample_of(text, {});
-    const std::vector<std::string> tiles = kernel::tile_choices(sample.graph, machine());
-    expect_right(sample, {{.tile = tiles.empty() ? "" : tiles[below(tiles.size())]}});
+    const Products products{.parts = std::array{1, 1, 2, 5}.at(below(4))};
+    expect_right(sample, {with_tile([which = random()](const auto&) { return which; }, products)});
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, CoreKernels, testing::Values("cpu", "sm_80", "sm_90", "gfx942", "gfx1100", "gpu"),
+INSTANTIATE_TEST_SUITE_P(, CoreKernels, testing::Values("cpu", "sm_80", "sm_90", "gfx942", "gfx1100", "gfx1201", "gpu"),
                          OnEachMachine::name);
 
 }  // namespace

@@ -50,6 +50,7 @@ kernel::SchedulePicker any_legal_schedule(unsigned seed, const kernel::Machine& 
   return [seed, &machine](std::size_t nest, const Profile& profile, const std::vector<Schedule>& candidates,
                           kernel::Budget budget) {
     std::mt19937 random(seed * 100 + nest);
+    if (candidates[0].tile) return candidates[random() % candidates.size()];
     for (int tries = 0; tries < 100; ++tries) {
       const Schedule drawn = draw_schedule(random, profile, machine);
       if (!why_illegal(profile, drawn, machine, budget).empty() ||

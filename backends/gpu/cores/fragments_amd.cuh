@@ -1,5 +1,7 @@
 // A lane holds `fragment_depth` of the 16 elements of one of 16 rows.
-struct Fragment { u16 elements[fragment_depth]; };
+struct Fragment {
+  u16 elements[fragment_depth];
+};
 
 template <class P>
 DEVICE Fragment fragment_of(P& panel, int row, int depth) {
@@ -16,6 +18,6 @@ DEVICE Fragment fragment_of(P& panel, int row, int depth) {
 }
 
 template <Format F>
-DEVICE void multiply_fragments(f32* sums, const Fragment& a, const Fragment& b) {
-  multiply_16x16x16<F>(sums, a.elements, b.elements);
+DEVICE void multiply_fragments(f32* accumulators, const Fragment& a, const Fragment& b) {
+  multiply_16x16x16<F>(accumulators, a.elements, b.elements);
 }

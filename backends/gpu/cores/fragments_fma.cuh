@@ -1,7 +1,7 @@
-// With no matrix unit, a fragment is a view of shared memory, and each lane works out its own sums by FMA.
+// With no matrix unit, a fragment is a view of shared memory, and each lane works out its own accumulators by FMA.
 struct Fragment {
   const u16* first;
-  int row_step, depth_step;
+  int row_step, k_step;
 };
 
 template <class P>
@@ -12,14 +12,15 @@ DEVICE Fragment fragment_of(P& panel, int row, int depth) {
 
 template <Format F>
 DEVICE f32 widened(const Fragment& fragment, int row, int depth) {
-  const u32 bits = fragment.first[row * fragment.row_step + depth * fragment.depth_step];
+  const u32 bits = fragment.first[row * fragment.row_step + depth * fragment.k_step];
   return F == Format::bf16 ? bit_cast<f32>(bits << 16) : unpack_f16(bits, 0);
 }
 
 template <Format F>
-DEVICE void multiply_fragments(f32* sums, const Fragment& a, const Fragment& b) {
+DEVICE void multiply_fragments(f32* accumulators, const Fragment& a, const Fragment& b) {
   const u32 lane = thread_index() % wave_size;
-  ROLLED for (int k = 0; k < 16; ++k) LANES(held_sums) {
-    sums[i] = math_fma(widened<F>(a, row_of(lane, slot_of(i)), k), widened<F>(b, column_of(lane, i), k), sums[i]);
+  ROLLED for (int k = 0; k < 16; ++k) LANES(held_accumulators) {
+    accumulators[i] =
+        math_fma(widened<F>(a, row_of(lane, slot_of(i)), k), widened<F>(b, column_of(lane, i), k), accumulators[i]);
   }
 }

@@ -1,122 +1,148 @@
 #include "kernel/cores/cores.h"
 
 #include <algorithm>
-#include <array>
-#include <limits>
+#include <map>
 
-#include <fmt/format.h>
-
-#include "kernel/cores/timing.h"
-#include "kernel/lower/coordinates.h"
-#include "kernel/math/conversions.h"
+#include "kernel/ir/passes.h"
+#include "kernel/ir/types.h"
+#include "kernel/plan/decompose.h"
 
 namespace fusible::kernel {
 namespace {
 
 // Cores count rows, columns and depth in 32 bits.
 constexpr std::int64_t extent_limit = std::int64_t{1} << 30;
-
-// A count of rows that is known only at run time gets a tile for each of these ranges.
-struct RowRange {
-  std::int64_t most;
-  double usual;
-};
-constexpr std::int64_t unbounded = std::numeric_limits<std::int64_t>::max();
-constexpr auto row_ranges = std::to_array<RowRange>({{32, 32}, {128, 128}, {768, 512}, {unbounded, 4096}});
-
-struct Choice {
-  Tile tile;
-  std::int64_t most_rows = unbounded;
-};
-
-// 1 if the size is positive, else 0.
-Size if_positive(const Size& size) { return min(max(size, 0), 1); }
+// With more rows each product fills the chip alone, and its blocks should be persistent.
+constexpr double most_rows_together = 128;
+// Their tensor maps must fit among a launch's 4 KiB of parameters.
+constexpr std::size_t most_nests_together = 8;
+constexpr std::int64_t most_ranged_rows = 1024;
 
 bool assume_aligned(const LoopNest& nest, Assumptions& assumptions) {
   return std::ranges::all_of(nest.core.value().operands, [&](const Operand& operand) {
-    const Expr& load = nest.exprs[operand.load];
+    const Expr& load = nest.exprs[operand.value];
     const auto is_aligned = [&](const Size& size) { return assumptions.divides(16 / element_bytes(load.dtype), size); };
     return assumptions.aligned(load.number, 16) &&
            std::ranges::all_of(lines_of(nest.exprs, operand).value().distances, is_aligned);
   });
 }
 
-Tile choose_tile(const Problem& problem, const Machine& machine, const std::string& wanted) {
-  const std::vector<Tile> tiles = rank_tiles(problem, machine);
-  const auto named = std::ranges::find(tiles, wanted, [](const Tile& tile) { return to_string(tile); });
-  return named == tiles.end() ? tiles[0] : *named;
-}
-
-// Attention that spills takes fewer keys at a time, if its engine has such a tile.
-std::string wanted_tile(const Problem& problem, const Machine& machine, const GenerateOptions& options) {
-  if (!options.tile.empty() || !problem.is_attention || options.strategy != Strategy::looped) return options.tile;
-  const std::vector<Tile> tiles = rank_tiles(problem, machine);
-  return tiles.size() > 1 && tiles[1].engine == tiles[0].engine ? to_string(tiles[1]) : "";
-}
-
-std::vector<Choice> choose_tiles(Problem problem, SizeRange rows, const Machine& machine, const std::string& wanted) {
-  const Tile usual = choose_tile(problem, machine, wanted);
-  if (usual.engine != Engine::warpgroups || problem.is_attention || rows.least == rows.most) return {{usual}};
-  const double typical_rows = problem.rows;
-  std::vector<Choice> choices;
-  for (std::int64_t below = 0; const RowRange& range : row_ranges) {
-    const std::int64_t least = std::exchange(below, range.most) + 1;
-    if (range.most < rows.least.value_or(0) || (least > rows.most.value_or(unbounded) && !choices.empty())) continue;
-    problem.rows = std::clamp(range.usual, static_cast<double>(rows.least.value_or(0)),
-                              static_cast<double>(rows.most.value_or(unbounded)));
-    const bool is_typical =
-        typical_rows >= static_cast<double>(least) && typical_rows <= static_cast<double>(range.most);
-    const Tile tile = choose_tile(problem, machine, is_typical ? wanted : "");
-    if (choices.empty() || choices.back().tile != tile) choices.push_back({tile});
-    choices.back().most_rows = range.most;
-  }
-  return choices;
-}
-
-void explain(Kernel& kernel, const LoopNest& nest, Problem problem, const Tile& tile, const GenerateOptions& options,
-             const Program& program) {
-  const auto value = [&](const Size& size) {
-    return options.estimate_at ? static_cast<double>(size.evaluate(*options.estimate_at)) : typical(size);
+// Few rows leave the chip to be filled by the batch and the keys, so then those matter too.
+Problem ranged_problem(LoopNest& nest, Assumptions& assumptions) {
+  const CoreUse& use = nest.core.value();
+  std::vector<Axis>& axes = nest.exprs.axes;
+  const auto bound = [&](std::size_t axis, std::int64_t first, std::int64_t last, std::int64_t ratio) {
+    if (!axes[axis].extent.is_constant()) axes[axis].range = assumptions.range(axes[axis].extent, first, last, ratio);
   };
-  kernel.is_tiled = true;
-  kernel.schedule = fmt::format("{} in tiles of {}", problem.is_attention ? "attention" : "matmul", to_string(tile));
-  for (const Parameter& parameter : kernel.parameters) {
-    const TensorType& type = program.buffers[parameter.buffer].type;
-    kernel.moved_bytes += value(type.count()) * element_bytes(type.dtype);
+  bound(use.rows, most_summed_rows, most_ranged_rows, 2);
+  if (use.softmax && axes[use.rows].most().value_or(INT64_MAX) <= most_summed_rows) {
+    for (const std::size_t axis : use.batch) bound(axis, 4, 64, 4);
+    bound(use.softmax->keys, 512, 8192, 4);
   }
-  problem.rows = std::max(value(nest.exprs.axes[nest.core.value().rows].extent), 1.0);
-  if (tile.engine == Engine::warpgroups) kernel.microseconds = modelled_microseconds(problem, tile);
+  for (const Operand& operand : use.operands) {
+    assumptions.require_below(axes[operand.rows].extent, extent_limit);
+    for (const std::size_t axis : operand.depth) assumptions.require_below(axes[axis].extent, extent_limit);
+  }
+  return problem_of(nest, [&](const Size& size) {
+    const auto axis =
+        std::ranges::find_if(axes, [&](const Axis& own) { return own.extent == size && own.range.least; });
+    if (axis == axes.end()) return typical(size);
+    return axis->range.most ? static_cast<double>(*axis->range.most)
+                            : std::max(typical(size), 2.0 * *axis->range.least);
+  });
+}
+
+std::span<const Engine* const> engines_for(const LoopNest& nest, const Machine& machine) {
+  return nest.core.value().softmax ? machine.attention_engines : machine.gemm_engines;
+}
+
+bool goes_along(Problem first, const Problem& other) {
+  first.columns = other.columns;
+  return first == other && first.keys == 0 && !first.has_groups && first.rows <= most_rows_together;
 }
 
 }  // namespace
 
-void add_core_kernels(const LoopNest& nest, const Machine& machine, const GenerateOptions& options,
-                      Assumptions& assumptions, Program& program) {
-  const SizeFacts& facts = nest.exprs.facts();
-  const CoreUse& use = nest.core.value();
-  for (const Operand& operand : use.operands) {
-    for (const std::size_t axis : {operand.rows, operand.depth}) {
-      const Size excess = facts.simplify(floor_div(nest.exprs.axes[axis].extent, extent_limit));
-      if (excess != 0 && std::ranges::count(program.assumed_zero, excess) == 0) program.assumed_zero.push_back(excess);
+double tile_count(const Problem& problem, const Tile& tile) {
+  const double down = ceil_ratio(problem.rows, tile.rows * tile.cluster);
+  const double in_rows = problem.has_groups ? down + problem.matrices - 1 : problem.batches * down;
+  return in_rows * tile.cluster * ceil_ratio(problem.columns, tile.columns);
+}
+
+Problem CoreLaunch::whole() const {
+  Problem all = problems[0];
+  for (const Problem& other : std::span(problems).subspan(1)) all.columns += other.columns;
+  return all;
+}
+
+CoreLaunch CoreLaunch::at_sizes(const SizeValues& sizes) const {
+  CoreLaunch launch = *this;
+  const auto value = [&](const Size& size) { return static_cast<double>(size.evaluate(sizes)); };
+  for (std::size_t i = 0; i < nests.size(); ++i) launch.problems[i] = problem_of(*nests[i], value);
+  return launch;
+}
+
+std::vector<CoreLaunch> core_launches(std::span<LoopNest> nests, const Machine& machine, Assumptions& assumptions) {
+  std::vector<CoreLaunch> launches;
+  for (LoopNest& nest : nests) {
+    if (!nest.core) continue;
+    Problem problem = ranged_problem(nest, assumptions);
+    const auto takes_maps = [&](const Engine* engine) {
+      return engine->needs_tensor_maps && !engine->tiles(problem, machine, false).empty();
+    };
+    if (std::ranges::any_of(engines_for(nest, machine), takes_maps) && !assume_aligned(nest, assumptions)) {
+      for (OperandProfile& operand : problem.operands) operand.is_strided = false;
+    }
+    auto launch = std::ranges::find_if(launches, [&](const CoreLaunch& own) {
+      return own.nests.size() < most_nests_together && goes_along(own.problems[0], problem);
+    });
+    if (launch == launches.end()) launch = launches.insert(launch, {.engines = engines_for(nest, machine)});
+    launch->nests.push_back(&nest);
+    launch->problems.push_back(problem);
+  }
+  return launches;
+}
+
+std::vector<Schedule> rank_tiles(const CoreLaunch& launch, const Machine& machine, bool is_frugal) {
+  const Problem problem = launch.whole();
+  std::multimap<double, Tile> by_time;
+  for (const Engine* engine : launch.engines) {
+    for (Tile tile : engine->tiles(problem, machine, is_frugal)) {
+      tile.engine = engine;
+      tile.name = engine->name;
+      by_time.emplace(engine->cost(problem, tile, machine).microseconds(), tile);
     }
   }
-  Problem problem = problem_of(nest, machine);
-  if (choose_tile(problem, machine, options.tile).engine == Engine::warpgroups) {
-    problem.is_strided = assume_aligned(nest, assumptions);
-  }
+  std::vector<Schedule> ranked;
+  for (const auto& [time, tile] : by_time) ranked.push_back({.tile = tile});
+  return ranked;
+}
 
-  const Size& rows = nest.exprs.axes[use.rows].extent;
-  const std::vector<Choice> choices =
-      choose_tiles(problem, facts.range(rows), machine, wanted_tile(problem, machine, options));
-  for (std::size_t i = 0; i < choices.size(); ++i) {
-    Kernel kernel = machine.is_cpu()
-                        ? core_on_cpu(nest, choices[i].tile, machine, program, assumptions)
-                        : core_on_gpu(nest, choices[i].tile, machine, program, assumptions, options.strategy);
-    if (i > 0) kernel.blocks = kernel.blocks * if_positive(rows - choices[i - 1].most_rows);
-    if (i + 1 < choices.size()) kernel.blocks = kernel.blocks * if_positive(choices[i].most_rows + 1 - rows);
-    explain(kernel, nest, problem, choices[i].tile, options, program);
-    program.kernels.push_back(std::move(kernel));
+Kernel lower_cores(const CoreLaunch& launch, const Tile& tile, const Machine& machine, const Program& program,
+                   Assumptions& assumptions) {
+  const bool is_shared = launch.nests.size() > 1;
+  Emitter emitter(machine);
+  emitter.launch().threads = tile.threads;
+  emitter.launch().cluster = tile.cluster;
+  Size blocks = 0;
+  for (std::size_t i = 0; i < launch.nests.size(); ++i) {
+    CoreCode code(*launch.nests[i], launch.problems[i], program, assumptions, emitter);
+    Tile own = tile;
+    own.is_persistent &= !is_shared;
+    emitter.launch().is_persistent = own.is_persistent;
+    const Code block = emitter.block() - emitter.size(blocks).to(DType::u32);
+    const auto emit = [&] { tile.engine->lower(code, own, block); };
+    is_shared ? emitter.branch(block < emitter.size(code.blocks(tile)).to(DType::u32), emit) : emit();
+    blocks = blocks + code.blocks(tile);
   }
+  Kernel kernel = std::move(emitter).finish();
+  kernel.blocks = blocks;
+  if (machine.matrix_unit == MatrixUnit::mma) copy_asynchronously(kernel);
+  if (!machine.is_cpu()) issue_reads_first(kernel);
+  if (!machine.is_cpu() && !kernel.has_mainloop) await_inputs(kernel, is_shared);
+  pipeline_reads(kernel);
+  remove_unused(kernel);
+  return kernel;
 }
 
 }  // namespace fusible::kernel

@@ -1,20 +1,32 @@
 #pragma once
 
-#include "kernel/cores/tiles.h"
-#include "kernel/generate.h"
-#include "kernel/index/assumptions.h"
+#include <span>
+#include <vector>
 
-// Matmul and attention. A core is a main loop; what it multiplies, and what becomes of the result, is generated.
+#include "kernel/cores/engine.h"
+
+// Chooses and lowers the tiles of the loop nests that have cores.
 namespace fusible::kernel {
 
-/// Appends the launches of a nest that has a core. Of several, the number of rows decides which one has blocks.
-void add_core_kernels(const LoopNest& nest, const Machine& machine, const GenerateOptions& options,
-                      Assumptions& assumptions, Program& program);
+/// Nests that differ only in their columns, as the projections of few rows do. They take one tile and one launch.
+struct CoreLaunch {
+  std::vector<const LoopNest*> nests;
+  std::vector<Problem> problems;
+  std::span<const Engine* const> engines;
 
-// The two halves of that.
-Kernel core_on_cpu(const LoopNest& nest, const Tile& tile, const Machine& machine, const Program& program,
+  /// All of them as one.
+  [[nodiscard]] Problem whole() const;
+  [[nodiscard]] CoreLaunch at_sizes(const SizeValues& sizes) const;
+};
+
+/// The cores among nests that may run at once. The ranges of the sizes that decide their tiles join the variant's
+/// guard.
+std::vector<CoreLaunch> core_launches(std::span<LoopNest> nests, const Machine& machine, Assumptions& assumptions);
+
+/// The tiles that can work it out, the cheapest first. There is always one.
+std::vector<Schedule> rank_tiles(const CoreLaunch& launch, const Machine& machine, bool is_frugal);
+
+Kernel lower_cores(const CoreLaunch& launch, const Tile& tile, const Machine& machine, const Program& program,
                    Assumptions& assumptions);
-Kernel core_on_gpu(const LoopNest& nest, const Tile& tile, const Machine& machine, const Program& program,
-                   Assumptions& assumptions, Strategy strategy);
 
 }  // namespace fusible::kernel

@@ -25,6 +25,8 @@ class Assumptions {
   bool surely_divides(std::int64_t divisor, const Size& size);
   bool equal(const Size& a, const Size& b);
   bool aligned(std::size_t buffer, int bytes);
+  /// No variant serves a launch in which it does not hold.
+  void require_below(const Size& size, std::int64_t limit) { require_zero(facts_->simplify(floor_div(size, limit))); }
 
   /// Which range holds the size: up to `first`, up to `first * ratio` and so on, or beyond `last`.
   SizeRange range(const Size& size, std::int64_t first, std::int64_t last, std::int64_t ratio = 2);

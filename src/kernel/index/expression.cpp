@@ -172,6 +172,19 @@ ExprId Expressions::within(const Index& index, const Size& size) {
   return both(in_range, nonempty(index));
 }
 
+std::vector<ExprId> Expressions::needed(const std::vector<ExprId>& roots) const {
+  std::vector<bool> marked(size());
+  for (const ExprId id : roots) marked[id.index] = true;
+  std::vector<ExprId> found;
+  for (auto index = static_cast<std::uint32_t>(size()); index-- > 0;) {
+    if (!marked[index]) continue;
+    found.push_back({index});
+    for (const ExprId child : exprs_[index].children()) marked[child.index] = true;
+  }
+  std::ranges::reverse(found);
+  return found;
+}
+
 std::vector<ExprId> Expressions::binders(std::vector<ExprId> roots) const {
   std::set<ExprId> seen;
   while (!roots.empty()) {

@@ -67,8 +67,9 @@ struct Expr {
     checked,    // the first operand. The launch fails unless the second holds, or a third (if any) does not
     reduce,     // the first operand joined by the primitive over the axes in `number`, where a second (if any) holds
     scan,       // the operand joined by the primitive along the one axis in `number`, up to and including here
-    product,    // the sum over the axes in `number` of one operand times the other, which a core works out
-    attention,  // likewise, with the first operand's softmax over those axes in its place
+    // A core works these two out. Where it splits those axes into parts, the index says which part.
+    product,  // the sum over the axes in `number` of one operand times the other
+    online,   // the result of an `online_softmax` that the primitive names. It has the operands of that node
   };
   Kind kind = Kind::constant;
   DType dtype = DType::i64;
@@ -117,6 +118,8 @@ class Expressions {
   /// That `0 <= index < size`; none if that is certain.
   ExprId within(const Index& index, const Size& size);
 
+  /// These and all that they need, children first.
+  [[nodiscard]] std::vector<ExprId> needed(const std::vector<ExprId>& roots) const;
   /// The outermost expressions that bind axes, among these and all that they need, in order.
   [[nodiscard]] std::vector<ExprId> binders(std::vector<ExprId> roots) const;
   /// The first of those among these that have the most elements; none if there is no load.

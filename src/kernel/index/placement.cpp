@@ -25,6 +25,7 @@ std::optional<Position> Walk::place_after(const Node& node, ValueId operand) {
   const TensorType& from = graph_->type(operand);
   const TensorType& to = graph_->type(node.outputs[0]);
   const bool reduces = info(node.primitive).family == Family::reduction;
+  if (is_online(node) && operand != node.inputs[0]) return std::nullopt;
   const bool slices = node.primitive == Primitive::slice;
   if (node.primitive == Primitive::pad && node.attributes["before"].size() == 0) return place(operand);
   if (!reduces && ((from.count() != to.count() && !slices) || to.count() == 0)) return std::nullopt;

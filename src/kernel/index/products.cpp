@@ -1,7 +1,6 @@
-// How the walk passes a matmul that is left to a core.
+// How the walk passes the matmuls and online softmaxes that are left to cores.
 #include <algorithm>
 
-#include "kernel/index/softmax.h"
 #include "kernel/index/walk.h"
 
 namespace fusible::kernel {
@@ -18,6 +17,10 @@ Position with_last_two(Position position, Index row, Index column) {
   position.end()[-2] = std::move(row);
   position.back() = std::move(column);
   return position;
+}
+
+Index part_at(const Node& node, const Position& position) {
+  return node.attributes["parts"].is_none() || node.attributes["parts"] == 1 ? Index{} : position[0];
 }
 
 }  // namespace
@@ -69,46 +72,90 @@ const Group& Walk::group(const Node& node, const Index& row) {
   return group;
 }
 
+Product Walk::meet(const Node& node, const Position& position) {
+  const TensorType& type = graph_->type(node.outputs[0]);
+  const auto is_axis = [&](const Term& term) { return (*exprs_)[term.atom].kind == Expr::Kind::axis; };
+  Product met{.node = &node, .result = node.outputs[0], .row = position.end()[-2], .is_direct = true};
+  for (const int i : {-2, -1}) {
+    met.is_direct &= std::ranges::all_of(position.end()[i].terms, is_axis);
+    met.is_direct &= !exprs_->within(position.end()[i], type.dim(i));
+  }
+  return met;
+}
+
+ExprId Walk::second_operand(const Node& node, const Position& position, const Index& depth) {
+  const ValueId b = node.inputs[1];
+  const Shape shape = with_batch_of(graph_->type(node.outputs[0]), graph_->type(b));
+  return stretched(b, shape, with_last_two(position, depth, position.back()));
+}
+
+ExprId Walk::scaled(ExprId result, const Scaling& scaling) {
+  for (const auto& [primitive, factor] : scaling)
+    result = exprs_->apply(primitive, (*exprs_)[result].dtype, {result, factor});
+  return result;
+}
+
 ExprId Walk::product(const Node& node, const Position& position) {
   const ValueId a = node.inputs[0];
-  const ValueId b = node.inputs[1];
   const TensorType& type = graph_->type(node.outputs[0]);
-  const Index& row = position.end()[-2];
   // Products of one operand run along the same axes, so that a core reads it once.
   if (!depths_.contains(a)) depths_[a] = space_->add_axes({node.outputs[0], position.size()}, graph_->type(a).dim(-1));
   const Index depth = depths_.at(a);
   const AxisSet bound = exprs_->axes_of(depth);
 
-  Product met{.node = &node, .group = node.inputs.size() > 2 ? &group(node, row) : nullptr};
-  const auto is_axis = [&](const Term& term) { return (*exprs_)[term.atom].kind == Expr::Kind::axis; };
-  met.is_direct = std::ranges::all_of(row.terms, is_axis) && std::ranges::all_of(position.back().terms, is_axis) &&
-                  (met.group == nullptr || met.group->row == row);
-  for (const int i : {-2, -1}) met.is_direct &= !exprs_->within(position.end()[i], type.dim(i));
-
-  const Position in_a = broadcast_position(graph_->type(a).dims(), with_batch_of(type, graph_->type(a)),
-                                           with_last_two(position, row, depth));
-  const bool may_attend = !sources_->contains(a) && met.group == nullptr;
-  const std::optional<Softmax> softmax = may_attend ? find_softmax(*graph_, a) : std::nullopt;
-  Scaling scaling;
-  ExprId left;
-  if (softmax) {
-    left = at(softmax->logits, space_->reshape(in_a, graph_->type(a).dims(), graph_->type(softmax->logits).dims()));
-    met.scale = softmax->scale;
-    met.empty_rows = softmax->empty_rows;
-  } else {
-    left = bare(at(a, in_a), bound, scaling);
+  Product met = meet(node, position);
+  if (node.inputs.size() > 2) {
+    met.group = &group(node, met.row);
+    met.is_direct &= met.group->row == met.row;
   }
-  const ExprId right = met.group != nullptr ? at(b, {met.group->matrix, depth, position.back()})
-                                            : stretched(b, with_batch_of(type, graph_->type(b)),
-                                                        with_last_two(position, depth, position.back()));
-  ExprId result = exprs_->add({.kind = softmax ? Expr::Kind::attention : Expr::Kind::product,
-                               .dtype = type.dtype,
-                               .operands = {left, bare(right, bound, scaling)},
-                               .number = bound});
+  const Position in_a = broadcast_position(graph_->type(a).dims(), with_batch_of(type, graph_->type(a)),
+                                           with_last_two(position, met.row, depth));
+  Scaling scaling;
+  const ExprId left = bare(at(a, in_a), bound, scaling);
+  const ExprId right = met.group != nullptr ? at(node.inputs[1], {met.group->matrix, depth, position.back()})
+                                            : second_operand(node, position, depth);
+  const ExprId sum = exprs_->add({.kind = Expr::Kind::product,
+                                  .dtype = type.dtype,
+                                  .operands = {left, bare(right, bound, scaling)},
+                                  .index = part_at(node, position),
+                                  .number = bound});
+  products_.emplace(sum, met);
+  if (met.group == nullptr) return scaled(sum, scaling);
+  return exprs_->apply(Primitive::select, type.dtype,
+                       {met.group->multiplies, scaled(sum, scaling), scalar(0, type.dtype)});
+}
+
+ExprId Walk::online(const Node& node, const Position& position) {
+  const ValueId logits = node.inputs[0];
+  if (!depths_.contains(logits)) {
+    depths_[logits] = space_->add_axes({logits, position.size()}, graph_->type(logits).dim(-1));
+    // A core walks the keys along one axis, whatever table they come through.
+    space_->claim_axis(depths_.at(logits));
+  }
+  const Index key = depths_.at(logits);
+  Product met = meet(node, position);
+  if (attention_) met.result = attention_;
+  Expr expr{.kind = Expr::Kind::online,
+            .dtype = DType::f32,
+            .primitive = node.primitive,
+            .operands = {at(logits, with_last_two(position, met.row, key))},
+            .index = part_at(node, position),
+            .number = exprs_->axes_of(key)};
+  Scaling scaling;
+  const bool weighs_values = node.primitive == Primitive::matmul;
+  if (weighs_values) expr.operands.push_back(bare(second_operand(node, position, key), expr.number, scaling));
+  if (weighs_values && node.inputs.size() > 2) {
+    const Size granule = node.attributes["granule"].size();
+    const auto square = [&](const Index& index) {
+      if (granule == 1) return index;
+      return Index::of(exprs_->add({.kind = Expr::Kind::quotient, .index = index, .size = granule}));
+    };
+    expr.operands.push_back(at(node.inputs[2], with_last_two(position, square(met.row), square(key))));
+    expr.operands.push_back(at(node.inputs[3], with_last_two(position, met.row, key)));
+  }
+  const ExprId result = exprs_->add(std::move(expr));
   products_.emplace(result, met);
-  for (const auto& [primitive, factor] : scaling) result = exprs_->apply(primitive, type.dtype, {result, factor});
-  if (met.group == nullptr) return result;
-  return exprs_->apply(Primitive::select, type.dtype, {met.group->multiplies, result, scalar(0, type.dtype)});
+  return scaled(result, scaling);
 }
 
 }  // namespace fusible::kernel

@@ -93,7 +93,10 @@ ExprId Walk::give_up(ValueId value) {
 }
 
 ExprId Walk::compute(ValueId value, const Position& position) {
-  ExprId expr = expand(*graph_->producer(value), position);
+  const Node& node = *graph_->producer(value);
+  const ValueId outer = std::exchange(attention_, node.attributes["ends_attention"] == true ? value : attention_);
+  ExprId expr = expand(node, position);
+  attention_ = outer;
   const auto is_harmless = [&](ExprId term) { return is_zero_or_infinite(*exprs_, term); };
   const bool rounds =
       rounding_->rounded.contains(value) ||
@@ -126,6 +129,7 @@ ExprId Walk::load(ValueId value, const Position& position) {
 
 ExprId Walk::expand(const Node& node, const Position& position) {
   const TensorType& type = graph_->type(node.outputs[0]);
+  if (is_online(node)) return online(node, position);
   if (info(node.primitive).family == Family::pointwise) return pointwise(node, position);
   if (info(node.primitive).family == Family::reduction) return reduction(node, position);
   if (info(node.primitive).family == Family::scan) return scan(node, position);

@@ -10,7 +10,6 @@
 #include "fusible/graph.h"
 #include "kernel/index/index_space.h"
 #include "kernel/index/rounding.h"
-#include "kernel/index/softmax.h"
 #include "kernel/ir/ir.h"
 #include "kernel/ir/machine.h"
 
@@ -36,14 +35,17 @@ struct Group {
   ExprId multiplies;  // and that it is not zero
 };
 
-/// What the walk knows of a `product` or an `attention`.
+/// What the walk knows of a `product` or an `online`.
 struct Product {
   const Node* node = nullptr;
+  ValueId result;  // what to materialise in its place: its own value, or that of the whole attention
   const Group* group = nullptr;
+  Index row;
   bool is_direct = false;  // its row and column are sums of axes, and inside it
-  double scale = 1;        // these two are of an attention's softmax
-  EmptyRows empty_rows = EmptyRows::nan;
 };
+
+/// Whether the node is one of the three that `online_softmax` leaves to a core.
+inline bool is_online(const Node& node) { return !node.attributes["online"].is_none(); }
 
 /// The longest chain of nodes that a walk should follow. It bounds the recursion of all that follows expressions.
 constexpr int most_depth = 64;
@@ -102,6 +104,10 @@ class Walk {
   ExprId reduction(const Node& node, const Position& position);
   ExprId scan(const Node& node, const Position& position);
   ExprId product(const Node& node, const Position& position);
+  ExprId online(const Node& node, const Position& position);
+  [[nodiscard]] Product meet(const Node& node, const Position& position);
+  ExprId second_operand(const Node& node, const Position& position, const Index& depth);
+  ExprId scaled(ExprId result, const Scaling& scaling);
   ExprId bare(ExprId operand, AxisSet depth, Scaling& scaling) const;
   const Group& group(const Node& node, const Index& row);
   ExprId concat(const Node& node, Position position);
@@ -135,6 +141,7 @@ class Walk {
   std::map<ExprId, Product> products_;
   std::map<ValueId, Index> depths_;                      // of each product's first operand
   std::map<std::pair<ValueId, ValueId>, Group> groups_;  // by that operand and the offsets
+  ValueId attention_;                                    // the result of the one that is being walked
   ValueId to_materialise_;
 };
 

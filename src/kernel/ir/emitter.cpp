@@ -178,7 +178,35 @@ Code Emitter::pick(const std::vector<Code>& sources, std::vector<int> lanes) {
   Key key{pick_key};
   key.insert(key.end(), lanes.begin(), lanes.end());
   const Type type{sources.begin()->dtype(), static_cast<int>(lanes.size())};
-  return once(type, key, vars, [&](Var result) { return Statement{Pick{result, vars, std::move(lanes)}}; });
+  return once(type, key, vars,
+              [&](Var result) { return Statement{picks_[result] = Pick{result, vars, std::move(lanes)}}; });
+}
+
+Code Emitter::regroup(const std::vector<Code>& sources, std::vector<int> lanes) {
+  const int width = sources[0].lanes();
+  std::vector<std::pair<Code, int>> picked;
+  for (const int lane : lanes) picked.emplace_back(sources[lane / width], lane % width);
+  const auto is_pick = [&](const auto& element) { return picks_.contains(element.first.var); };
+  while (std::ranges::all_of(picked, is_pick)) {
+    std::vector<std::pair<Code, int>> before;
+    for (const auto& [source, lane] : picked) {
+      const Pick& made = picks_.at(source.var);
+      const int count = kernel_.type(made.sources[0]).lanes;
+      before.emplace_back(Code{this, made.sources[made.lanes[lane] / count]}, made.lanes[lane] % count);
+    }
+    if (std::ranges::any_of(before, [&](const auto& one) { return one.first.type() != before[0].first.type(); })) break;
+    picked = std::move(before);
+  }
+  std::vector<Code> used;
+  bool is_identity = std::ssize(lanes) == picked[0].first.lanes();
+  for (int i = 0; const auto& [source, lane] : picked) {
+    auto place = std::ranges::find(used, source.var, &Code::var);
+    if (place == used.end()) place = used.insert(place, source);
+    lanes[i] = static_cast<int>(place - used.begin()) * source.lanes() + lane;
+    is_identity &= lanes[i] == i;
+    ++i;
+  }
+  return is_identity ? used[0] : pick(used, std::move(lanes));
 }
 
 std::size_t Emitter::parameter(const Parameter& wanted) {

@@ -93,6 +93,8 @@ class Emitter {
   /// `dtype` is the result's.
   Code apply(Op op, DType dtype, std::initializer_list<Code> operands);
   Code pick(const std::vector<Code>& sources, std::vector<int> lanes);
+  /// Likewise, but it looks through the picks that made the sources, so that words which stay whole are seen to.
+  Code regroup(const std::vector<Code>& sources, std::vector<int> lanes);
 
   /// The `Address::array` of a buffer, or of a new shared array.
   std::size_t parameter(const Parameter& wanted);
@@ -124,6 +126,13 @@ class Emitter {
   /// Emits ahead of the open loops that are deeper than `depth`.
   void outside(std::size_t depth, const std::function<void()>& emit);
 
+  void call(Mainloop mainloop) {
+    kernel_.has_mainloop = true;
+    append(std::move(mainloop));
+  }
+
+  /// For what the kernel's statements do not say.
+  Kernel& launch() { return kernel_; }
   Kernel finish() &&;
 
  private:
@@ -147,6 +156,7 @@ class Emitter {
   Kernel kernel_;
   std::vector<std::size_t> depths_;  // of each variable
   std::map<Key, Var> specials_;
+  std::map<Var, Pick> picks_;  // by result
   std::vector<Scope> scopes_{1};
   std::size_t floor_ = 0;
 };

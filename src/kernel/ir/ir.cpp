@@ -52,6 +52,7 @@ constexpr auto op_names = std::to_array<std::string_view>({
     "estimate_reciprocal",
     "estimate_rsqrt",
     "estimate_tanh",
+    "multiply_fragments",
     "shuffle_xor",
 });
 static_assert(op_names.size() == static_cast<std::size_t>(Op::shuffle_xor) + 1);
@@ -136,33 +137,19 @@ class Printer {
     print(s.body);
   }
 
+  void print(const Mainloop& s) {
+    line(fmt::format("{}({}) with {}", s.name, names(s.sizes), fmt::join(s.settings, " ")));
+  }
+
   const Kernel* kernel_;
   std::string* text_;
   std::string indent_;
 };
 
-std::string describe(const Core& core) {
-  std::string text =
-      fmt::format("  {} core: tile {}, {} stages of {}, {} x {}, handed over as {}\n",
-                  core.is_attention ? "attention" : "matmul", to_string(core.tile), core.tile.stages, core.tile.depth,
-                  to_string(core.formats[0]), to_string(core.formats[1]), to_string(core.tile.handed));
-  for (const TensorMap& map : core.maps) {
-    text += fmt::format("  map of parameter {}: {} x {}, stride {}, in boxes of {}\n", map.parameter,
-                        to_string(map.outer), to_string(map.inner), to_string(map.stride), map.box);
-  }
-  return text;
-}
-
 }  // namespace
 
-std::string to_string(const Tile& tile) {
-  return fmt::format("{}{}x{}{}", tile.engine == Engine::waves ? "w" : "", tile.rows, tile.columns,
-                     tile.cluster > 1 ? fmt::format("x{}", tile.cluster) : "");
-}
-
 int Kernel::shared_bytes() const {
-  if (core) return core->shared_bytes;
-  int bytes = 0;
+  int bytes = dynamic_shared_bytes;
   for (const SharedArray& array : shared) bytes += (array.count * bit_width(array.dtype) / 8 + 15) / 16 * 16;
   return bytes;
 }
@@ -182,7 +169,10 @@ std::string to_string(const Program& program) {
     fmt::format_to(out, "\nkernel of {} blocks, {} threads\n", to_string(kernel.blocks), kernel.threads);
     if (kernel.cluster > 1) fmt::format_to(out, "  in clusters of {}\n", kernel.cluster);
     if (!kernel.schedule.empty()) fmt::format_to(out, "  schedule {}\n", kernel.schedule);
-    if (kernel.core) text += describe(*kernel.core);
+    for (const TensorMap& map : kernel.maps) {
+      fmt::format_to(out, "  map of parameter {}: {} x {}, stride {}, in boxes of {}\n", map.parameter,
+                     to_string(map.outer), to_string(map.inner), to_string(map.stride), map.box);
+    }
     for (std::size_t i = 0; const Size& argument : kernel.arguments) {
       fmt::format_to(out, "  argument a{} = {}\n", i++, to_string(argument));
     }

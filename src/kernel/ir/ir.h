@@ -1,10 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -68,8 +68,12 @@ enum class Op : std::uint8_t {
   // Likewise, but good to 11 bits, and only with `Machine::estimates_tanh`.
   estimate_tanh,
 
+  // Two vectors of a 16-bit float and one of f32: the third plus the product of the first and the transpose of the
+  // second. Each is a wave's 16 x 16 matrix: see `FragmentLayout`. Every thread of the wave executes it.
+  multiply_fragments,
+
   // A value of 32 or 64 bits, and a u32 literal below the wave size: the value in thread `thread ^ literal`.
-  // Every thread of the block executes it.
+  // Every thread of the wave executes it.
   shuffle_xor,
 };
 // clang-format on
@@ -146,7 +150,8 @@ constexpr std::string_view index_fault = "an index is out of range";
 struct Statement;
 using Body = std::vector<Statement>;
 
-/// Defines `counter` and runs it from 0 up to `count`, a scalar of the same integer type that all threads agree on.
+/// Defines `counter` and runs it from 0 up to `count`, a scalar of the same integer type. All threads of the block
+/// agree on it if the body has a barrier, and those of a wave always do.
 struct Loop {
   Var counter;
   Var count;
@@ -154,11 +159,11 @@ struct Loop {
 };
 
 struct If {
-  Var condition;  // a scalar. All threads of the block agree on it, if the body has a barrier or a shuffle
+  Var condition;  // a scalar. All threads that a barrier or a shuffle in the body joins agree on it
   Body body;
 };
 
-/// Code for the kernel's core to call.
+/// Code for a `Mainloop` to call.
 struct Function {
   std::string name;
   std::vector<Var> parameters;
@@ -167,8 +172,17 @@ struct Function {
   Var result;  // or none
 };
 
+/// Runs a core that the back end has as source text. It looks after its own shared memory, cluster and `Await`.
+struct Mainloop {
+  std::string name;
+  std::vector<std::string> settings;   // the members of its first template argument
+  std::vector<Var> sizes;              // the block within its nest, then batches, M, N, K and keys
+  std::vector<std::size_t> maps;       // in `Kernel::maps`
+  std::vector<std::string> functions;  // that it calls
+};
+
 struct Statement {
-  std::variant<Assign, Pick, Update, Read, Write, Copy, Barrier, Await, CheckIndex, Loop, If, Function> held;
+  std::variant<Assign, Pick, Update, Read, Write, Copy, Barrier, Await, CheckIndex, Loop, If, Function, Mainloop> held;
 };
 
 struct Parameter {
@@ -183,31 +197,7 @@ struct SharedArray {
   int count = 0;
 };
 
-/// What attention gives for a query whose softmax is NaN. The graph may zero those that are masked all through, or all.
-enum class EmptyRows : std::uint8_t { nan, zero_if_masked, zero_if_nan };
-
-enum class Engine : std::uint8_t {
-  loops,       // a CPU's, made of ordinary statements
-  waves,       // on any GPU and any layout: threads fetch the operands, and each wave multiplies
-  warpgroups,  // see `Machine::has_warpgroups`
-};
-
-/// What a block of a core works on at a time.
-struct Tile {
-  Engine engine = Engine::loops;
-  int rows = 0;
-  int columns = 0;  // of all products together, or the keys of attention
-  int depth = 0;    // of a stage
-  int stages = 1;
-  int cluster = 1;            // blocks that share their columns
-  DType handed = DType::f32;  // the type in which the epilogue gets the result
-  bool operator==(const Tile&) const = default;
-};
-
-/// As "128x256x2": rows, columns, and the cluster if there is one. That of the `waves` engine begins with "w".
-std::string to_string(const Tile& tile);
-
-/// How the copy engine sees a matrix: `outer` lines of `inner` elements, from any multiple of 16 bytes into its buffer
+/// How the TMA unit sees a matrix: `outer` lines of `inner` elements, from any multiple of 16 bytes into its buffer
 /// that is below `origins`. One copy takes 128 bytes of each of `box` lines.
 struct TensorMap {
   std::size_t parameter = 0;
@@ -219,28 +209,8 @@ struct TensorMap {
   Size origins;
 };
 
-/// The main loop that a GPU kernel is: see `backends/gpu/cores`. The kernel's body is the functions that it calls.
-struct Core {
-  bool is_attention = false;
-  Tile tile;
-  int products = 1;
-  std::array<DType, 2> formats{};    // of the two sides of a product
-  std::array<bool, 3> along_rows{};  // of each operand: whether it lies in memory with its rows adjacent, not its depth
-  int slice = 0;                     // the rows that one call of the epilogue takes
-  int width = 0;                     // and its columns
-  int head = 0;                      // the next four are attention's, with the sizes padded
-  int value_head = 0;
-  double scale = 1;
-  EmptyRows empty_rows = EmptyRows::nan;
-  bool has_groups = false;
-  int shared_bytes = 0;
-  std::vector<Var> sizes;  // batches, rows, columns, depth, keys
-  std::vector<TensorMap> maps;
-  std::vector<std::string> calls;  // the functions that it takes, in order
-};
-
 /// One launch of a one-dimensional grid. It takes a pointer for each parameter, an i64 for each argument, and then its
-/// core's tensor maps.
+/// tensor maps.
 struct Kernel {
   std::vector<Parameter> parameters;
   std::vector<Size> arguments;
@@ -256,8 +226,10 @@ struct Kernel {
   bool is_copy = false;
   /// Its blocks share out the work however many they are, so at most one for each processor should be launched.
   bool is_persistent = false;
-  std::optional<Core> core;
-  bool is_tiled = false;                  // it is a core, which on a CPU is made of statements alone
+  bool has_mainloop = false;
+  std::vector<TensorMap> maps;
+  int dynamic_shared_bytes = 0;
+  std::set<std::string> definitions;      // that its main loops need in the target's prelude
   std::string schedule;                   // of each loop nest in turn, as text
   std::vector<std::string> materialised;  // what it writes for later launches, and why
   double moved_bytes = 0;                 // these two are the cost model's
@@ -269,7 +241,6 @@ struct Kernel {
   [[nodiscard]] const Variable& operator[](Var id) const { return variables[id.index]; }
   [[nodiscard]] const Type& type(Var id) const { return variables[id.index].type; }
   [[nodiscard]] int shared_bytes() const;
-  [[nodiscard]] bool uses_warpgroups() const { return core && core->tile.engine == Engine::warpgroups; }
 };
 
 struct Buffer {

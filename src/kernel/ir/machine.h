@@ -11,8 +11,7 @@ namespace fusible::kernel {
 /// The instructions with which a wave multiplies matrices.
 enum class MatrixUnit : std::uint8_t { none, mma, mfma, wmma, wmma_gfx12 };
 
-/// The shared memory that a block may declare if it multiplies on warpgroups.
-constexpr int warpgroup_shared_limit = 227 * 1024;
+struct Engine;
 
 /// How fast a chip is, for the cost model. Where several chips share a target, it is the most common one.
 struct Speed {
@@ -34,11 +33,15 @@ struct Machine {
   bool has_estimates = false;  // whether the `estimate_*` operations exist
   bool estimates_tanh = false;
   MatrixUnit matrix_unit = MatrixUnit::none;
-  bool has_warpgroups = false;  // Hopper's: four waves multiply together, from tiles that a copy engine fetches
+  int multiply_adds_per_cycle = 128;  // of 16-bit matrices, that a processor keeps up
+  int dynamic_shared_bytes = 0;       // the most that a launch may ask for
   Speed speed;
 
   /// The floats narrower than f32 that `Op::convert` takes to and from f32. The generator converts the others itself.
   std::vector<DType> native_floats;
+
+  std::vector<const Engine*> gemm_engines;
+  std::vector<const Engine*> attention_engines;
 
   [[nodiscard]] bool is_cpu() const { return max_threads == 1; }
 };

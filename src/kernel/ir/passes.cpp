@@ -37,6 +37,7 @@ Flow flow_of(const Statement& statement) {
   if (const auto* update = std::get_if<Update>(&held)) flow.operands = {update->variable, update->value};
   if (const auto* loop = std::get_if<Loop>(&held)) flow.operands = {loop->count};
   if (const auto* branch = std::get_if<If>(&held)) flow.operands = {branch->condition};
+  if (const auto* mainloop = std::get_if<Mainloop>(&held)) flow.operands = mainloop->sizes;
   std::erase(flow.operands, Var{});
   return flow;
 }
@@ -114,6 +115,96 @@ void await_inputs(const Kernel& kernel, Body& body) {
   body = std::move(before);
 }
 
+void copy_asynchronously(Body& outer) {
+  for (Statement& statement : outer) {
+    if (auto* nest = std::get_if<If>(&statement.held)) copy_asynchronously(nest->body);
+    if (!std::holds_alternative<Function>(statement.held)) continue;
+    Body& body = *inner_body(statement);
+    const auto* write = body.empty() ? nullptr : std::get_if<Write>(&body.back().held);
+    if (write == nullptr || !write->address.is_shared) continue;
+    const auto source = std::ranges::find(body, write->value, [](const Statement& one) { return flow_of(one).result; });
+    const auto* read = source == body.end() ? nullptr : std::get_if<Read>(&source->held);
+    if (read != nullptr && read->address.alignment == 16) body.back() = {Copy{read->address, write->address}};
+  }
+}
+
+class Pipeliner {
+ public:
+  explicit Pipeliner(Kernel& kernel) : kernel_(&kernel) {}
+
+  void run(Body& body) {
+    Body made;
+    for (Statement& statement : body) {
+      if (Body* inner = inner_body(statement)) run(*inner);
+      if (auto* loop = std::get_if<Loop>(&statement.held)) pipeline(*loop, made);
+      made.push_back(std::move(statement));
+    }
+    body = std::move(made);
+  }
+
+ private:
+  static bool is_ahead(const Statement& statement) {
+    const auto* read = std::get_if<Read>(&statement.held);
+    return read != nullptr && read->prefetches;
+  }
+
+  Var add(Variable variable) {
+    kernel_->variables.push_back(variable);
+    return {static_cast<std::uint32_t>(kernel_->variables.size() - 1)};
+  }
+  Var literal(DType dtype, std::uint64_t bits) { return add({Variable::Kind::literal, {dtype}, bits}); }
+  Var assign(Body& body, Type type, Op op, std::vector<Var> operands) {
+    const Var result = add({.type = type});
+    body.push_back({Assign{result, op, std::move(operands)}});
+    return result;
+  }
+
+  // If the loop has that turn, its reads go to the variables that hold them.
+  void read_turn(const Loop& loop, Var turn, const std::map<Var, Var>& held, Body& to) {
+    If guarded{assign(to, {DType::boolean}, Op::less, {turn, loop.count})};
+    std::map<Var, Var> renamed{{loop.counter, turn}};
+    const auto rename = [&](Var& var) { var = renamed.contains(var) ? renamed.at(var) : var; };
+    for (Statement statement : loop.body) {
+      const Var result = flow_of(statement).result;
+      if (!result || is_pinned(statement)) continue;
+      renamed[result] = add((*kernel_)[result]);
+      if (auto* own = std::get_if<Assign>(&statement.held)) {
+        rename(own->result);
+        std::ranges::for_each(own->operands, rename);
+      } else if (auto* pick = std::get_if<Pick>(&statement.held)) {
+        rename(pick->result);
+        std::ranges::for_each(pick->sources, rename);
+      } else if (auto* read = std::get_if<Read>(&statement.held)) {
+        for (Var* var : {&read->result, &read->address.offset, &read->address.guard}) rename(*var);
+        read->prefetches = {};
+      }
+      guarded.body.push_back(std::move(statement));
+    }
+    for (const auto& [result, variable] : held) guarded.body.push_back({Update{variable, renamed.at(result)}});
+    to.push_back({std::move(guarded)});
+  }
+
+  void pipeline(Loop& loop, Body& before) {
+    std::map<Var, Var> held;
+    for (const Statement& statement : loop.body) {
+      if (!is_ahead(statement)) continue;
+      const Type type = kernel_->type(flow_of(statement).result);
+      held[flow_of(statement).result] = assign(before, type, Op::copy, {literal(type.dtype, 0)});
+    }
+    if (held.empty()) return;
+    const Type counter = kernel_->type(loop.counter);
+    read_turn(loop, literal(counter.dtype, 0), held, before);
+    Body body;
+    for (const auto& [result, variable] : held) body.push_back({Assign{result, Op::copy, {variable}}});
+    read_turn(loop, assign(body, counter, Op::add, {loop.counter, literal(counter.dtype, 1)}), held, body);
+    std::erase_if(loop.body, is_ahead);
+    std::ranges::move(loop.body, std::back_inserter(body));
+    loop.body = std::move(body);
+  }
+
+  Kernel* kernel_;
+};
+
 class Liveness {
  public:
   explicit Liveness(const Kernel& kernel) : kernel_(&kernel) {}
@@ -165,16 +256,9 @@ void await_inputs(Kernel& kernel, bool has_several_nests) {
   }
 }
 
-void copy_asynchronously(Kernel& kernel) {
-  for (Statement& function : kernel.body) {
-    Body& body = std::get<Function>(function.held).body;
-    const auto* write = body.empty() ? nullptr : std::get_if<Write>(&body.back().held);
-    if (write == nullptr || !write->address.is_shared) continue;
-    const auto source = std::ranges::find(body, write->value, [](const Statement& one) { return flow_of(one).result; });
-    const auto* read = source == body.end() ? nullptr : std::get_if<Read>(&source->held);
-    if (read != nullptr && read->address.alignment == 16) body.back() = {Copy{read->address, write->address}};
-  }
-}
+void copy_asynchronously(Kernel& kernel) { copy_asynchronously(kernel.body); }
+
+void pipeline_reads(Kernel& kernel) { Pipeliner(kernel).run(kernel.body); }
 
 int live_registers(const Kernel& kernel) { return Liveness(kernel).peak(kernel.body); }
 

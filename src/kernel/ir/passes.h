@@ -15,6 +15,10 @@ void issue_reads_first(Kernel& kernel);
 /// each nest's branch.
 void await_inputs(Kernel& kernel, bool has_several_nests);
 
+/// Software pipelining: in a loop, each read that `prefetches` is issued a turn ahead, so that it is in flight while
+/// the turn before computes. It leaves statements for `remove_unused`.
+void pipeline_reads(Kernel& kernel);
+
 /// In each function, makes a `Copy` of a read that is only written to a shared array.
 void copy_asynchronously(Kernel& kernel);
 

@@ -18,6 +18,8 @@ struct Window {
   std::map<std::size_t, Code> starts;  // by axis, each a multiple of its split's tile. The other axes stand at 0
   Code thread;
   AxisSet overhanging = 0;  // the axes on which the start itself may be past the extent
+  AxisSet zeroed = 0;       // those past whose extent a value is 0
+  bool prefetches = false;
 };
 
 /// Where a thread stands on each axis of a loop nest as its code is generated, and the arithmetic on indices there.

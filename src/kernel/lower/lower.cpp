@@ -51,15 +51,15 @@ class Lowering {
     }
   }
 
-  Code only_value(ExprId id, DType dtype) {
-    Code stored;
+  // A load is 0 outside its own axes already.
+  void each_value(ExprId id, DType dtype, const std::function<void(Code, const Coordinates&)>& use) {
+    const Expr& own = nest_->exprs[id];
+    const AxisSet zeroed = options_->window->zeroed & ~(own.kind == Expr::Kind::load ? own.axes : 0);
     coordinates_.for_each(~AxisSet{0}, [&] {
       Code held = values_.value(id);
-      const Code inside = coordinates_.inside(options_->window->overhanging & ~nest_->exprs[id].axes);
-      if (inside) held = select(inside, held, held.like(0));
-      stored = values_.narrowed(held, dtype, false).spread(schedule_->lanes());
+      if (const Code inside = coordinates_.inside(zeroed)) held = select(inside, held, held.like(0));
+      use(values_.stored_form(held, dtype).value_or(held).spread(schedule_->lanes()), coordinates_);
     });
-    return stored;
   }
 
  private:
@@ -79,8 +79,9 @@ class Lowering {
 
   // Of blocks that read the same elements one asks for them. What an earlier launch touched is cached already.
   Code prefetches(const Access& access) {
-    if (emitter_->machine().is_cpu() || options_->window != nullptr || options_->cached.contains(access.buffer))
-      return {};
+    if (emitter_->machine().is_cpu() || options_->cached.contains(access.buffer)) return {};
+    if (options_->window != nullptr)
+      return options_->window->prefetches ? emitter_->integer(DType::boolean, 1) : Code{};
     return both(emitter_->integer(DType::boolean, 1), coordinates_.leads_grid(nest_->exprs[access.load].axes));
   }
 
@@ -129,9 +130,9 @@ void lower(const LoopNest& nest, const Schedule& schedule, Assumptions& assumpti
   Lowering(nest, schedule, assumptions, options).store_all();
 }
 
-Code lower_value(const LoopNest& nest, ExprId id, DType dtype, const Schedule& schedule, Assumptions& assumptions,
-                 const LoweringOptions& options) {
-  return Lowering(nest, schedule, assumptions, options).only_value(id, dtype);
+void lower_values(const LoopNest& nest, ExprId id, DType dtype, const Schedule& schedule, Assumptions& assumptions,
+                  const LoweringOptions& options, const std::function<void(Code, const Coordinates&)>& use) {
+  Lowering(nest, schedule, assumptions, options).each_value(id, dtype, use);
 }
 
 }  // namespace fusible::kernel

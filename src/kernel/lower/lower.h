@@ -15,16 +15,16 @@ struct LoweringOptions {
   int threads = 1;               // in a block, or in the window
   std::set<std::size_t> cached;  // the buffers that earlier launches touched, which need no prefetch
   const Window* window = nullptr;
-  /// The f32 value of a `product` or an `attention`.
+  /// The f32 value of a `product` or an `online`.
   std::function<Code(ExprId, const Coordinates&)> from_core;
 };
 
 /// Emits the statements of a nest.
 void lower(const LoopNest& nest, const Schedule& schedule, Assumptions& assumptions, const LoweringOptions& options);
 
-/// One expression, in the stored form of `dtype`, for a schedule with no steps or loops. Where the window overhangs,
-/// a load gives 0.
-Code lower_value(const LoopNest& nest, ExprId id, DType dtype, const Schedule& schedule, Assumptions& assumptions,
-                 const LoweringOptions& options);
+/// One expression at each unrolled lane of a window, for a schedule with no steps or loops. It is in the stored form of
+/// `dtype` where that is at hand, and otherwise as it is held.
+void lower_values(const LoopNest& nest, ExprId id, DType dtype, const Schedule& schedule, Assumptions& assumptions,
+                  const LoweringOptions& options, const std::function<void(Code, const Coordinates&)>& use);
 
 }  // namespace fusible::kernel

@@ -4,6 +4,7 @@
 #include <bit>
 #include <stdexcept>
 
+#include "kernel/lower/bit_fields.h"
 #include "kernel/math/conversions.h"
 #include "kernel/math/pointwise.h"
 
@@ -30,9 +31,14 @@ bool Values::is_fast(const Expr& expr) const { return approximations_ && held_ty
 
 Code Values::to_store(ExprId id, DType dtype) { return narrowed(value(id), dtype, false); }
 
-Code Values::narrowed(Code held, DType dtype, bool saturate) {
+std::optional<Code> Values::stored_form(Code held, DType dtype) const {
   const auto known = stored_forms_.find({held.var, dtype});
-  return known == stored_forms_.end() || saturate ? narrow(held, dtype, saturate) : known->second;
+  return known == stored_forms_.end() ? std::nullopt : std::optional(known->second);
+}
+
+Code Values::narrowed(Code held, DType dtype, bool saturate) {
+  const std::optional<Code> known = saturate ? std::nullopt : stored_form(held, dtype);
+  return known ? *known : narrow(held, dtype, saturate);
 }
 
 Code Values::widened(Code stored, DType dtype) {
@@ -66,7 +72,7 @@ Code Values::evaluate(ExprId id) {
     case Expr::Kind::scan:
       throw std::logic_error("a reduction is read before its loop");
     case Expr::Kind::product:
-    case Expr::Kind::attention:
+    case Expr::Kind::online:
       return from_core_(id, *coordinates_);
     default:
       return index_function(own);
@@ -112,6 +118,14 @@ Code Values::load(ExprId id) {
 Code Values::apply_primitive(ExprId id) {
   const Expr& own = expr(id);
   if (own.primitive == Primitive::select) return choose(own);
+  if (is_fast(own) && bit_width(own.dtype) >= 16 && !emitter_->machine().is_cpu()) {
+    const auto truth = [&](ExprId test) {
+      const auto known = expr(test).kind == Expr::Kind::below ? value(test).integer() : std::nullopt;
+      return known ? std::optional(*known != 0) : std::nullopt;
+    };
+    if (const std::optional<BitField> field = float_field(*exprs_, id, *coordinates_, truth))
+      return field_as_float(*field, value(field->load), expr(field->load).dtype);
+  }
   if (own.primitive == Primitive::cast) {
     const Code operand = value(own.operands[0]);
     if (own.dtype == DType::boolean) return convert(operand, own.dtype);

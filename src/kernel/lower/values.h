@@ -18,7 +18,7 @@ class Values {
  public:
   /// Gives a load's elements, in their stored type, under a guard or none.
   using Reader = std::function<Code(ExprId load, Code guard)>;
-  /// Gives the f32 value of a `product` or an `attention`.
+  /// Gives the f32 value of a `product` or an `online`.
   using FromCore = std::function<Code(ExprId, const Coordinates&)>;
 
   Values(const LoopNest& nest, std::span<const Buffer> buffers, Numerics numerics, bool is_beside_core,
@@ -30,6 +30,8 @@ class Values {
 
   /// In the stored form of `dtype`.
   Code to_store(ExprId id, DType dtype);
+  /// If the value was widened from that type.
+  [[nodiscard]] std::optional<Code> stored_form(Code held, DType dtype) const;
   Code narrowed(Code held, DType dtype, bool saturate);
 
   /// The total of a reduction, joined with its term at this place. With several `turns`, the total is a scalar, and

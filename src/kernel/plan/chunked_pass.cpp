@@ -13,12 +13,6 @@ namespace {
 // Enough for a fourth moment.
 constexpr std::size_t most_terms = 16;
 
-std::optional<double> constant_of(const Graph& graph, ValueId value) {
-  const Node* node = graph.producer(value);
-  if (node == nullptr || node->primitive != Primitive::full) return {};
-  return constant_number(node->attributes["value"]);
-}
-
 Shape with_rank(Shape shape, std::size_t rank) {
   shape.insert(shape.begin(), rank - std::min(rank, shape.size()), 1);
   return shape;
@@ -162,8 +156,8 @@ std::optional<ChunkedPass::Expansion> ChunkedPass::expand_scaled(Expansion expan
   const auto scaled = [&](ValueId x, ValueId by) {
     return maker_->make(primitive, {x, maker_->as(maker_->dtype(x), by)});
   };
-  if (expansion.is_below_maximum && constant_of(maker_->graph, factor) > 0) {
-    const ValueId number = maker_->scalar(*constant_of(maker_->graph, factor), wide(factor));
+  if (expansion.is_below_maximum && constant_in(maker_->graph, factor) > 0) {
+    const ValueId number = maker_->scalar(*constant_in(maker_->graph, factor), wide(factor));
     expansion.terms = {{scaled(expansion.terms[0].element, number), {}},
                        {{}, scaled(expansion.terms[1].weight, number)}};
     return expansion;
@@ -180,9 +174,6 @@ std::optional<ChunkedPass::Expansion> ChunkedPass::expand_product(ValueId a, Val
   std::optional<Expansion> left = expand(a);
   std::optional<Expansion> right = expand(b);
   if (!left) return right ? expand_product(b, a) : std::nullopt;
-  // Attention's values may meet a chunk's own weights. Other factors, such as masked logits, could overflow there.
-  if (!right && chunking_.is_product && left->has_exponential && !is_per_result(b))
-    right = {.terms = {{elements(maker_->as(wide(b), b)), {}}}, .has_exponential = true};
   if (!right) return expand_scaled(*left, Primitive::mul, b);
   // Under other weights, a chunk's own centre may be so far from the true one that the terms cancel or overflow.
   if (left->has_exponential != right->has_exponential) return {};
@@ -207,7 +198,7 @@ std::optional<ChunkedPass::Expansion> ChunkedPass::expand(ValueId x) {
   const Node node = *maker_->graph.producer(x);
   const std::vector<ValueId>& operands = node.inputs;
   if (node.primitive == Primitive::mul) return made = expand_product(operands[0], operands[1]);
-  if (node.primitive == Primitive::pow && constant_of(maker_->graph, operands[1]) == 2) {
+  if (node.primitive == Primitive::pow && constant_in(maker_->graph, operands[1]) == 2) {
     return made = expand_product(operands[0], operands[0]);
   }
   if (const Centre* own = node.primitive == Primitive::sub ? centre(operands[0], operands[1]) : nullptr) {
@@ -229,12 +220,7 @@ ValueId ChunkedPass::total(ValueId x) {
   ValueId of_chunk;
   for (const Term& term : expansion ? expansion->terms : std::vector<Term>{{elements(maker_->as(wide(x), x)), {}}}) {
     const ValueId sum = term.element ? stored(within_chunks(Primitive::sum, term.element)) : chunk_count();
-    ValueId weighted = times(term.weight, sum);
-    // A chunk that a finite mask hides weighs its values in full, and their sum may overflow.
-    if (chunking_.is_product && term.weight) {
-      const ValueId zero = maker_->scalar(0, DType::f32);
-      weighted = maker_->make(Primitive::select, {maker_->make(Primitive::equal, {term.weight, zero}), zero, weighted});
-    }
+    const ValueId weighted = times(term.weight, sum);
     of_chunk = of_chunk ? maker_->make(Primitive::add, {of_chunk, weighted}) : weighted;
   }
   return over_chunks(Primitive::sum, of_chunk);

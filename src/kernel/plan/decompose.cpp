@@ -1,6 +1,7 @@
 #include "kernel/plan/decompose.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <set>
@@ -8,11 +9,13 @@
 #include <utility>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include "graph/primitives.h"
 #include "graph/shapes.h"
 #include "kernel/index/expression.h"
-#include "kernel/index/softmax.h"
 #include "kernel/plan/graph_maker.h"
+#include "kernel/plan/online_softmax.h"
 #include "kernel/plan/put_along.h"
 #include "kernel/plan/sorting.h"
 
@@ -53,17 +56,16 @@ Shape with_axis(Shape shape, int from_end, const Size& size = 1) {
 
 class Decomposer : GraphMaker {
  public:
-  Decomposer(const Graph& region, const Machine& machine, Numerics numerics, Products products)
+  Decomposer(const Graph& region, const Machine& machine, Numerics numerics, const Products& products)
       : GraphMaker(region.facts),
         region_(&region),
         machine_(&machine),
         numerics_(numerics),
-        stores_rows_(products == Products::summed_apart),
-        has_cores_(products == Products::tiled && numerics == Numerics::fast),
-        attends_(has_cores_ && has_attention(region)),
+        products_(products),
         copies_(region.value_slots()) {}
 
-  Graph run() && {
+  // None if it was to make an online softmax, for which it keeps even small matmuls, and found no attention.
+  std::optional<Graph> run() && {
     for (const GraphInput& input : region_->inputs()) {
       const TensorType& own = region_->type(input.value);
       copies_[input.value.index] =
@@ -81,6 +83,7 @@ class Decomposer : GraphMaker {
       const ValueId value = copies_[output.value.index];
       graph.add_output("", is_packed(graph.type(value)) ? pack(value) : value);
     }
+    if (products_.has_online_softmax && !has_attention_) return std::nullopt;
     graph.remove_unused();
     return std::move(graph);
   }
@@ -90,9 +93,9 @@ class Decomposer : GraphMaker {
 
   ValueId count_to(const Size& length) { return make(iota, {}, {{"length", length}}); }
   ValueId total(ValueId x, int axis) { return make(sum, {x}, {{"axis", axis}, {"keep", false}}); }
-  ValueId stored(ValueId x) {
-    ValueId& made = stored_[x];
-    if (!made) made = insert(reshape, {x}, {{"stored", true}}, graph.type(x));
+  ValueId stored_rows(ValueId x) {
+    ValueId& made = stored_rows_[x];
+    if (!made) made = stored(x, "each block of a product would work it out again");
     return made;
   }
 
@@ -108,7 +111,30 @@ class Decomposer : GraphMaker {
   [[nodiscard]] bool takes_core(const Node& node) const {
     const TensorType& a = region_->type(node.inputs[0]);
     const TensorType& b = region_->type(node.inputs[1]);
-    return has_cores_ && can_take_core(a) && can_take_core(b) && (attends_ || gains_from_core(a, b, *machine_));
+    return !products_.are_summed && can_take_core(a) && can_take_core(b) &&
+           (products_.has_online_softmax || gains_from_core(a, b, *machine_));
+  }
+
+  ValueId multiply_on_core(std::vector<ValueId> inputs, const TensorType& type) {
+    const int parts = inputs.size() == 2 ? products_.parts : 1;
+    const int inlined = static_cast<int>(products_.inlined);
+    if (products_.has_online_softmax && inputs.size() == 2) {
+      const ValueId attention = online_softmax(*this, inputs[0], inputs[1], type, parts);
+      has_attention_ |= static_cast<bool>(attention);
+      if (attention) return attention;
+    }
+    if (parts == 1 || products_.has_online_softmax)
+      return insert(matmul, std::move(inputs), {{"inlined", inlined}}, type);
+    // Products of one operand must still share it.
+    Shape shape = dims(inputs[0]);
+    shape.insert(shape.begin(), type.dims().size() - shape.size(), 1);
+    ValueId& rows = rows_in_parts_[{inputs[0], shape.size()}];
+    if (!rows) rows = repeated(shaped(inputs[0], shape), parts);
+    shape = type.dims();
+    shape.insert(shape.begin(), parts);
+    const ValueId partial =
+        insert(matmul, {rows, inputs[1]}, {{"parts", parts}, {"inlined", inlined}}, {DType::f32, shape});
+    return as(type.dtype, total(stored(partial, "each part of the depth has its own"), 0));
   }
 
   ValueId copy(const Node& node) {
@@ -117,16 +143,13 @@ class Decomposer : GraphMaker {
     const TensorType& type = region_->type(node.outputs[0]);
     if (node.primitive == argsort) return decompose_argsort(*this, inputs[0], node.attributes);
     if (node.primitive == put_along) return decompose_put_along(*this, inputs, node.attributes);
-    if (node.primitive != matmul || takes_core(node))
-      return insert(node.primitive, std::move(inputs), node.attributes, type);
+    if (node.primitive != matmul) return insert(node.primitive, std::move(inputs), node.attributes, type);
+    if (takes_core(node)) return multiply_on_core(std::move(inputs), type);
     const DType real = numerics_ == Numerics::exact || type.dtype == DType::f64 ? DType::f64 : DType::f32;
     const DType wide = is_float(type.dtype) ? real : type.dtype;
     const ValueId b = as(wide, inputs[1]);
-    const bool may_attend = numerics_ == Numerics::fast && wide == DType::f32 && inputs.size() == 2 &&
-                            dims(inputs[0]).size() > 1 && dims(b).size() > 1;
-    if (const std::optional<Softmax> softmax = may_attend ? find_softmax(graph, inputs[0]) : std::nullopt)
-      return shaped(as(type.dtype, attend(*softmax, dims(inputs[0]), b)), type.dims());
-    const ValueId a = as(wide, stores_rows_ && reduced_.contains(node.inputs[0]) ? stored(inputs[0]) : inputs[0]);
+    const bool stores_rows = products_.inlined != Inlined::both && reduced_.contains(node.inputs[0]);
+    const ValueId a = as(wide, stores_rows ? stored_rows(inputs[0]) : inputs[0]);
     return shaped(as(type.dtype, inputs.size() == 2 ? multiply(a, b) : multiply_in_groups(a, b, inputs[2])),
                   type.dims());
   }
@@ -135,34 +158,6 @@ class Decomposer : GraphMaker {
     if (dims(b).size() == 1) return total(make(mul, {a, b}), -1);
     if (dims(a).size() > 1) b = expanded(b, 3);
     return contract(b, expanded(a, 1), -2);
-  }
-
-  ValueId statistic(Primitive reduction, ValueId terms) {
-    Shape shape = dims(terms);
-    shape.end()[-2] = 1;
-    return insert(reduction, {terms}, {{"axis", -2}, {"beside_product", true}}, {dtype(terms), shape});
-  }
-
-  // The softmax divides after the sum, and takes its statistics over the shape of the terms. All three reductions can
-  // then share one pass over chunks of the keys.
-  ValueId attend(const Softmax& softmax, const Shape& weights, ValueId values) {
-    const ValueId matrix = expanded(values, 3);
-    const ValueId column = expanded(shaped(stored(as(DType::f32, softmax.logits)), weights), 1);
-    const ValueId logits = insert(broadcast, {column}, {}, graph.type(make(mul, {matrix, column})));
-    const ValueId peak = statistic(reduce_max, logits);
-    ValueId below = make(sub, {logits, peak});
-    if (softmax.scale != 1) below = make(mul, {below, scalar(softmax.scale, DType::f32)});
-    const ValueId powers = make(exp, {below});
-    const ValueId weighted = contract(matrix, powers, -2);
-    const Shape result_shape = dims(weighted);
-    const ValueId all = shaped(statistic(sum, powers), result_shape);
-    // The sum is at least 1 unless there are no keys, which should give 0.
-    const ValueId result = make(div, {weighted, make(max, {all, scalar(1, DType::f32)})});
-    if (softmax.empty_rows == EmptyRows::nan) return result;
-    const ValueId is_empty = softmax.empty_rows == EmptyRows::zero_if_nan
-                                 ? make(isnan, {all})
-                                 : make(equal, {shaped(peak, dims(all)), scalar(-INFINITY, DType::f32)});
-    return make(select, {is_empty, scalar(0, DType::f32), result});
   }
 
   // A row's matrix is the last whose offset it has reached. A row that has none is zero.
@@ -205,12 +200,12 @@ class Decomposer : GraphMaker {
   const Graph* region_;
   const Machine* machine_;
   Numerics numerics_;
-  bool stores_rows_;
-  bool has_cores_;
-  bool attends_;
+  Products products_;
+  bool has_attention_ = false;
   std::vector<ValueId> copies_;  // of the region's values
   std::set<ValueId> reduced_;    // those of them that come from a reduction
-  std::map<ValueId, ValueId> stored_;
+  std::map<ValueId, ValueId> stored_rows_;
+  std::map<std::pair<ValueId, std::size_t>, ValueId> rows_in_parts_;
 };
 
 }  // namespace
@@ -238,8 +233,22 @@ bool has_few_rows(const Graph& region) {
   return has_product;
 }
 
-Graph decompose(const Graph& region, const Machine& machine, Numerics numerics, Products products) {
-  return Decomposer(region, machine, numerics, products).run();
+std::string to_string(const Products& products) {
+  constexpr std::array inlined{"neither", "weights", "both"};
+  return fmt::format("{} inlined={}{}", products.are_summed ? "sums" : "cores",
+                     inlined.at(static_cast<std::size_t>(products.inlined)),
+                     products.parts > 1 ? fmt::format(" parts={}", products.parts) : "");
+}
+
+Graph decompose(const Graph& region, const Machine& machine, Numerics numerics, const Products& products) {
+  const auto count = [&](Primitive primitive) {
+    return std::ranges::count_if(region.nodes(), [&](NodeId id) { return region[id].primitive == primitive; });
+  };
+  Products tried = products;
+  tried.has_online_softmax &= !products.are_summed && count(Primitive::matmul) > 1 && count(Primitive::exp) > 0;
+  if (std::optional<Graph> graph = Decomposer(region, machine, numerics, tried).run()) return *std::move(graph);
+  tried.has_online_softmax = false;
+  return Decomposer(region, machine, numerics, tried).run().value();
 }
 
 }  // namespace fusible::kernel

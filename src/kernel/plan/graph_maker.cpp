@@ -43,6 +43,38 @@ ValueId GraphMaker::resized(ValueId x, std::int64_t axis, const Size& length, co
                 {dtype(x), shape});
 }
 
+ValueId GraphMaker::repeated(ValueId x, int parts) {
+  Shape shape = dims(x);
+  shape.insert(shape.begin(), parts);
+  return parts == 1 ? x : insert(Primitive::broadcast, {x}, {}, {dtype(x), shape});
+}
+
+ValueId GraphMaker::stored(ValueId x, std::string_view reason) {
+  return insert(Primitive::reshape, {x}, {{"stored", std::string(reason)}}, graph.type(x));
+}
+
+bool is_made_by(const Graph& graph, ValueId value, Primitive primitive) {
+  return graph.producer(value) != nullptr && graph.producer(value)->primitive == primitive;
+}
+
+bool only_rounds(const Graph& graph, ValueId value) {
+  const auto is_usual = [&](ValueId each) {
+    const DType dtype = graph.type(each).dtype;
+    return dtype == DType::f32 || (is_float(dtype) && bit_width(dtype) == 16);
+  };
+  return is_made_by(graph, value, Primitive::cast) && is_usual(value) && is_usual(graph.producer(value)->inputs[0]);
+}
+
+std::optional<double> constant_in(const Graph& graph, ValueId value) {
+  const Node* node = graph.producer(value);
+  if (node == nullptr) return std::nullopt;
+  std::optional<double> number;
+  if (node->primitive == Primitive::full) number = constant_number(node->attributes["value"]);
+  if (node->primitive == Primitive::broadcast || only_rounds(graph, value))
+    number = constant_in(graph, node->inputs[0]);
+  return number ? std::optional(round_to(*number, graph.type(value).dtype)) : std::nullopt;
+}
+
 Primitive reduction_by(Primitive join) {
   using enum Primitive;
   return join == add ? sum : join == mul ? prod : join == min ? reduce_min : reduce_max;

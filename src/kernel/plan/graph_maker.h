@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -27,7 +29,17 @@ class GraphMaker {
   ValueId shaped(ValueId x, const Shape& shape);
   /// Padded or cut short, at the end of the axis. With a `padding` of none, what is added may hold anything.
   ValueId resized(ValueId x, std::int64_t axis, const Size& length, const Datum& padding = 0);
+  /// The same for each of so many parts, along a new first axis. One part needs none.
+  ValueId repeated(ValueId x, int parts);
+  /// The same value, to be materialised for this reason.
+  ValueId stored(ValueId x, std::string_view reason);
 };
+
+bool is_made_by(const Graph& graph, ValueId value, Primitive primitive);
+/// Whether it is a cast between floats of 16 or 32 bits.
+bool only_rounds(const Graph& graph, ValueId value);
+/// The number that all its elements are, if it is a constant.
+std::optional<double> constant_in(const Graph& graph, ValueId value);
 
 /// The reduction that joins by `add`, `mul`, `min` or `max`, and the number that changes none of its results.
 Primitive reduction_by(Primitive join);

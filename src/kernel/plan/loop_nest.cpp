@@ -87,8 +87,7 @@ bool run_as_one(const LoopNest& nest, std::span<const ExprId> needed, std::size_
   };
   const auto agrees = [&](ExprId id) {
     const Expr& expr = nest.exprs[id];
-    if (expr.binds()) return contains(expr.number, outer) == contains(expr.number, inner);
-    return in_step(expr.index);
+    return in_step(expr.index) && (!expr.binds() || contains(expr.number, outer) == contains(expr.number, inner));
   };
   const auto stores_alike = [&](const Store& store) {
     return contains(store.axes, outer) == contains(store.axes, inner) && in_step(store.offset);
@@ -109,9 +108,11 @@ void merge_axes(LoopNest& nest) {
   }
 }
 
-// A store that left out a parallel axis would be repeated along it, and lost when it is empty.
+// A store that left out a parallel axis would be repeated along it, and lost when it is empty. The
+// statistics of an online softmax may: they are stored only beside its values.
 Attempt if_stores_agree(LoopNest nest) {
-  const AxisSet spread = nest.parallel_axes() & ~nest.unrolled_axes();
+  AxisSet spread = nest.parallel_axes() & ~nest.unrolled_axes();
+  if (nest.core && nest.core->parts > 1 && nest.core->softmax) spread &= ~only(nest.core->columns);
   if (!std::ranges::all_of(nest.stores, [&](const Store& store) { return includes(store.axes, spread); })) return {};
   return {.nest = std::move(nest)};
 }
@@ -136,7 +137,7 @@ Attempt judge_core(const Graph& graph, const Sources& sources, LoopNest nest, co
   for (Axis& axis : nest.exprs.axes) axis.is_unrolled = false;
   merge_axes(nest);
   if (const ValueId value = fit_core(graph, sources, walk, first, nest)) {
-    return {.lacks = {value, "a matmul's operands must be loads, and its epilogue pointwise"}};
+    return {.lacks = {value, "a core reads it from memory, or its epilogue is not pointwise"}};
   }
   return if_stores_agree(std::move(nest));
 }
@@ -176,18 +177,7 @@ std::vector<ExprId> LoopNest::roots() const {
   return named;
 }
 
-std::vector<ExprId> LoopNest::needed() const {
-  std::vector<bool> marked(exprs.size());
-  for (const ExprId id : roots()) marked[id.index] = true;
-  std::vector<ExprId> found;
-  for (auto index = static_cast<std::uint32_t>(exprs.size()); index-- > 0;) {
-    if (!marked[index]) continue;
-    found.push_back({index});
-    for (const ExprId child : exprs[{index}].children()) marked[child.index] = true;
-  }
-  std::ranges::reverse(found);
-  return found;
-}
+std::vector<ExprId> LoopNest::needed() const { return exprs.needed(roots()); }
 
 ExprId LoopNest::largest_load() const { return exprs.largest_load(needed()); }
 

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include "graph/primitives.h"
+#include "kernel/plan/graph_maker.h"
 #include "kernel/plan/mark_rounding.h"
 #include "support/text.h"
 
@@ -29,7 +30,7 @@ class Planner {
     for (const GraphOutput& output : graph.outputs()) {
       const std::size_t buffer = add_buffer(output.value, Buffer::Role::output);
       const ValueId reshaped = before_reshapes(output.value).first;
-      if (is_made_by(reshaped, Primitive::scatter) && !sources_.contains(reshaped)) {
+      if (is_made_by(*graph_, reshaped, Primitive::scatter) && !sources_.contains(reshaped)) {
         add_scatter(reshaped, buffer);
       } else {
         add_target({output.value, buffer});
@@ -37,10 +38,11 @@ class Planner {
     }
   }
 
-  Plan run() && {
+  std::optional<Plan> run() && {
     materialise_in_advance();
     const std::size_t copies = plan_.launches.size();
     while (const Materialisation lacking = add_launches()) {
+      if (sources_.contains(lacking.value)) return std::nullopt;
       plan_.launches.resize(copies);
       materialise(lacking);
     }
@@ -48,14 +50,10 @@ class Planner {
   }
 
  private:
-  [[nodiscard]] bool is_made_by(ValueId value, Primitive primitive) const {
-    return graph_->producer(value) != nullptr && graph_->producer(value)->primitive == primitive;
-  }
-
   // With whether that value, and each on the way, has just one use.
   [[nodiscard]] std::pair<ValueId, bool> before_reshapes(ValueId value) const {
     bool is_sole_use = (*graph_)[value].use_count() == 1;
-    while (is_made_by(value, Primitive::reshape)) {
+    while (is_made_by(*graph_, value, Primitive::reshape)) {
       value = graph_->producer(value)->inputs[0];
       is_sole_use &= (*graph_)[value].use_count() == 1;
     }
@@ -98,7 +96,7 @@ class Planner {
     const auto stored = std::ranges::find_if(targets_, [&](const Target& target) {
       return target.value == value && target.scatter == nullptr && !is_scattered_to(target.buffer);
     });
-    if (is_made_by(value, Primitive::scatter)) {
+    if (is_made_by(*graph_, value, Primitive::scatter)) {
       add_scatter(value, add_buffer(value, Buffer::Role::scratch));
     } else if (stored != targets_.end()) {
       sources_[value] = stored->buffer;
@@ -126,11 +124,10 @@ class Planner {
     const ValueId value = node.outputs[0];
     if (node.primitive == Primitive::scatter) return "it is written where its indices say";
     if (partial_results_->contains(value)) return "the partial results of chunks that blocks reduce apart";
-    if (node.attributes["stored"] == true) return "each block of a product would work it out again";
-    if (node.attributes["sorted"] == true) return "the next step of a sort reads it at many places";
+    if (const auto* reason = node.attributes["stored"].get_if<std::string>()) return *reason;
     if (rounding_.computed_once.contains(value)) return "it is compared with itself, so it is worked out once";
     const bool is_read =
-        !(*graph_)[value].users.empty() && !is_made_by(before_reshapes(value).first, Primitive::scatter);
+        !(*graph_)[value].users.empty() && !is_made_by(*graph_, before_reshapes(value).first, Primitive::scatter);
     return is_read && depth >= (is_plain_ ? 1 : most_depth) ? "it ends a long chain" : "";
   }
 
@@ -232,7 +229,7 @@ class Planner {
 
 }  // namespace
 
-Plan plan_launches(const SplitGraph& region, Numerics numerics, bool is_plain) {
+std::optional<Plan> plan_launches(const SplitGraph& region, Numerics numerics, bool is_plain) {
   return Planner(region, numerics, is_plain).run();
 }
 

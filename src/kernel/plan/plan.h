@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,7 @@ struct Plan {
 };
 
 /// Materialises what it must of a decomposed region, and groups what is to be stored into loop nests. The plain plan
-/// materialises every value. The plan refers to the graph's facts.
-Plan plan_launches(const SplitGraph& region, Numerics numerics = Numerics::fast, bool is_plain = false);
+/// materialises every value. The plan refers to the graph's facts. There is none if an online softmax fits no core.
+std::optional<Plan> plan_launches(const SplitGraph& region, Numerics numerics = Numerics::fast, bool is_plain = false);
 
 }  // namespace fusible::kernel

@@ -85,7 +85,7 @@ class Sorter {
     return maker_->make(primitive, {x, maker_->scalar(number, maker_->dtype(x))});
   }
   ValueId count_to(const Size& length) { return maker_->make(iota, {}, {{"length", length}}); }
-  ValueId stored(ValueId x) { return maker_->insert(reshape, {x}, {{"sorted", true}}, maker_->graph.type(x)); }
+  ValueId stored(ValueId x) { return maker_->stored(x, "the next step of a sort reads it at many places"); }
 
   // A float's bits are a sign and a magnitude, so both zeros get the key 0.
   ValueId float_keys(ValueId x) {

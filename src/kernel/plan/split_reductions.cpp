@@ -71,28 +71,10 @@ class Splitter : GraphMaker {
   std::list<ChunkedPass> passes_;
 };
 
-// The statistics of a product's terms go along with it.
-void follow_products(const Graph& graph, std::map<NodeId, Chunking>& chunkings) {
-  const std::vector<NodeId> nodes = graph.nodes();
-  for (const NodeId product : nodes) {
-    if (graph[product].attributes["product"] != true || graph[product].attributes["within_chunk"] == true) continue;
-    for (const NodeId id : nodes) {
-      const Node& node = graph[id];
-      if (node.attributes["beside_product"] != true ||
-          graph.type(node.inputs[0]).dims() != graph.type(graph[product].inputs[0]).dims())
-        continue;
-      chunkings.erase(id);
-      if (chunkings.contains(product)) chunkings[id] = chunkings.at(product);
-    }
-  }
-}
-
 std::map<NodeId, Chunking> choose_chunkings(const SplitGraph& split, const Machine& machine, Numerics numerics,
                                             Assumptions& assumptions) {
   const Graph& graph = split.graph;
   std::map<NodeId, Chunking> chunkings;
-  // A core works out the softmax of its attention, and must still find it.
-  if (has_attention(graph)) return chunkings;
   Sources sources;
   for (const GraphInput& input : graph.inputs()) sources[input.value] = 0;
   std::vector<int> depth(graph.value_slots());
@@ -106,18 +88,17 @@ std::map<NodeId, Chunking> choose_chunkings(const SplitGraph& split, const Machi
     // An exact matmul is a sum of products, whose partial results would dwarf its operands.
     const bool is_exact_product = numerics == Numerics::exact && reduces && graph.type(node.inputs[0]).rank() > 2 &&
                                   graph.type(node.inputs[0]).dtype == DType::f64;
-    if (reduces && !is_exact_product && node.attributes["within_chunk"].is_none()) {
+    if (reduces && !is_exact_product && node.attributes["within_chunk"].is_none() && !is_online(node)) {
       if (auto chunking = choose_chunking(graph, sources, node, machine, assumptions)) chunkings[id] = *chunking;
     }
     // The walk that finds an operand's order in memory stops at these.
     for (const ValueId input : node.inputs) depth[value.index] = std::max(depth[value.index], depth[input.index] + 1);
     if (split.partial_results.contains(value) || node.primitive == Primitive::scatter ||
-        node.primitive == Primitive::matmul || depth[value.index] >= most_depth) {
+        node.primitive == Primitive::matmul || is_online(node) || depth[value.index] >= most_depth) {
       sources[value] = 0;
       depth[value.index] = 0;
     }
   }
-  follow_products(graph, chunkings);
   return chunkings;
 }
 

@@ -29,7 +29,11 @@ Access describe(Access access, ExprId guard, const Expressions& exprs, AxisSet l
 }  // namespace
 
 std::vector<Access> accesses_of(const LoopNest& nest, std::span<const Buffer> buffers) {
-  const AxisSet live = nest.parallel_axes() | nest.reduction_axes();
+  AxisSet live = nest.parallel_axes() | nest.reduction_axes();
+  for (std::size_t i = 0; nest.core && i < nest.core->operands.size(); ++i) {
+    for (const std::size_t axis : nest.core->operands[i].depth)
+      live |= nest.exprs.axes[axis].extent != 1 ? only(axis) : 0;
+  }
   std::vector<Access> all;
   for (const ExprId id : nest.needed()) {
     const Expr& load = nest.exprs[id];

@@ -57,8 +57,6 @@ constexpr double read_speed = 1.03;  // as a share of a copy's
 constexpr double serial_cache = 0.38;
 constexpr double serial_load_store = 0.43;
 constexpr double serial_issue = 0.47;
-// The order of the norm that joins the units' times. An infinite one would be their maximum.
-constexpr double softness = 2.6;
 
 // Chips of one target differ in their memory. What keeps up with a faster one loses nothing on a slower one.
 constexpr double memory_headroom = 1.4;

@@ -24,6 +24,8 @@ struct Cost {
   double tail = 0;     // of the last blocks, which nothing overlaps
   double bytes = 0;    // to and from memory or the last-level cache, each counted once a pass
   double registers = 0;
+  /// The order of the norm that joins the times. The better the parts overlap, the higher it is.
+  double softness = 2.6;
 
   /// Adds a loop nest that runs at the same time.
   void add_beside(const Cost& other);

@@ -17,24 +17,6 @@ constexpr double many_elements = 1 << 24;
 constexpr double small_elements = 1 << 20;
 constexpr double few_rows = 16;
 
-double instructions_of(const Expressions& exprs, const Expr& expr) {
-  using enum Primitive;
-  if (expr.kind == Expr::Kind::constant || expr.kind == Expr::Kind::axis) return 0;
-  if (expr.kind == Expr::Kind::below) return 0.25;
-  if (expr.kind == Expr::Kind::load) return bit_width(expr.dtype) < 32 ? 1 : 0;
-  if (expr.kind == Expr::Kind::scan) return expr.primitive == logcumsumexp ? 120 : 3;
-  if (expr.kind == Expr::Kind::quotient || expr.kind == Expr::Kind::remainder) return expr.size.is_constant() ? 6 : 40;
-  if (expr.kind != Expr::Kind::apply) return expr.kind == Expr::Kind::reduce ? 1 : 4;
-  static const std::map<Primitive, double> slow{
-      {div, 3},   {exp, 6},  {exp2, 10}, {sigmoid, 7}, {sqrt, 6}, {tanh, 16},  {erf, 24},   {log, 24},
-      {log2, 24}, {sin, 30}, {cos, 30},  {rem, 30},    {pow, 6},  {expm1, 36}, {log1p, 32}, {atan2, 40}};
-  if (expr.primitive == cast) return expr.dtype == DType::f32 ? 0 : 1;
-  const bool divides_integers = is_integer(expr.dtype) && (expr.primitive == div || expr.primitive == rem);
-  if (divides_integers && exprs[expr.operands[1]].axes == 0) return 3;
-  const auto found = slow.find(expr.primitive);
-  return (found == slow.end() ? 1 : found->second) * (bit_width(expr.dtype) == 64 ? 2 : 1);
-}
-
 AxisSet crossing_axes(const Profile& profile) {
   const AxisSet spread = profile.reduction_axes & ~profile.nest->unrolled_axes();
   const auto first = std::ranges::find_if(profile.order, [&](std::size_t axis) { return contains(spread, axis); });
@@ -274,6 +256,24 @@ class Profiler {
 };
 
 }  // namespace
+
+double instructions_of(const Expressions& exprs, const Expr& expr) {
+  using enum Primitive;
+  if (expr.kind == Expr::Kind::constant || expr.kind == Expr::Kind::axis) return 0;
+  if (expr.kind == Expr::Kind::below) return 0.25;
+  if (expr.kind == Expr::Kind::load) return bit_width(expr.dtype) < 32 ? 1 : 0;
+  if (expr.kind == Expr::Kind::scan) return expr.primitive == logcumsumexp ? 120 : 3;
+  if (expr.kind == Expr::Kind::quotient || expr.kind == Expr::Kind::remainder) return expr.size.is_constant() ? 6 : 40;
+  if (expr.kind != Expr::Kind::apply) return expr.kind == Expr::Kind::reduce ? 1 : 4;
+  static const std::map<Primitive, double> slow{
+      {div, 3},   {exp, 6},  {exp2, 10}, {sigmoid, 7}, {sqrt, 6}, {tanh, 16},  {erf, 24},   {log, 24},
+      {log2, 24}, {sin, 30}, {cos, 30},  {rem, 30},    {pow, 6},  {expm1, 36}, {log1p, 32}, {atan2, 40}};
+  if (expr.primitive == cast) return expr.dtype == DType::f32 ? 0 : 1;
+  const bool divides_integers = is_integer(expr.dtype) && (expr.primitive == div || expr.primitive == rem);
+  if (divides_integers && exprs[expr.operands[1]].axes == 0) return 3;
+  const auto found = slow.find(expr.primitive);
+  return (found == slow.end() ? 1 : found->second) * (bit_width(expr.dtype) == 64 ? 2 : 1);
+}
 
 int Profile::narrowest_bytes(std::size_t axis) const {
   int narrowest = sizeof(double);

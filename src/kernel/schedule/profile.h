@@ -52,6 +52,9 @@ struct Profile {
 /// parallel axis is one only in a transpose, so one variant serves every count of rows. The profile refers to the nest.
 Profile profile_of(LoopNest& nest, std::span<const Buffer> buffers, const Machine& machine, Assumptions& assumptions);
 
+/// About how many one element of the expression takes, besides those of its operands.
+double instructions_of(const Expressions& exprs, const Expr& expr);
+
 /// The profile with the extents of one launch.
 Profile at_sizes(Profile profile, std::span<const Buffer> buffers, const SizeValues& sizes);
 

@@ -98,6 +98,10 @@ void complete(Schedule& schedule, const Expressions& exprs, AxisSet reduction_ax
 }
 
 std::string to_string(const Schedule& schedule, AxisSet reduction_axes) {
+  if (const std::optional<Tile>& tile = schedule.tile) {
+    return fmt::format("{} {}x{}x{} threads={} stages={}{}", tile->name, tile->rows, tile->columns, tile->depth,
+                       tile->threads, tile->stages, tile->cluster > 1 ? fmt::format(" cluster={}", tile->cluster) : "");
+  }
   std::vector<std::string> words;
   for (const std::size_t axis : schedule.order) {
     const Split& split = schedule.splits[axis];
