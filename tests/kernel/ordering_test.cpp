@@ -88,6 +88,9 @@ TEST_P(Ordering, UpdatesOfOnePlaceAreCombined) {
                                           updates),
                               {});
     EXPECT_TRUE(are_close(run(sample), sample.evaluated(), 16, 4)) << updates;
+    if (machine().is_cpu()) {
+      EXPECT_TRUE(are_close({run(sample, {Numerics::exact})[0]}, {sample.evaluated()[0]})) << updates;
+    }
     if (!options().simulate && !machine().is_cpu()) continue;  // an assertion ends a GPU's context
     sample.inputs[1].set(1, 6);
     EXPECT_THROW(static_cast<void>(run(sample)), Error);

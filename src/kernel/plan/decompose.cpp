@@ -142,7 +142,7 @@ class Decomposer : GraphMaker {
     for (const ValueId input : node.inputs) inputs.push_back(copies_[input.index]);
     const TensorType& type = region_->type(node.outputs[0]);
     if (node.primitive == argsort) return decompose_argsort(*this, inputs[0], node.attributes);
-    if (node.primitive == put_along) return decompose_put_along(*this, inputs, node.attributes);
+    if (node.primitive == put_along) return decompose_put_along(*this, inputs, node.attributes, numerics_);
     if (node.primitive != matmul) return insert(node.primitive, std::move(inputs), node.attributes, type);
     if (takes_core(node)) return multiply_on_core(std::move(inputs), type);
     const DType real = numerics_ == Numerics::exact || type.dtype == DType::f64 ? DType::f64 : DType::f32;

@@ -9,8 +9,9 @@ namespace {
 
 class Putter {
  public:
-  Putter(GraphMaker& maker, std::span<const ValueId> operands, const Attributes& attributes)
+  Putter(GraphMaker& maker, std::span<const ValueId> operands, const Attributes& attributes, Numerics numerics)
       : maker_(&maker),
+        wide_(numerics == Numerics::exact ? DType::f64 : DType::f32),
         x_(operands[0]),
         updates_(operands[2]),
         shape_(maker.dims(x_)),
@@ -85,10 +86,11 @@ class Putter {
   // So that a place rounds once, however many updates it has.
   ValueId widened(ValueId value) {
     const DType dtype = maker_->dtype(value);
-    return join_ && is_float(dtype) && bit_width(dtype) < 32 ? maker_->as(DType::f32, value) : value;
+    return join_ && is_float(dtype) && dtype != DType::f64 ? maker_->as(wide_, value) : value;
   }
 
   GraphMaker* maker_;
+  DType wide_;
   ValueId x_;
   ValueId updates_;
   Shape shape_;
@@ -99,8 +101,9 @@ class Putter {
 
 }  // namespace
 
-ValueId decompose_put_along(GraphMaker& maker, std::span<const ValueId> operands, const Attributes& attributes) {
-  return Putter(maker, operands, attributes).run();
+ValueId decompose_put_along(GraphMaker& maker, std::span<const ValueId> operands, const Attributes& attributes,
+                            Numerics numerics) {
+  return Putter(maker, operands, attributes, numerics).run();
 }
 
 }  // namespace fusible::kernel
