@@ -10,6 +10,7 @@ import fusible.torch
 OPS = """
 op project(x, w) = matmul(x, transpose(w))
 op attend(q, k, v) = attention(q, k, v, 0.125)
+op project_fp8(x, w) = cast(matmul(cast(x, f32), transpose(cast(w, f32))), bf16)
 op halve(w) = w * 0.5
 """
 
@@ -90,3 +91,14 @@ def test_attention_takes_its_sinks(device):
     shapes = (2, 4, 3, 16), (2, 4, 40, 16), (2, 4, 40, 16), (3, 40), (4,)
     _, report = check(attend, *(rand(*shape, device=device) for shape in shapes), cores="always")
     assert counts(report) == {"sink_attention": 1}
+
+
+@needs_gpu
+@pytest.mark.parametrize("depth", [4096, 131072])
+@pytest.mark.parametrize("rows", [1, 16, 128])
+def test_fp8_sums_are_as_accurate_as_the_vendors(ops, rows, depth):
+    # Terms of one sign lose the most to a short accumulator.
+    x, w = (rand(count, depth).abs().to(torch.float8_e4m3fn) for count in (rows, 4096))
+    exact, one = x.double() @ w.double().T, torch.ones((), device="cuda")
+    theirs = torch._scaled_mm(x, w.T, one, one, out_dtype=torch.bfloat16)
+    assert (ops.project_fp8(x, w) - exact).norm() <= 1.05 * (theirs - exact).norm()
