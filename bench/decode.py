@@ -64,6 +64,11 @@ CASES = {
     "fp8:16": Case("qwen3", QWEN_8B, 16, 256, Fp8Linear),
     "int4:1": Case("qwen3", QWEN_8B, 1, 1024, Int4Linear),
     "moe:4": Case("qwen3_moe", widths(4, 2048, 6144, 32, 128, shared=4) | EXPERTS, 4, 1024),
+    "gemma3:1": Case("gemma3_text", widths(4, 2304, 9216, 8, 256, shared=4) | {"sliding_window_pattern": 1}, 1, 2048),
+    "phi3:4": Case("phi3", widths(4, 3072, 8192, 32, 96, shared=32) | {"pad_token_id": 0}, 4, 1024),
+    "qwen2:32": Case("qwen2", widths(4, 3584, 18944, 28, 128, shared=4), 32, 512),
+    "olmo2:8": Case("olmo2", widths(4, 2048, 8192, 16, 128, shared=16), 8, 512),
+    "starcoder2:2": Case("starcoder2", widths(4, 3072, 12288, 24, 128, shared=2), 2, 2048),
 }
 
 

@@ -6,6 +6,7 @@ No standard rule names them, so their speed is the generator's own.
 import argparse
 import statistics
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -82,6 +83,43 @@ def gate_backward(dy: Tensor, x: Tensor) -> Tensor:
     return torch.cat([dy * up * s * (1 + gate * (1 - s)), dy * gate * s], -1).to(x.dtype)
 
 
+def decode_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return F.scaled_dot_product_attention(q.flatten(1, 2)[:, :, None], k, v, enable_gqa=True).view_as(q)
+
+
+def int4_linear(x: Tensor, packed: Tensor, scale: Tensor) -> Tensor:
+    codes = torch.cat([packed & 15, packed >> 4], -1).flatten(-2)
+    return F.linear(x, ((codes.to(x.dtype) - 8) * scale).flatten(-2))
+
+
+def fp8_linear_gelu(x: Tensor, w: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    return F.gelu(torch._scaled_mm(x, w.T, rows, columns, out_dtype=torch.bfloat16))
+
+
+def linear_inputs(rows: int, columns: int, depth: int) -> Inputs:
+    return bf16(rows, depth), bf16(columns, depth) * depth**-0.5, bf16(rows, columns)
+
+
+def attention_inputs(batch: int, keys: int) -> Inputs:
+    return bf16(batch, 8, 4, 128), bf16(batch, 8, keys, 128), bf16(batch, 8, keys, 128)
+
+
+def norm_inputs(rows: int) -> Inputs:
+    return bf16(rows, 4096), bf16(4096), bf16(6144, 4096) / 64
+
+
+def int8_inputs(rows: int) -> Inputs:
+    return bf16(rows, 4096), (indices(255, 14336, 4096) - 127).to(torch.int8), bf16(14336) / 1000
+
+
+def int4_inputs(rows: int) -> Inputs:
+    return bf16(rows, 4096), indices(256, 14336, 32, 64, 1).byte(), bf16(14336, 32, 1) / 100
+
+
+def fp8_inputs(rows: int) -> Inputs:
+    return f32(rows, 4096).to(FP8), f32(14336, 4096).to(FP8), f32(rows, 1).abs() / 8, f32(1, 14336).abs() / 8
+
+
 TWINS: dict[str, Function] = {
     "bias_gradient": lambda x: x.float().sum(0).to(x.dtype),
     "gradient_norm": lambda x: x.float().square().sum((0, 1), keepdim=True).sqrt(),
@@ -102,10 +140,16 @@ TWINS: dict[str, Function] = {
     "gated_modulated_norm": gated_modulated_norm,
     "adam": adam,
     "gate_backward": gate_backward,
+    "decode_attention": decode_attention,
+    "linear_residual": lambda x, w, residual: F.linear(x, w) + residual,
+    "norm_linear": lambda x, gain, w: F.linear(unit(x).to(x.dtype) * gain, w),
+    "int8_linear": lambda x, w, scale: F.linear(x, w.to(x.dtype)) * scale,
+    "int4_linear": int4_linear,
+    "fp8_linear_gelu": fp8_linear_gelu,
 }
 
 # The inputs of an op. After a colon comes the name of a further shape.
-CASES: dict[str, Callable[[], Inputs]] = {
+MEMORY_BOUND: dict[str, Callable[[], Inputs]] = {
     "bias_gradient": lambda: (bf16(16384, 4096),),
     "bias_gradient:narrow": lambda: (bf16(262144, 128),),
     "gradient_norm": lambda: (bf16(8192, 4096),),
@@ -135,6 +179,17 @@ CASES: dict[str, Callable[[], Inputs]] = {
     "embed_norm": lambda: (bf16(32000, 2048), indices(32000, 8192), bf16(2048)),
     "channels_last_relu": lambda: (bf16(32, 256, 3136),),
 }
+PRODUCTS: dict[str, Callable[[], Inputs]] = {
+    "decode_attention:1x32k": partial(attention_inputs, 1, 32768),
+    "decode_attention:16x2k": partial(attention_inputs, 16, 2048),
+    **{f"linear_residual:{rows}": partial(linear_inputs, rows, 4096, 14336) for rows in (1, 16, 128)},
+    "linear_residual:small": partial(linear_inputs, 16, 2048, 2048),
+    **{f"norm_linear:{rows}": partial(norm_inputs, rows) for rows in (1, 16)},
+    **{f"int8_linear:{rows}": partial(int8_inputs, rows) for rows in (1, 16)},
+    **{f"int4_linear:{rows}": partial(int4_inputs, rows) for rows in (1, 16)},
+    **{f"fp8_linear_gelu:{rows}": partial(fp8_inputs, rows) for rows in (16, 4096)},
+}
+CASES = MEMORY_BOUND | PRODUCTS
 
 
 def measure(ours: Function, twin: Function, make_inputs: Callable[[], Inputs]) -> dict[str, float]:
@@ -154,14 +209,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), metavar="CASE")
     ops = fusible.torch.load(Path(__file__).with_suffix(".fuse"))
-    ratios = []
+    ratios = {}
     for case in parser.parse_args().only:
         name = case.partition(":")[0]
         times = measure(getattr(ops, name), TWINS[name], CASES[case])
         ours = times.pop("fusible")
-        ratios.append(min(times.values()) / ours)
-        print(f"{case:24} {ours:7.1f} us against {min(times.values()):7.1f}: {ratios[-1]:.2f}x", flush=True)
-    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
+        ratios[case] = min(times.values()) / ours
+        print(f"{case:24} {ours:7.1f} us against {min(times.values()):7.1f}: {ratios[case]:.2f}x", flush=True)
+    for family, cases in {"memory-bound": MEMORY_BOUND, "products": PRODUCTS}.items():
+        if own := [ratios[case] for case in cases if case in ratios]:
+            print(f"{family}: geometric mean {statistics.geometric_mean(own):.2f}x, least {min(own):.2f}x")
 
 
 if __name__ == "__main__":
