@@ -162,7 +162,10 @@ TEST_P(CoreKernels, SplitTheDepthOrTheKeysWhereTilesWouldNotFillTheChip) {
   if (machine().is_cpu()) GTEST_SKIP() << "a CPU has few processors to fill";
   for (const char* text : {"graph (x: bf16[32, 32768], w: bf16[128, 32768]) { return matmul(x, transpose(w)) }",
                            "graph (q: bf16[2, 4, 64], k: bf16[2, 8192, 64]) { return attention(q, k, k) }"}) {
-    EXPECT_GT(kernel::outline(sample_of(text, {}).graph, machine()).products.parts, 1) << text;
+    const kernel::Outline outline = kernel::outline(sample_of(text, {}).graph, machine());
+    // Plain sums are split by the schedule of their loop nest.
+    EXPECT_TRUE(outline.cores.empty() || outline.products.parts > 1) << text;
+    EXPECT_GT(outline.program.kernels.size(), 1) << text;
   }
 }
 
