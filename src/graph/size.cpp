@@ -3,6 +3,7 @@
 #include "fusible/size.h"
 
 #include <algorithm>
+#include <array>
 #include <iterator>
 #include <utility>
 
@@ -52,6 +53,8 @@ std::vector<SizeTerm> all_terms(const Size& size) {
   if (size.offset() != 0 || terms.empty()) terms.push_back({size.offset(), {}});
   return terms;
 }
+
+bool is_sum(const Size& size) { return size.terms().size() + (size.offset() != 0 ? 1 : 0) > 1; }
 
 std::optional<SizeTerm> divide_term(const SizeTerm& a, const SizeTerm& b) {
   if (!std::ranges::includes(a.factors, b.factors, atom_less)) return std::nullopt;
@@ -124,6 +127,16 @@ Size SizeAlgebra::sum(std::vector<SizeTerm> terms, std::int64_t offset) {
   std::erase_if(merged, [](const SizeTerm& term) { return term.coefficient == 0; });
   Size size = offset;
   if (!merged.empty()) size.terms_ = std::make_shared<const std::vector<SizeTerm>>(std::move(merged));
+  return size;
+}
+
+Size SizeAlgebra::monomial(SizeTerm term) {
+  if (term.coefficient == 0) return 0;
+  std::ranges::sort(term.factors, atom_less);
+  std::vector<SizeTerm> terms;
+  terms.push_back(std::move(term));
+  Size size;
+  size.terms_ = std::make_shared<const std::vector<SizeTerm>>(std::move(terms));
   return size;
 }
 
@@ -212,6 +225,7 @@ Size operator-(const Size& a) { return a * -1; }
 Size operator*(const Size& a, const Size& b) {
   if (a.is_constant() && b.is_constant()) return checked_mul(a.constant_, b.constant_);
   if (a == 1 || b == 1) return a == 1 ? b : a;
+  if (!is_sum(a) && !is_sum(b)) return product(std::array{a, b});
   const std::vector<SizeTerm> right = all_terms(b);
   std::vector<SizeTerm> terms;
   for (const SizeTerm& x : all_terms(a)) {
@@ -252,14 +266,23 @@ std::optional<Size> exact_div(const Size& a, const Size& b) {
   return quotient;
 }
 
+/// Most shapes have only numbers and lone terms, whose product is built at once.
 Size product(std::span<const Size> sizes) {
-  Size constants = 1;
-  Size others = 1;
+  SizeTerm term;
+  Size sums = 1;
   for (const Size& size : sizes) {
-    Size& part = size.is_constant() ? constants : others;
-    part = part * size;
+    if (size.is_constant()) {
+      term.coefficient = checked_mul(term.coefficient, size.offset());
+    } else if (!is_sum(size)) {
+      const auto& [coefficient, factors] = size.terms().front();
+      term.coefficient = checked_mul(term.coefficient, coefficient);
+      term.factors.reserve(sizes.size());
+      term.factors.insert(term.factors.end(), factors.begin(), factors.end());
+    } else {
+      sums = sums * size;
+    }
   }
-  return constants * others;
+  return (term.factors.empty() ? Size(term.coefficient) : SizeAlgebra::monomial(std::move(term))) * sums;
 }
 
 std::string to_string(const Size& size) {

@@ -12,6 +12,8 @@ namespace fusible {
 struct SizeAlgebra {
   /// The canonical sum of terms whose factors are sorted. A term with no factors is a constant.
   static Size sum(std::vector<SizeTerm> terms, std::int64_t offset = 0);
+  /// The size that is one term, which has factors. They need not be sorted.
+  static Size monomial(SizeTerm term);
   /// The atom as it is, unsimplified.
   static Size of(SizeAtom atom);
   /// The atom, if the size is nothing else.

@@ -144,6 +144,17 @@ TEST(RandomSize, EqualsPlainIntegersAndLiesInItsRange) {
   }
 }
 
+TEST(RandomSize, AProductHasTheFormThatMultiplyingOutSumsGives) {
+  const Size z = Size::symbol("z") + 1;
+  for (unsigned seed = 0; seed < 1000; ++seed) {
+    RandomSizes sizes(seed);
+    const Shape shape{sizes.next(0).size, sizes.next(1).size, sizes.next(2).size, sizes.next(0).size};
+    Size expected = 1;
+    for (const Size& size : shape) expected = expected * (size + z) - expected * z;
+    ASSERT_EQ(product(shape), expected) << seed;
+  }
+}
+
 TEST(RandomSize, FactsNeverProveAFalsehood) {
   int decided = 0;
   for (unsigned seed = 0; seed < 4000; ++seed) {
