@@ -22,6 +22,7 @@ const Products summed{.are_summed = true, .inlined = Inlined::both};
 
 const std::filesystem::path cores_folder = "kernel/cores";
 const std::filesystem::path sums_folder = "kernel/sums";
+const std::filesystem::path lookalikes_folder = "kernel/lookalikes";
 
 Sample load_core(const std::string& name, const SizeValues& sizes = {}) {
   return load_sample(cores_folder / (name + ".fuse"), sizes);
@@ -166,6 +167,15 @@ TEST_P(CoreKernels, SplitTheDepthOrTheKeysWhereTilesWouldNotFillTheChip) {
     // Plain sums are split by the schedule of their loop nest.
     EXPECT_TRUE(outline.cores.empty() || outline.products.parts > 1) << text;
     EXPECT_GT(outline.program.kernels.size(), 1) << text;
+  }
+}
+
+// Each differs in one respect from a form that allows a short cut.
+TEST_P(CoreKernels, TakeNoShortCutThatChangesTheMeaning) {
+  if (GetParam() == "sm_80" || GetParam().starts_with("gfx")) GTEST_SKIP() << "plans are alike on all machines";
+  for (const std::string& name : names_in(lookalikes_folder)) {
+    SCOPED_TRACE(name);
+    expect_right(load_sample(lookalikes_folder / (name + ".fuse"), {}));
   }
 }
 

@@ -97,8 +97,8 @@ class StreamingGemm {
   void run() && {
     if (!tile_.loops_over_rows) return multiply_tile();
     const Code rows = code_->size(code_->extent(code_->use().rows));
-    const Code first = apply(Op::max, {code_->integer(code_->use().span.first, at_.batch), rows.like(0)});
-    end_row_ = apply(Op::min, {code_->integer(code_->use().span.end, at_.batch), rows});
+    const Code first = least(greatest(code_->integer(code_->use().span.first, at_.batch), rows.like(0)), rows);
+    end_row_ = least(greatest(code_->integer(code_->use().span.end, at_.batch), first), rows);
     emitter_->loop((end_row_ - first + (tile_.rows - 1)) / tile_.rows, [&](Code turn) {
       at_.row = first + turn * tile_.rows;
       multiply_tile();

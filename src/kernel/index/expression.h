@@ -79,6 +79,7 @@ struct Expr {
   Size size;
   Size full;
   std::uint64_t number = 0;
+  double scale = 1;  // of the logits of an `online`
   AxisSet axes = 0;  // those that it depends on, which `Expressions` works out
 
   [[nodiscard]] bool applies(Primitive wanted) const { return kind == Kind::apply && primitive == wanted; }

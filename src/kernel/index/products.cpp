@@ -45,14 +45,14 @@ ExprId Walk::bare(ExprId operand, AxisSet depth, Scaling& scaling) const {
 // A row belongs to one matrix of the second operand. Those that have none go with the nearest, and are zeroed.
 const Group& Walk::group(const Node& node, const Index& row) {
   const ValueId offsets = node.inputs[2];
-  const auto [known, is_new] = groups_.try_emplace({node.inputs[0], offsets});
+  const Size count = graph_->type(node.inputs[1]).dim(0);
+  const auto [known, is_new] = groups_.try_emplace({node.inputs[0], offsets, to_string(count)});
   Group& group = known->second;
   if (!is_new) return group;
 
-  const Size count = graph_->type(node.inputs[1]).dim(0);
   const Size stated = graph_->type(offsets).dim(0);
   const ExprId rows = scalar(graph_->type(node.inputs[0]).dim(0), DType::i64);
-  group.matrix = space_->add_axes({offsets, 1}, count);
+  group.matrix = space_->add_axes({node.outputs[0], 3}, count);
   group.row = row;
   const auto offset = [&](const Index& index) {
     return exprs_->cast(at(offsets, {clamped(index, stated)}), DType::i64);
@@ -140,7 +140,8 @@ ExprId Walk::online(const Node& node, const Position& position) {
             .primitive = node.primitive,
             .operands = {at(logits, with_last_two(position, met.row, key))},
             .index = part_at(node, position),
-            .number = exprs_->axes_of(key)};
+            .number = exprs_->axes_of(key),
+            .scale = node.attributes["online"].number()};
   Scaling scaling;
   const bool weighs_values = node.primitive == Primitive::matmul;
   if (weighs_values) expr.operands.push_back(bare(second_operand(node, position, key), expr.number, scaling));

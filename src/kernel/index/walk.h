@@ -139,9 +139,10 @@ class Walk {
   std::vector<std::pair<ExprId, ValueId>> reductions_;
   std::vector<std::pair<ExprId, ValueId>> broadcasts_;  // inner ones first
   std::map<ExprId, Product> products_;
-  std::map<ValueId, Index> depths_;                      // of each product's first operand
-  std::map<std::pair<ValueId, ValueId>, Group> groups_;  // by that operand and the offsets
-  ValueId attention_;                                    // the result of the one that is being walked
+  std::map<ValueId, Index> depths_;  // of each product's first operand
+  // By that operand, the offsets and the count of matrices.
+  std::map<std::tuple<ValueId, ValueId, std::string>, Group> groups_;
+  ValueId attention_;  // the result of the one that is being walked
   ValueId to_materialise_;
 };
 

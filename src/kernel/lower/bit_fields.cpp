@@ -114,7 +114,7 @@ std::optional<BitField> float_field(const Expressions& exprs, ExprId id, Coordin
 
 Code field_as_float(const BitField& field, Code loaded, DType stored) {
   Emitter& emitter = *loaded.emitter;
-  const int dropped = field.shift + field.width >= mantissa_bits ? 16 : 0;
+  const int dropped = field.shift + field.width >= mantissa_bits ? std::min(16, field.shift) : 0;
   Code bits = loaded.to(DType::u32) >> dropped;
   Code position = bits.like(field.shift - dropped);
   // Every other byte goes back to where it lies in its word, so that the compiler need not shift it at all.

@@ -82,7 +82,10 @@ class MaskFinder {
     const auto fill = node.primitive == select && side > 0 ? constant_in(*graph_, node.inputs[3 - side]) : std::nullopt;
     if (fill && keeps_shape && is_mask(node.inputs[0])) {
       masks_.push_back({node.inputs[0], dims(value), side == 1, *fill});
-      return unmasked(*main);
+      if (*fill == -INFINITY) return unmasked(*main);
+      // A finite fill shows again what an earlier mask hid.
+      has_other_masks_ |= may_hide(*main);
+      return *main;
     }
     const bool scales = node.primitive == mul || (node.primitive == div && side == 0);
     const double factor = scales ? constant_in(*graph_, node.inputs[1 - side]).value_or(NAN) : NAN;

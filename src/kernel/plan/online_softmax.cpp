@@ -57,7 +57,7 @@ class OnlineSoftmax {
     }
     rows_ = row_shape(dims(weights));
     ValueId made = apply_steps(*form, add_core_results(weights, values, result.dims(), parts));
-    if (!made) return {};
+    if (!made || (drops_a_rounding_ && !normalises(*form))) return {};
     if (const Size keys = dims(weights).back(); graph_->facts.less(0, keys) != Truth::yes) {
       made = zero_where(make(equal, {maker_->scalar(keys, DType::i64), maker_->scalar(0, DType::i64)}), made);
     }
@@ -214,10 +214,21 @@ class OnlineSoftmax {
       return std::nullopt;
     const ValueId test = operand(value, 0);
     if (per_row(test)) return then(operand(value, 2), select, {per_row(test), dims(value)});
-    // One NaN spreads over its row only through a statistic.
+    // One NaN spreads over its row only through a statistic of the row's own logits.
     std::optional<Weights> form =
         is_nan_test(test, operand(value, 2)) ? then(operand(value, 2), isnan, {}) : std::nullopt;
-    return form && !form->exponent.centres.empty() ? form : std::nullopt;
+    std::map<ValueId, bool> known;
+    const auto spreads = [&](const auto& centre) {
+      return comes_from(centre.first.value, known, [&](ValueId each) { return each == form->exponent.logits; });
+    };
+    return form && std::ranges::any_of(form->exponent.centres, spreads) ? form : std::nullopt;
+  }
+
+  // Then it does not matter how the centre was rounded.
+  bool normalises(const Weights& form) {
+    return std::ranges::any_of(form.steps, [&](const auto& step) {
+      return (step.first == mul || step.first == div) && needs_scores(step.second.value);
+    });
   }
 
   // Building it again from the core's results.
@@ -275,7 +286,10 @@ class OnlineSoftmax {
     const bool is_real = is_float(maker_->dtype(value));
     if (!needs_scores(value)) return is_real ? maker_->as(DType::f32, value) : value;
     if (const auto known = rebuilt_.find(value); known != rebuilt_.end()) return known->second;
-    if (only_rounds(*graph_, value)) return rebuilt(operand(value, 0));
+    if (only_rounds(*graph_, value)) {
+      drops_a_rounding_ |= !converts_exactly(maker_->dtype(operand(value, 0)), maker_->dtype(value));
+      return rebuilt(operand(value, 0));
+    }
     if (is(value, Family::reduction)) return rebuilt_[value] = reduced(value);
     if ((!is(value, Family::pointwise) && !is(value, Family::view)) || is(value, cast) || is(value, bitcast)) return {};
     Node node = *graph_->producer(value);
@@ -354,6 +368,7 @@ class OnlineSoftmax {
   Shape rows_;  // of the peak, the total and all that is rebuilt from them
   ValueId peak_;
   ValueId total_;
+  bool drops_a_rounding_ = false;
   std::map<ValueId, bool> statistics_;
   std::map<ValueId, bool> readers_of_scores_;
   std::map<ValueId, ValueId> rebuilt_;
