@@ -10,6 +10,7 @@
 #include "fusible/graph_builder.h"
 #include "fusible/onnx.h"
 #include "fusible/rewrite.h"
+#include "runtime/policy_check.h"
 #include "support/stopwatch.h"
 
 namespace fusible {
@@ -74,6 +75,22 @@ void graph_of_nodes(benchmark::State& state) {
 }
 BENCHMARK(graph_of_nodes)
     ->ArgsProduct({{100'000, 1'000'000}, {0, 1}})
+    ->Iterations(1)
+    ->UseManualTime()
+    ->Unit(benchmark::kMillisecond);
+
+/// With the cost model for an H100. The arguments are the number of nodes, and whether the host fuses, as PyTorch does.
+void choosing_by_cost(benchmark::State& state) {
+  const RuleSet rules = Context().rules();
+  const bool host_fuses = state.range(1) != 0;
+  time_rewrite(state, rules, [&] { return deep_graph(rules, static_cast<std::size_t>(state.range(0))); },
+               {.options = {{"fuse_chains", host_fuses}},
+                .target = "sm_90",
+                .check_region = runtime::policy_check("sm_90", {.weighs_small_products = host_fuses}, rules),
+                .list_edits = false});
+}
+BENCHMARK(choosing_by_cost)
+    ->ArgsProduct({{20'000, 200'000, 400'000}, {0, 1}})
     ->Iterations(1)
     ->UseManualTime()
     ->Unit(benchmark::kMillisecond);

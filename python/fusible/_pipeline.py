@@ -146,7 +146,12 @@ class Pipeline:
             kernels_from=kernels_from,
             tune=self.options.get("tune", False),
             check=functools.partial(self.why_declined, target=target),
+            timer=self.timer(target),
         )
+
+    def timer(self, target: str) -> Callable[[_core.Graph], tuple[float, float] | None] | None:
+        """Gives the microseconds of a region and of the host's code for it, if close decisions are to be timed."""
+        return None
 
     def why_declined(self, region: _core.Graph, target: str) -> str | None:
         """The host may decline a region that the target would take."""

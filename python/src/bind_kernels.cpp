@@ -4,6 +4,7 @@
 #include "lang/host_numbers.h"
 #include "launcher.h"
 #include "op_call.h"
+#include "runtime/regions.h"
 
 namespace fusible::python {
 
@@ -14,6 +15,7 @@ void bind_kernels(nb::module_& module) {
   module.def("add_package_folder", &cuda::add_package_folder);
   module.def("check_target", &check_target);
   module.def("default_target", &default_target);
+  module.def("compile_jobs", &runtime::compile_jobs);
   module.def("kernel_count", [] { return compile_counts().compiled + compile_counts().cached; });
   const nb::exception<NeedsValue> needs_value(module, "NeedsValue");
   module.def("op_graph", [](const RuleSet& rules, std::string op, std::vector<std::optional<TensorType>> tensors,
@@ -32,6 +34,7 @@ void bind_kernels(nb::module_& module) {
       .def("tune", &DescribedRegion::tune)
       .def("store", &DescribedRegion::store)
       .def("restore", &DescribedRegion::restore)
+      .def("compile_ahead", &DescribedRegion::compile_ahead, nb::call_guard<nb::gil_scoped_release>())
       .def("is_compiled", &DescribedRegion::is_compiled);
   nb::class_<Binding>(module, "Binding")
       .def(nb::init<std::shared_ptr<DescribedRegion>, std::string, std::vector<std::int64_t>, nb::callable,

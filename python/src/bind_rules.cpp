@@ -64,15 +64,17 @@ const Definition* definition_named(const RuleSet& rules, std::string_view name) 
   return found != rules.program().callable.end() ? &rules.program()[found->second] : nullptr;
 }
 
-RegionCheck check_for(const std::string& target, const RegionPolicy& policy, const RuleSet& rules,
-                      HostCheck host_check) {
+RegionCheck check_for(const std::string& target, const RegionPolicy& policy, const RuleSet& rules, HostCheck host_check,
+                      runtime::HostTimer timer) {
   if (std::ranges::count(all_targets(), target) == 0) {
     return [target](const Graph&, const Node&) { return fmt::format("there are no kernels for {}", target); };
   }
-  return runtime::policy_check(target, policy, rules,
-                               [host_check = std::move(host_check)](const Graph& graph, const Node& region) {
-                                 return host_check(region_graph(graph, region));
-                               });
+  return runtime::policy_check(
+      target, policy, rules,
+      [host_check = std::move(host_check)](const Graph& graph, const Node& region) {
+        return host_check(region_graph(graph, region));
+      },
+      std::move(timer));
 }
 
 void bind_loading(nb::module_& module) {
@@ -111,6 +113,14 @@ void bind_loading(nb::module_& module) {
                    [](const RuleSet& rules) {
                      std::vector<std::string> names;
                      for (const auto& [name, id] : rules.program().callable) names.push_back(name);
+                     return names;
+                   })
+      .def_prop_ro("users_rules",
+                   [](const RuleSet& rules) {
+                     std::vector<std::string> names;
+                     for (const Rule& rule : rules.program().rules) {
+                       if (!rule.is_standard) names.push_back(rule.name);
+                     }
                      return names;
                    })
       .def_prop_ro("files",
@@ -199,20 +209,20 @@ void bind_rewriting(nb::module_& module) {
           [](Settings* settings, const RuleSet& rules, Attributes values, std::string pipeline,
              std::vector<std::string> disabled, const std::string& target, bool simulate, bool exact, bool forces_cores,
              bool weighs_small_products, bool tune, const std::optional<std::filesystem::path>& kernels_from,
-             HostCheck check) {
+             HostCheck check, runtime::HostTimer timer) {
             const KernelOptions kernels{.target = target,
                                         .simulate = simulate,
                                         .exact = exact,
                                         .kernels_from = kernels_from.value_or(""),
                                         .cores = forces_cores ? Cores::always : Cores::faster,
                                         .tune = tune};
-            new (settings)
-                Settings{{std::move(values), std::move(pipeline), std::move(disabled), target,
-                          check_for(target, {exact, forces_cores, weighs_small_products}, rules, std::move(check))},
-                         kernels};
+            new (settings) Settings{{std::move(values), std::move(pipeline), std::move(disabled), target,
+                                     check_for(target, {exact, forces_cores, weighs_small_products}, rules,
+                                               std::move(check), std::move(timer))},
+                                    kernels};
           },
           "rules"_a, "values"_a, "pipeline"_a, "disabled"_a, "target"_a, "simulate"_a, "exact"_a, "forces_cores"_a,
-          "weighs_small_products"_a, "tune"_a, "kernels_from"_a.none(), "check"_a);
+          "weighs_small_products"_a, "tune"_a, "kernels_from"_a.none(), "check"_a, "timer"_a.none());
   module.def("fingerprint",
              [](const RuleSet& rules, const Settings& settings) { return fingerprint(rules, settings.rewrite); });
   module.def(

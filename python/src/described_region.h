@@ -34,6 +34,11 @@ class DescribedRegion {
   /// Has the kernels that are yet to be compiled tuned: see `KernelOptions::tune`.
   void tune() { tunes_ = true; }
 
+  /// Compiles the kernel that a call is likely to need, unless that is to be tuned, which needs the GPU to itself.
+  void compile_ahead(const std::string& target) const {
+    if (!tunes_) static_cast<void>(kernel(target, {}));
+  }
+
   /// What gives the kernel's values when it is run one operator after another.
   [[nodiscard]] Graph unfused() const;
 

@@ -66,6 +66,11 @@ const Source* opened_source(const Graph& graph, const Node& node) {
   return source.nodes.size() > 1 && !source.op.empty() ? &source : nullptr;
 }
 
+bool is_inside_operator(const Graph& graph, ValueId value) {
+  const SourceId source = graph.producer(value)->source;
+  return source && !graph[source].op.empty() && !contains(graph[source].outputs, value);
+}
+
 std::string quoted_name(const Graph& graph, NodeId node) {
   return fmt::format("'{}'", printable(display_name(graph, graph[node])));
 }

@@ -64,6 +64,9 @@ bool is_generated(const Node& node);
 /// The host's operator that the node is a part of, if it was opened into several.
 const Source* opened_source(const Graph& graph, const Node& node);
 
+/// Whether a node of one of the host's operators yields it, but the operator does not: the host has no name for it.
+bool is_inside_operator(const Graph& graph, ValueId value);
+
 /// The user's name for a node, quoted for a message.
 std::string quoted_name(const Graph& graph, NodeId node);
 

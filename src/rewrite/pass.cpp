@@ -1,5 +1,6 @@
 #include "rewrite/pass.h"
 
+#include <cmath>
 #include <iterator>
 #include <ranges>
 
@@ -8,9 +9,10 @@
 #include "graph/compared.h"
 #include "graph/primitives.h"
 #include "match/search.h"
+#include "rewrite/contest.h"
 #include "rewrite/edit_log.h"
 #include "rewrite/grow.h"
-#include "rewrite/position_masks.h"
+#include "rewrite/products.h"
 #include "rewrite/rank_load.h"
 #include "rewrite/replace.h"
 #include "rewrite/settling.h"
@@ -45,8 +47,6 @@ std::vector<std::string> user_names(const Graph& graph, const std::vector<NodeId
   return user_names(graph, nodes);
 }
 
-constexpr const char* lone_matmul = "a lone matmul is not fused";
-
 class Round {
  public:
   Round(const Session& session, const Pass& pass, Settling& settling)
@@ -69,26 +69,17 @@ class Round {
     for (const ValueId value : compared_with_themselves(graph_)) compared_.insert(graph_[value].producer);
     for (Shift& shift : shifts_by_own_extremes(graph_)) note_shift(std::move(shift));
     claims_.resize(graph_.node_slots());
+    prepare_to_fuse(candidates);
+    const std::vector<std::size_t> seeds = apply_in_order(candidates);
+    // What a region reads and who reads it is settled only now.
+    for (Fused& fused : fused_) revise(fused);
     Candidate match;
-    std::vector<std::size_t> lone_matmuls;  // worth fusing only if they grow
-    for (std::size_t i = 0; i < candidates.size(); ++i) {
+    for (const std::size_t i : seeds) {
       allow_interrupt();
       candidates.unpack(i, match);
-      if (has_lost(match, match.nodes)) continue;
-      if (match.rule().action == Action::rewrite) {
-        replace(match);
-      } else if (grows_from_matmul(match)) {
-        lone_matmuls.push_back(i);
-      } else if (std::optional<RegionPlan> region = plan(match)) {
-        commit(match, std::move(*region));
-      }
+      sow(match);
     }
-    // What a region reads and who reads it is settled only now.
-    for (const Fused& fused : fused_) revise(fused);
-    for (const std::size_t i : lone_matmuls) {
-      candidates.unpack(i, match);
-      grow_matmul(match);
-    }
+    merge_brief_regions();
     if (session_.report != nullptr) report_left_out();
     return applied_;
   }
@@ -105,6 +96,56 @@ class Round {
     std::size_t entry;  // of the report
   };
 
+  void prepare_to_fuse(const Candidates& candidates) {
+    Candidate match;
+    const auto is_product = [&](NodeId node) { return graph_[node].primitive == Primitive::matmul; };
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+      candidates.unpack(i, match);
+      if (match.rule().action != Action::fuse) continue;
+      if (!chooser_)
+        chooser_.emplace(graph_, *effects_, session_.check_region, [this](NodeId node) { return is_free(node); });
+      if (std::ranges::any_of(match.nodes, is_product)) chooser_->note_product_match(match.nodes);
+    }
+    if (chooser_ && chooser_->costs() != nullptr) contests_.emplace(graph_, candidates, *chooser_);
+  }
+
+  /// Gives the seeds, which it leaves for later.
+  std::vector<std::size_t> apply_in_order(const Candidates& candidates) {
+    std::vector<std::size_t> seeds;
+    std::vector<std::pair<std::size_t, Microseconds>> outrun;  // they wait for the end of their rank
+    Candidate match;
+    const auto give_second_turns = [&] {
+      Candidate waiting;
+      for (const auto& [index, time] : std::exchange(outrun, {})) {
+        candidates.unpack(index, waiting);
+        if (has_lost(waiting, waiting.nodes, &time)) continue;
+        if (std::optional<RegionPlan> region = plan(waiting)) fuse(waiting, std::move(*region));
+      }
+    };
+    const Rule* last = nullptr;
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+      allow_interrupt();
+      candidates.unpack(i, match);
+      if (last != nullptr && !have_one_rank(*last, match.rule())) give_second_turns();
+      last = &match.rule();
+      if (has_lost(match, match.nodes)) continue;
+      if (match.rule().action == Action::rewrite) {
+        replace(match);
+      } else if (is_seed(match)) {
+        seeds.push_back(i);
+      } else if (std::optional<RegionPlan> region = plan(match)) {
+        const auto planner = [&](const Candidate& rival) { return plan_rival(rival); };
+        if (const auto time = contests_ ? contests_->outrun(i, match, *region, planner) : std::nullopt) {
+          outrun.emplace_back(i, *time);
+        } else {
+          fuse(match, std::move(*region));
+        }
+      }
+    }
+    give_second_turns();
+    return seeds;
+  }
+
   [[nodiscard]] bool is_free(NodeId node) const { return node.index >= claims_.size() || !claims_[node.index].rule; }
 
   void claim(RuleId rule, const std::vector<NodeId>& nodes, const std::vector<NodeId>& roots = {}) {
@@ -119,7 +160,7 @@ class Round {
   }
 
   /// Two matches overlap if one covers the other's root, or both cover a node that may run only once.
-  bool has_lost(const Candidate& match, const std::vector<NodeId>& nodes) {
+  [[nodiscard]] NodeId lost_node(const Candidate& match, const std::vector<NodeId>& nodes) const {
     const bool fuses = match.rule().action == Action::fuse;
     for (const NodeId node : nodes) {
       const bool is_root = contains(match.roots, node);
@@ -129,16 +170,26 @@ class Round {
       // A region can copy a node that is gone, but a rewrite needs its match as it was.
       const bool needs_it =
           is_root || runs_once(graph_[node].primitive) || compared_.contains(node) || (!fuses && is_spent);
-      if (is_free(node) ? !(needs_it && is_spent) : !(needs_it || claims_[node.index].is_root)) continue;
-      if (session_.observer != nullptr) {
-        notify(Event::Kind::lost, match,
-               is_free(node) ? fmt::format("an earlier rewrite left {} unused", quoted_name(graph_, node))
-                             : fmt::format("it lost to rule '{}', which also covers {}",
-                                           context_.program[claims_[node.index].rule].name, quoted_name(graph_, node)));
-      }
-      return true;
+      if (is_free(node) ? needs_it && is_spent : needs_it || claims_[node.index].is_root) return node;
     }
-    return false;
+    return {};
+  }
+
+  /// `by_cost` has the figures of a contest that the match lost.
+  bool has_lost(const Candidate& match, const std::vector<NodeId>& nodes, const Microseconds* by_cost = nullptr) {
+    const NodeId node = lost_node(match, nodes);
+    if (!node || (session_.observer == nullptr && by_cost == nullptr)) return static_cast<bool>(node);
+    std::string detail = is_free(node)
+                             ? fmt::format("an earlier rewrite left {} unused", quoted_name(graph_, node))
+                             : fmt::format("it lost to rule '{}', which also covers {}",
+                                           context_.program[claims_[node.index].rule].name, quoted_name(graph_, node));
+    if (by_cost != nullptr) {
+      detail += ": " + to_string(*by_cost);
+      if (session_.report != nullptr)
+        session_.report->declined.push_back({match.rule().name, user_names(graph_, match.nodes), detail, *by_cost});
+    }
+    notify(Event::Kind::lost, match, std::move(detail));
+    return true;
   }
 
   /// The match was found before this round replaced some of what it reads.
@@ -170,10 +221,25 @@ class Round {
     }
     claim(match.pattern->id, match.nodes, match.roots);
     effects_->note_replaced(match.nodes, change);
-    if (session_.report != nullptr) add_to_report(match, user_names(graph_, match.nodes));
+    if (session_.report != nullptr) add_to_report(match, user_names(graph_, match.nodes), time_of(match, change));
     if (session_.report != nullptr && session_.report->per_rank) count_hidden_load(match, change);
     note_applied(match, change);
     if (pass_.repeat) settling_.note(match.pattern->id, match.nodes, change.added);
+  }
+
+  /// What a host's operator does is unknown, so each side of a rewrite counts as the bytes that its nodes move.
+  [[nodiscard]] std::optional<Microseconds> time_of(const Candidate& match, const Change& change) const {
+    const CostModel* costs = costs_of(session_.check_region);
+    if (costs == nullptr) return std::nullopt;
+    Fragment before;
+    Fragment after;
+    for (const NodeId node : match.nodes) before.nodes.push_back(&graph_[node]);
+    for (const NodeId node : change.added) after.nodes.push_back(&graph_[node]);
+    for (const auto& [from, to] : change.replaced) {
+      before.outputs.push_back(from);
+      after.outputs.push_back(to);
+    }
+    return Microseconds{costs->copy_microseconds(graph_, after), costs->copy_microseconds(graph_, before)};
   }
 
   /// A host's operator is taken to do the work of the nodes that it replaces.
@@ -221,78 +287,116 @@ class Round {
     return std::get<RegionPlan>(std::move(outcome));
   }
 
-  [[nodiscard]] bool grows_from_matmul(const Candidate& match) const {
-    const auto computing = std::ranges::count_if(match.nodes, [&](NodeId node) { return !is_view(graph_[node]); });
-    return match.rule().grow && computing == 1 && graph_[match.roots[0]].primitive == Primitive::matmul;
+  [[nodiscard]] std::optional<RegionPlan> plan_rival(const Candidate& match) const {
+    if (lost_node(match, match.nodes) || is_seed(match)) return std::nullopt;
+    OrRefusal<RegionPlan> outcome = plan_region(graph_, *effects_, match.rule().name, members_of(match), match.roots);
+    auto* region = std::get_if<RegionPlan>(&outcome);
+    if (region == nullptr || lost_node(match, region->taken) || chooser_->why_declined(*region)) return std::nullopt;
+    return std::move(*region);
   }
 
-  void grow_matmul(const Candidate& match) {
+  /// A match of one node, which is worth fusing only for what it grows into. So it waits until the others have grown.
+  [[nodiscard]] bool is_seed(const Candidate& match) const {
+    const auto computes = [&](NodeId node) { return !is_view(graph_[node]) && !is_generated(graph_[node]); };
+    return match.rule().grow && std::ranges::count_if(match.nodes, computes) <= 1 &&
+           (match.rule().is_standard || runs_once(graph_[match.roots[0]].primitive));
+  }
+
+  void sow(const Candidate& match) {
+    const NodeId root = match.roots[0];
     if (has_lost(match, match.nodes)) return;
-    if (!has_pointwise_reader(graph_, match.roots[0]) && opened_source(graph_, graph_[match.roots[0]]) == nullptr) {
-      notify(Event::Kind::refused, match, lone_matmul);
-    } else if (std::optional<RegionPlan> region = plan(match)) {
-      commit(match, grow(std::move(*region)));
+    if (stays_lone_matmul(graph_, root)) return notify(Event::Kind::refused, match, lone_matmul);
+    if (!runs_once(graph_[root].primitive)) {
+      if (!chooser_->is_fusible(root))
+        return notify(Event::Kind::refused, match, "the host generates no kernel for it");
+      if (barren_.contains(chooser_->group_of(root)))
+        return notify(Event::Kind::refused, match, "it was judged together with its neighbours");
     }
+    if (std::optional<RegionPlan> region = plan(match))
+      commit(match, chooser_->judge_seed(match.rule(), std::move(*region)));
+    if (is_free(root)) barren_.insert(chooser_->group_of(root));
   }
 
-  [[nodiscard]] RegionPlan grow(RegionPlan region) const {
-    return grow_region(graph_, *effects_, std::move(region), [&](NodeId node) { return is_free(node); });
+  void fuse(const Candidate& match, RegionPlan region) {
+    commit(match, chooser_->judge(match.rule(), std::move(region)));
   }
 
-  void commit(const Candidate& match, RegionPlan region) {
-    if (is_lone_matmul(*region.node.region)) {
-      notify(Event::Kind::refused, match, lone_matmul);
-      return;
-    }
-    const NodeId left_out = region.left_out;
-    if (auto masked = with_position_masks(graph_, region)) region = std::move(*masked);
-    std::optional<std::string> reason = declined(region);
-    if (reason && match.rule().grow) {
-      // What a region saves may come only with its readers.
-      if (RegionPlan grown = grow(region); grown.members.size() > region.members.size() && !declined(grown)) {
-        region = std::move(grown);
-        reason.reset();
-      }
-    }
-    if (reason) {
+  void commit(const Candidate& match, Chooser::Choice choice) {
+    RegionPlan& region = choice.plan;
+    if (is_lone_matmul(*region.node.region)) return notify(Event::Kind::refused, match, lone_matmul);
+    if (choice.reason) {
       if (session_.report != nullptr) {
-        session_.report->declined.push_back({match.rule().name, user_names(graph_, *region.node.region), *reason});
+        session_.report->declined.push_back(
+            {match.rule().name, user_names(graph_, *region.node.region), *choice.reason, choice.microseconds});
       }
-      notify(Event::Kind::declined, match, std::move(*reason));
+      const bool has_figures = choice.microseconds && std::isfinite(choice.microseconds->with);
+      if (has_figures && !choice.reason->ends_with("microseconds"))
+        *choice.reason += ": " + to_string(*choice.microseconds);
+      notify(Event::Kind::declined, match, std::move(*choice.reason));
       return;
     }
     claim(match.pattern->id, match.nodes, match.roots);
     claim(match.pattern->id, region.taken, match.roots);
     if (is_past_limit()) return;
-    const std::size_t entry =
-        session_.report != nullptr ? add_to_report(match, user_names(graph_, *region.node.region)) : 0;
-    const Change change = commit_region(graph_, std::move(region));
-    if (left_out) left_out_.emplace_back(match.pattern->id, left_out);
+    const std::size_t entry = session_.report != nullptr
+                                  ? add_to_report(match, user_names(graph_, *region.node.region), choice.microseconds)
+                                  : 0;
+    const Change change = commit(match.pattern->id, std::move(region));
     fused_.push_back({match.pattern->id, change.added[0], entry});
     note_applied(match, change);
   }
 
-  [[nodiscard]] std::optional<std::string> declined(const RegionPlan& region) const {
-    return session_.check_region ? session_.check_region(graph_, region.node) : std::nullopt;
+  Change commit(RuleId rule, RegionPlan region) {
+    if (region.left_out) left_out_.emplace_back(rule, region.left_out);
+    Change change = commit_region(graph_, std::move(region));
+    chooser_->note_committed(context_.program[rule], change.added[0]);
+    return change;
   }
 
   /// Grows a region if its rule says so, and drops the results that later regions compute for themselves.
-  void revise(const Fused& fused) {
+  void revise(Fused& fused) {
+    allow_interrupt();
     const Rule& rule = context_.program[fused.rule];
     const auto is_unused = [&](ValueId value) { return graph_[value].use_count() == 0; };
     const bool has_unused = std::ranges::any_of(graph_[fused.region].outputs, is_unused);
-    if (!graph_.is_live(fused.region) || (!rule.grow && !has_unused)) return;
+    if (!graph_.is_live(fused.region) || (!chooser_->grows(rule) && !has_unused)) return;
     OrRefusal<RegionPlan> outcome = plan_region(graph_, *effects_, rule.name, {fused.region}, {fused.region});
     auto* region = std::get_if<RegionPlan>(&outcome);
     if (region == nullptr) return;
-    if (rule.grow) *region = grow(std::move(*region));
-    if ((region->taken.size() == 1 && !has_unused) || declined(*region)) return;
-    claim(fused.rule, region->taken);
-    if (region->left_out) left_out_.emplace_back(fused.rule, region->left_out);
+    Chooser::Choice choice =
+        chooser_->grows(rule) ? chooser_->grow(rule, std::move(*region)) : chooser_->appraised(std::move(*region));
+    if (choice.reason) return;
+    if (session_.report != nullptr) session_.report->matches[fused.entry].microseconds = choice.microseconds;
+    if (choice.plan.taken.size() == 1 && !has_unused) {
+      if (choice.plan.left_out) left_out_.emplace_back(fused.rule, choice.plan.left_out);
+      return;
+    }
     if (session_.report != nullptr)
-      session_.report->matches[fused.entry].nodes = user_names(graph_, *region->node.region);
-    const Change change = commit_region(graph_, std::move(*region));
-    if (session_.edits != nullptr) session_.edits->record(rule.name, Action::fuse, change);
+      session_.report->matches[fused.entry].nodes = user_names(graph_, *choice.plan.node.region);
+    recommit(fused, std::move(choice.plan));
+  }
+
+  void recommit(Fused& fused, RegionPlan region) {
+    claim(fused.rule, region.taken);
+    const Change change = commit(fused.rule, std::move(region));
+    fused.region = change.added[0];
+    if (session_.edits != nullptr) session_.edits->record(context_.program[fused.rule].name, Action::fuse, change);
+  }
+
+  void merge_brief_regions() {
+    if (!chooser_) return;
+    std::map<NodeId, Fused*> by_region;
+    std::vector<NodeId> regions;
+    for (Fused& fused : fused_) {
+      if (!graph_.is_live(fused.region)) continue;
+      by_region[fused.region] = &fused;
+      regions.push_back(fused.region);
+    }
+    std::ranges::sort(regions, {}, [&](NodeId region) { return graph_.position(region); });
+    for (const std::vector<NodeId>& batch : chooser_->brief_batches(regions)) {
+      if (std::optional<RegionPlan> merged = chooser_->merge(batch))
+        recommit(*by_region.at(batch[0]), std::move(*merged));
+    }
   }
 
   void report_left_out() const {
@@ -304,9 +408,12 @@ class Round {
     }
   }
 
-  std::size_t add_to_report(const Candidate& match, std::vector<std::string> nodes) {
-    Report::Applied applied{
-        .rule = match.rule().name, .action = match.rule().action, .pass = pass_.name, .nodes = std::move(nodes)};
+  std::size_t add_to_report(const Candidate& match, std::vector<std::string> nodes, std::optional<Microseconds> time) {
+    Report::Applied applied{.rule = match.rule().name,
+                            .action = match.rule().action,
+                            .pass = pass_.name,
+                            .nodes = std::move(nodes),
+                            .microseconds = time};
     applied.uses.reserve(match.uses.size());
     for (const DefinitionId use : match.uses) applied.uses.push_back(context_.program[use].name);
     session_.report->matches.push_back(std::move(applied));
@@ -336,6 +443,9 @@ class Round {
   Settling& settling_;
   MatchContext context_;
   std::optional<Effects> effects_;
+  std::optional<Chooser> chooser_;  // if a `fuse` rule fits
+  std::optional<Contests> contests_;
+  std::set<GroupId> barren_;                       // where a seed was declined
   std::vector<Claim> claims_;                      // by node
   std::set<NodeId> compared_;                      // with themselves
   std::map<NodeId, std::vector<NodeId>> shifted_;  // by their own extremes, with the nodes that do it

@@ -33,6 +33,7 @@ class RegionPlanner {
     }
     if (const NodeId effect = crossed_effect()) return crosses_effect(graph_, effect);
 
+    leave_second_names();
     plan_.node = region_node(rule);
     if (plan_.node.outputs.empty()) return Refusal{"nothing reads its results"};
     plan_.moved = dependents_before(graph_, plan_.node.outputs, plan_.taken, plan_.last);
@@ -102,13 +103,14 @@ class RegionPlanner {
     return node.primitive == Primitive::transpose && keeps_last_axis(node);
   }
 
-  /// Before an operand: widening casts, slices, broadcasts, and transposes that keep rows whole.
+  /// Before an operand: widening casts, slices, broadcasts, transposes that keep rows whole, and views of generators.
   void take_input_edges() {
     for (std::size_t i = 0, count = members_.size(); i < count; ++i) {
       for (ValueId value : graph_[members_[i]].inputs) {
         std::vector<NodeId> run;
         while (value && !member_for(value)) {
           const NodeId producer = graph_[value].producer;
+          if (producer && is_generated(graph_[producer])) take_run(run);
           if (!producer || !is_view(graph_[producer]) || !graph_.is_live(producer)) break;
           const Node& node = graph_[producer];
           if (is_end_of_operator(node) || effects_.between(producer, plan_.last)) break;
@@ -145,11 +147,8 @@ class RegionPlanner {
     return bit_width(graph_.type(cast.outputs[0]).dtype) - bit_width(graph_.type(cast.inputs[0]).dtype);
   }
 
-  // The host has no name for such a value, and taking a view at an edge must not lay one bare.
-  [[nodiscard]] bool is_inside_operator(ValueId value) const {
-    const Source* source = opened_source(graph_, *graph_.producer(value));
-    return source != nullptr && !contains(source->outputs, value);
-  }
+  // Taking a view at an edge must not lay bare a value that the host has no name for.
+  [[nodiscard]] bool is_inside_operator(ValueId value) const { return fusible::is_inside_operator(graph_, value); }
   [[nodiscard]] bool is_end_of_operator(const Node& view) const {
     const Node* before = graph_.producer(view.inputs[0]);
     return opened_source(graph_, view) != nullptr && before != nullptr && before->source == view.source &&
@@ -212,6 +211,21 @@ class RegionPlanner {
   [[nodiscard]] bool is_read_outside(ValueId value) const {
     return graph_[value].output_count > 0 ||
            std::ranges::any_of(graph_[value].users, [&](NodeId user) { return !contains(plan_.taken, user); });
+  }
+
+  /// A reshape of a result stays in the graph for its other readers, or the same elements would be stored twice.
+  void leave_second_names() {
+    for (const NodeId member : std::views::reverse(plan_.members)) {
+      const Node& node = graph_[member];
+      if (node.primitive != Primitive::reshape || member == plan_.last || !contains(plan_.taken, member)) continue;
+      const auto is_dense_result = [&](ValueId value) {
+        return graph_.type(value).strides.empty() && is_read_outside(value);
+      };
+      if (contains(plan_.taken, member_for(node.inputs[0])) && opened_source(graph_, node) == nullptr &&
+          !contains(roots_, member) && is_dense_result(node.inputs[0]) && is_dense_result(node.outputs[0])) {
+        std::erase(plan_.taken, member);
+      }
+    }
   }
 
   [[nodiscard]] Node region_node(const std::string& rule) const {
@@ -284,12 +298,6 @@ Change commit_region(Graph& graph, RegionPlan plan) {
     if (graph.is_live(member)) graph.remove_if_unused(member);
   }
   return change;
-}
-
-bool is_lone_matmul(const Region& region) {
-  return std::ranges::count(region.nodes, Primitive::matmul, &Node::primitive) == 1 &&
-         std::ranges::count_if(region.nodes, [](const Node& node) { return !is_view(node) && !is_generated(node); }) ==
-             1;
 }
 
 }  // namespace fusible

@@ -25,7 +25,4 @@ OrRefusal<RegionPlan> plan_region(const Graph& graph, const Effects& effects, co
 
 Change commit_region(Graph& graph, RegionPlan plan);
 
-/// Whether all that the region computes is one matmul, which the host does as well.
-bool is_lone_matmul(const Region& region);
-
 }  // namespace fusible

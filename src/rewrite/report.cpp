@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include <nlohmann/json.hpp>
 
@@ -13,15 +14,26 @@ int Report::count(std::string_view rule) const {
 std::string to_json(const Report& report) {
   using Json = nlohmann::ordered_json;
   Json json{{"format", 1}, {"matches", Json::array()}, {"declined", Json::array()}, {"passes", Json::array()}};
+  const auto times = [](const std::optional<Report::Microseconds>& time) {
+    const auto rounded = [](double microseconds) { return std::round(microseconds * 100) / 100; };
+    return time ? Json{{"with", rounded(time->with)},
+                       {"without", rounded(time->without)},
+                       {"measured", time->is_measured}}
+                : Json();
+  };
   for (const Report::Applied& match : report.matches) {
     json["matches"].push_back({{"rule", match.rule},
                                {"action", match.action == Action::fuse ? "fuse" : "rewrite"},
                                {"pass", match.pass},
                                {"nodes", match.nodes},
-                               {"uses", match.uses}});
+                               {"uses", match.uses},
+                               {"microseconds", times(match.microseconds)}});
   }
   for (const Report::Declined& match : report.declined) {
-    json["declined"].push_back({{"rule", match.rule}, {"nodes", match.nodes}, {"reason", match.reason}});
+    json["declined"].push_back({{"rule", match.rule},
+                                {"nodes", match.nodes},
+                                {"reason", match.reason},
+                                {"microseconds", times(match.microseconds)}});
   }
   for (const Report::Pass& pass : report.passes) {
     json["passes"].push_back({{"name", pass.name},

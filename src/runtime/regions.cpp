@@ -97,6 +97,10 @@ std::vector<DistinctRegion> distinct_regions(const Graph& graph) {
   return regions;
 }
 
+unsigned compile_jobs() {
+  return std::max(gpu::environment_count("FUSIBLE_COMPILE_JOBS", std::thread::hardware_concurrency()), 1U);
+}
+
 void compile_each(std::span<const DistinctRegion> regions, const KernelOptions& options,
                   const std::function<void(std::size_t)>& compile) {
   std::vector<std::exception_ptr> failures(regions.size());
@@ -118,8 +122,7 @@ void compile_each(std::span<const DistinctRegion> regions, const KernelOptions& 
   };
   {
     std::vector<std::jthread> helpers;
-    const unsigned jobs = gpu::environment_count("FUSIBLE_COMPILE_JOBS", std::thread::hardware_concurrency());
-    const std::size_t workers = std::min<std::size_t>(regions.size(), jobs);
+    const std::size_t workers = std::min<std::size_t>(regions.size(), compile_jobs());
     while (helpers.size() + 1 < workers) helpers.emplace_back(work);
     work();
   }

@@ -36,6 +36,9 @@ struct DistinctRegion {
 /// In the order of their first nodes.
 std::vector<DistinctRegion> distinct_regions(const Graph& graph);
 
+/// How many kernels may compile at once.
+unsigned compile_jobs();
+
 /// Calls `compile` with each index, in parallel, and reports progress. Throws what the lowest failing index threw.
 void compile_each(std::span<const DistinctRegion> regions, const KernelOptions& options,
                   const std::function<void(std::size_t)>& compile);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <mutex>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -13,11 +11,6 @@
 #include "backends/gpu/driver.h"
 #include "backends/gpu/simulate.h"
 #include "backends/rocm/rocm.h"
-#include "graph/symbols.h"
-#include "kernel/generate.h"
-#include "kernel/plan/work_bounds.h"
-#include "kernel/versus_vendor.h"
-#include "runtime/regions.h"
 #include "support/text.h"
 
 namespace fusible {
@@ -93,38 +86,6 @@ DeviceSurvey survey_devices() {
   for (const kernel::Vendor* vendor : vendors()) vendor->survey(survey);
   gpu::survey_component(survey, "simulator", gpu::simulator_version);
   return survey;
-}
-
-std::optional<std::string> runtime::why_slower(const Graph& region, const std::string& target, bool is_exact) {
-  static std::mutex mutex;
-  static std::map<std::string, std::optional<std::string>> answers;
-  // The answer also depends on which nodes one operator of the host computes.
-  std::string key = fmt::format("{} {} {}", target, is_exact, structure_digest(region));
-  std::map<std::string, std::size_t> operators;
-  for (const NodeId id : region.nodes()) {
-    const bool is_hosts = region[id].source && !region[region[id].source].op.empty();
-    key += is_hosts
-               ? fmt::format(" {}", operators.emplace(region[region[id].source].name, operators.size()).first->second)
-               : " -";
-  }
-  const std::scoped_lock lock(mutex);
-  if (!answers.contains(key)) {
-    const kernel::Machine& machine = vendor_of(target).backend(target, false).machine();
-    answers[key] = kernel::compare_with_vendor(region, machine, is_exact).value_or(kernel::Comparison{}).why_slower;
-  }
-  return answers.at(key);
-}
-
-RegionCheck region_check(const KernelOptions& options) {
-  check_target(options.target);
-  return [options](const Graph& graph, const Node& region) -> std::optional<std::string> {
-    for (const Node& member : region.region->nodes) {
-      if (auto reason = kernel::why_impossible(graph, member)) return reason;
-    }
-    if (auto reason = kernel::why_not_linear(graph, *region.region)) return reason;
-    if (options.cores == Cores::always || !kernel::has_large_product(graph, region)) return std::nullopt;
-    return runtime::why_slower(unqualified_region_graph(graph, region), options.target, options.exact);
-  };
 }
 
 }  // namespace fusible

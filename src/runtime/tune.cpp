@@ -25,17 +25,6 @@ using kernel::Schedule;
 constexpr std::size_t most_timed = 12;
 constexpr std::string_view choice_product = ".choice";
 
-std::optional<std::string> read_choice(const std::string& key) {
-  kernel::Build entry;
-  return read_cached(digest(key), entry) ? std::optional(entry.products[std::string(choice_product)]) : std::nullopt;
-}
-
-void write_choice(const std::string& key, const std::string& choice) {
-  kernel::Build entry;
-  entry.products[std::string(choice_product)] = choice;
-  write_cached(digest(key), entry);
-}
-
 /// The model's own choice and the extents tell a nest from those of the region's other variants.
 std::string schedule_key(const std::string& kernel, std::size_t nest, const kernel::Profile& profile,
                          const Schedule& cheapest) {
@@ -168,6 +157,17 @@ std::vector<double> time_contenders(const Recipe& recipe, const std::vector<Gene
   std::vector<double> seconds = time_together(timers);
   for (double& each : seconds) each /= static_cast<double>(workload.sets().size());
   return seconds;
+}
+
+std::optional<std::string> read_choice(const std::string& key) {
+  kernel::Build entry;
+  return read_cached(digest(key), entry) ? std::optional(entry.products[std::string(choice_product)]) : std::nullopt;
+}
+
+void write_choice(const std::string& key, const std::string& choice) {
+  kernel::Build entry;
+  entry.products[std::string(choice_product)] = choice;
+  write_cached(digest(key), entry);
 }
 
 GenerateOptions tuned(const Recipe& recipe, GenerateOptions options) { return Tuner(recipe, std::move(options)).run(); }

@@ -11,4 +11,8 @@ kernel::GenerateOptions tuned(const Recipe& recipe, kernel::GenerateOptions opti
 /// The seconds that a call takes with each, on the first device. Empty if they cannot be timed on random tensors.
 std::vector<double> time_contenders(const Recipe& recipe, const std::vector<kernel::GenerateOptions>& contenders);
 
+/// What timing has found, in the cache.
+std::optional<std::string> read_choice(const std::string& key);
+void write_choice(const std::string& key, const std::string& choice);
+
 }  // namespace fusible::runtime

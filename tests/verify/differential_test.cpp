@@ -8,6 +8,7 @@
 
 #include "fusible/graph_text.h"
 #include "fusible/onnx.h"
+#include "runtime/policy_check.h"
 #include "tests/verify/random_case.h"
 #include "verify/inputs.h"
 #include "verify/verify.h"
@@ -86,6 +87,19 @@ TEST(Differential, RewrittenGraphsKeepTheirValues) { for_each_case(0, 200, check
 TEST(Differential, CpuKernelsAreRight) {
   for_each_case(200, 60, [](const Graph& graph, const RuleSet& rules, std::uint64_t seed) {
     return check_kernels(graph, rules, seed, {});
+  });
+}
+
+// As PyTorch's back end chooses on a GPU: whole chains, merged regions and shared launches. The CPU runs them.
+TEST(Differential, ChainsAreRight) {
+  for_each_case(270, 40, [](const Graph& graph, const RuleSet& /*drawn*/, std::uint64_t seed) {
+    static const RuleSet rules = Context().rules();
+    const RewriteOptions chains{.options = {{"fuse_chains", true}},
+                                .target = "sm_90",
+                                .check_region = runtime::policy_check("sm_90", {.weighs_small_products = true}, rules)};
+    const std::vector<Finding> findings = verify_model(graph, rules, {chains, {}, seed}).findings;
+    for (const Finding& finding : findings) EXPECT_EQ(finding.problem, "");
+    return static_cast<int>(findings.size()) - 1;
   });
 }
 

@@ -5,15 +5,17 @@ import hashlib
 import importlib
 import secrets
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import torch
 from torch import fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
-from fusible.torch import _mutation, _subgraphs, _weights
+from fusible._arguments import check_type
+from fusible.torch import _mutation, _operator, _subgraphs, _weights
 from fusible.torch._graphs import TorchPipeline
+from fusible.torch._memory import MemoryPeak
 from fusible.torch._symbols import Bounds
 from fusible.torch._types import target_of, why_no_kernels
 
@@ -27,15 +29,21 @@ def backend(
 ) -> Any:
     """`torch.compile(model, backend="fusible")`. Options that are Inductor's go to Inductor."""
     from torch._inductor.compile_fx import compile_fx_inner
+    from torch._inductor.utils import get_donated_idxs
 
-    from fusible.torch import _inductor_passes
+    from fusible.torch import _host_choices, _inductor_passes
 
     known = set(torch._inductor.list_options())
     patches = {name: value for name, value in (options or {}).items() if name in known}
     ours: Any = {name: value for name, value in (options or {}).items() if name not in known}
-    pipeline = TorchPipeline(ours)
+    patches = torch._inductor.list_mode_options(mode or "default") | patches
+    check_type("set", ours.get("set", {}), Mapping)
+    ours["set"] = {"fuse_chains": True, **ours.get("set", {})}
+    pipeline = TorchPipeline({"tune": bool(patches.get("max_autotune"))} | ours)
 
-    def compile_graph(graph: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+    def compile_graph(graph: fx.GraphModule, inputs: Sequence[Any], **kwargs: Any) -> Any:
+        kwargs["layout_opt"] = _host_choices.settle(graph, inputs, kwargs)
+        pipeline.memory = MemoryPeak(graph.graph, get_donated_idxs() or []) if kwargs.get("is_backward") else None
         inlined = _subgraphs.inlined(graph)
         for each in reversed(list(graph.modules())):
             if isinstance(each, fx.GraphModule) and each not in inlined:
@@ -43,10 +51,10 @@ def backend(
                 _weights.fold_if_frozen(each)
                 _inductor_passes.keep_roundings(each.graph)
                 each.recompile()
-        with _inductor_passes.after_rules():
-            return compile_fx_inner(graph, *args, **kwargs)
+        with _inductor_passes.after_rules(), _operator.compiling_meanwhile(graph):
+            return compile_fx_inner(graph, inputs, **kwargs)
 
-    patches = torch._inductor.list_mode_options(mode or "default") | patches
+    _host_choices.unblock_attention(module)
     return lower(module, example_inputs, compile_graph, patches)
 
 

@@ -12,10 +12,11 @@ from torch import fx
 from fusible import _core
 from fusible._arguments import check_type
 from fusible._pipeline import Options, Pipeline, Report
-from fusible.torch import _complex, _foreign, _mutation, _schemas
+from fusible.torch import _complex, _foreign, _mutation, _schemas, _timing
 from fusible.torch._editor import Editor
 from fusible.torch._exporter import Exporter
 from fusible.torch._importer import Importer
+from fusible.torch._memory import MemoryPeak
 from fusible.torch._symbols import Bounds
 from fusible.torch._types import DTYPES, TORCH_DTYPES, target_of, why_no_kernels
 
@@ -49,11 +50,13 @@ class TorchPipeline(Pipeline):
     """
 
     weighs_small_products = True
+    memory: MemoryPeak | None = None  # of the graph, if standard rules may not raise it
 
     def __init__(self, options: Options, target: str | None = None) -> None:
         self._target = target
         self._from_schemas: set[str] = set()
         self._imported: Importer | None = None  # the graph that is being rewritten
+        self._names: _timing.Names | None = None  # of its values, if decisions are timed
         check_type("set", given := options.get("set", {}), Mapping)
         values = {name: DTYPES.get(it, it) if isinstance(it, torch.dtype) else it for name, it in given.items()}
         super().__init__(options | {"set": values}, self._declare)
@@ -77,7 +80,14 @@ class TorchPipeline(Pipeline):
             return obstacle
         if any(region.type(value).dtype not in TORCH_DTYPES for value in region.inputs + region.outputs):
             return "PyTorch has no tensors of a type that it reads or writes"
+        if self.memory and region.name not in self.rules.users_rules and self.memory.is_raised_by(region):
+            return "it would raise the peak of memory, since the host writes its result over a tensor that is done with"
         return None if region.inputs else "it reads no tensor, so it has no device"
+
+    def timer(self, target: str) -> Callable[[_core.Graph], tuple[float, float] | None] | None:
+        if self._names is None or self._imported is None:
+            return None
+        return functools.partial(_timing.time_region, self._names, self._imported.device, self.exact)
 
     def read(self, graph: fx.Graph, tokens: Bounds | None = None) -> Importer:
         self._imported = None
@@ -95,7 +105,12 @@ class TorchPipeline(Pipeline):
         with _mutation.views_spelled_out(editor, self.rules), _complex.real_views_added(editor):
             imported = self.read(graph, tokens)
             load_seconds = time.perf_counter() - began
-            result = self.rewrite(imported.graph, self.target_for(imported), limit)
+            if self.options.get("tune") and imported.device.type == "cuda" and self._target is None:
+                self._names = _timing.Names(graph, imported)
+            try:
+                result = self.rewrite(imported.graph, self.target_for(imported), limit)
+            finally:
+                self._names = None
             began = time.perf_counter()
             if result.edits:
                 Exporter(editor, imported, result, self.exact, self.options.get("tune", False)).replay()

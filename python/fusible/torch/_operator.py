@@ -5,13 +5,15 @@ cache therefore needs nothing from the pass that made it.
 """
 
 import collections
+import concurrent.futures
+import contextlib
 import functools
 import urllib.parse
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined]
 from torch.autograd import forward_ad
 
@@ -48,6 +50,20 @@ def read_region(description: str, exact: bool) -> _core.Region:
     if kernels:
         _stored_kernels.restore(region, kernels)
     return region
+
+
+@contextlib.contextmanager
+def compiling_meanwhile(module: fx.GraphModule) -> Iterator[None]:
+    """Compiles the graph's regions on other threads. An error waits for the region's first call, which tries again."""
+    wanted = {}
+    for node in module.graph.find_nodes(op="call_function", target=operator):
+        description, exact, inputs, _ = cast(Any, node.args)
+        if len(devices := {it.meta["val"].device for it in inputs}) == 1:
+            wanted[read_region(description, exact)] = target_of(devices.pop())
+    with concurrent.futures.ThreadPoolExecutor(_core.compile_jobs()) as pool:
+        for region, target in wanted.items():
+            pool.submit(region.compile_ahead, target)
+        yield
 
 
 def is_eager() -> bool:

@@ -1,7 +1,9 @@
-#include "rewrite/position_masks.h"
+#include "rewrite/products.h"
 
 #include <array>
 #include <memory>
+
+#include "graph/primitives.h"
 
 namespace fusible {
 namespace {
@@ -31,6 +33,25 @@ bool collect(const Graph& graph, ValueId value, std::vector<NodeId>& nodes, std:
 }
 
 }  // namespace
+
+bool has_product(const Region& region) {
+  return std::ranges::count(region.nodes, Primitive::matmul, &Node::primitive) > 0;
+}
+
+bool is_lone_matmul(const Region& region) {
+  const auto computes = [](const Node& node) { return !is_view(node) && !is_generated(node); };
+  return has_product(region) && std::ranges::count_if(region.nodes, computes) == 1;
+}
+
+bool stays_lone_matmul(const Graph& graph, NodeId node) {
+  if (graph[node].primitive != Primitive::matmul || opened_source(graph, graph[node]) != nullptr) return false;
+  const std::vector<NodeId>* readers = &graph[graph[node].outputs[0]].users;
+  while (readers->size() == 1 && is_view(graph[readers->front()]))
+    readers = &graph[graph[readers->front()].outputs[0]].users;
+  return std::ranges::none_of(*readers, [&](NodeId reader) {
+    return info(graph[reader].primitive).family == Family::pointwise || graph[reader].region != nullptr;
+  });
+}
 
 std::optional<RegionPlan> with_position_masks(const Graph& graph, const RegionPlan& plan) {
   const Region& region = *plan.node.region;

@@ -1,0 +1,62 @@
+"""Whether a region would make a backward graph hold more memory at once than Inductor's code does.
+
+Inductor may write a pointwise result over an operand that nothing reads later. A region's results are always new.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import fx
+from torch.utils._pytree import tree_leaves
+
+from fusible import _core
+from fusible.torch._calls import example, locate, storage_of
+from fusible.torch._types import example_size
+
+_LIBRARY_WORDS = ("mm", "convolution", "attention")
+
+
+class MemoryPeak:
+    """Counts what is stored however the graph is fused: the saved tensors that it may free, which are at the places
+    `donated`, its results, and the operands and results of its library calls."""
+
+    def __init__(self, graph: fx.Graph, donated: Sequence[int]) -> None:
+        nodes = list(graph.nodes)
+        self._places = {node.name: place for place, node in enumerate(nodes)}
+        calls = [node for node in nodes if any(word in getattr(node.target, "__name__", "") for word in _LIBRARY_WORDS)]
+        stored = {_owner(it) for node in (*calls, graph.output_node()) for it in node.all_input_nodes} | {*calls}
+        inputs = graph.find_nodes(op="placeholder")
+        stored = (stored - {*inputs}) | {inputs[place] for place in donated}
+        self._sizes = [_bytes_of(example(node)) for node in nodes]
+        self._owners = {node.name: _owner(node) for node in nodes}
+        self._last_reads = {_owner(it): place for place, node in enumerate(nodes) for it in node.all_input_nodes}
+        self._bytes = {node: _bytes_of(example(node)) for node in stored}
+
+        changes = [0] * (len(nodes) + 1)
+        for node, size in self._bytes.items():
+            changes[self._places[node.name]] += size
+            changes[self._last_reads.get(node, self._places[node.name]) + 1] -= size
+        self._held = list(itertools.accumulate(changes))
+        self._peak = max((self._held[self._places[node.name]] for node in calls), default=None)
+
+    def is_raised_by(self, region: _core.Graph) -> bool:
+        operands = {self._owners.get(region.value_name(value)) for value in region.inputs}
+        places = [self._places.get(region.value_name(value)) for value in region.outputs]
+        if self._peak is None or None in places:
+            return False
+        end = max(place for place in places if place is not None)
+        done_with = [it for it in operands if it in self._bytes and self._last_reads[it] <= end]
+        results = [self._sizes[place] for place in places if place is not None]
+        overwritten = sum(size for size in {self._bytes[it] for it in done_with} if size in results)
+        still_held = sum(self._bytes[it] for it in done_with if self._last_reads[it] < end)
+        return overwritten > 0 and self._held[end] + still_held > self._peak
+
+
+def _owner(node: fx.Node) -> fx.Node:
+    return locate(storage_of(node))[0]
+
+
+def _bytes_of(value: object) -> int:
+    tensors = (leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor))
+    return sum(example_size(tensor.numel()) * tensor.element_size() for tensor in tensors)

@@ -1,0 +1,112 @@
+// The standard rules beside a host that fuses, under the generator's cost model. Nothing compiles.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include "fusible/explain.h"
+#include "fusible/graph_text.h"
+#include "runtime/policy_check.h"
+
+namespace fusible::test {
+namespace {
+
+using testing::HasSubstr;
+
+struct Chosen {
+  RewriteResult result;
+  std::vector<std::string> left;  // to the host
+  std::size_t regions = 0;
+};
+
+RewriteOptions beside_a_compiler(const RuleSet& rules, runtime::HostTimer timer = {}) {
+  return {.options = {{"fuse_chains", true}},
+          .target = "sm_90",
+          .check_region = runtime::policy_check("sm_90", {.weighs_small_products = true}, rules, {}, std::move(timer))};
+}
+
+Chosen chosen(const std::string& graph, const std::string& own_rules = "", runtime::HostTimer timer = {}) {
+  const RuleSet rules = Context().load_text(own_rules);
+  Chosen outcome{
+      rewrite(parse_graph(rules, "graph " + graph).graph, rules, beside_a_compiler(rules, std::move(timer)))};
+  for (const NodeId id : outcome.result.graph.nodes()) {
+    const Node& node = outcome.result.graph[id];
+    outcome.regions += node.region ? 1 : 0;
+    if (!node.region && !node.inputs.empty())
+      outcome.left.push_back(node.op.empty() ? std::string(to_string(node.primitive)) : node.op);
+  }
+  return outcome;
+}
+
+Report::Microseconds time_of(const auto& entry) { return entry.microseconds.value_or(Report::Microseconds()); }
+
+TEST(Costs, AnActivationTakesTheNormBeforeItAndThePoolingAfterIt) {
+  const Chosen outcome = chosen(R"((x: f32[8, 96, 56, 56], m: f32[96, 1, 1], v: f32[96, 1, 1]) {
+    y = silu((x - m) * rsqrt(v + 1e-5))
+    return y, mean(y, axis=[2, 3]) })");
+  EXPECT_THAT(outcome.left, testing::IsEmpty());
+  EXPECT_EQ(outcome.regions, 1);
+  const Report::Microseconds time = time_of(outcome.result.report.matches.at(0));
+  EXPECT_GT(time.with, 2 * 9.6e6 / 3e6);  // its bytes
+  EXPECT_LT(time.with, time.without);
+}
+
+constexpr const char* beside_the_unknown =
+    "(x: f32[4096, 4096]) { a: f32[4096, 4096] = aten::digamma(x)  b: f32[4096, 4096] = aten::digamma(silu(a))  return "
+    "b }";
+
+TEST(Costs, ARegionThatWouldCutTheHostsKernelIsDeclinedWithFigures) {
+  const Chosen outcome = chosen(beside_the_unknown);
+  EXPECT_EQ(outcome.regions, 0);
+  const Report::Declined& declined = outcome.result.report.declined.at(0);
+  EXPECT_EQ(declined.rule, "activation");
+  EXPECT_NEAR(time_of(declined).with / time_of(declined).without, 3, 0.3);
+
+  const RuleSet rules = Context().rules();
+  const Graph graph = parse_graph(rules, std::string("graph ") + beside_the_unknown).graph;
+  EXPECT_THAT(to_json(why(graph, rules, {.rewrite = beside_a_compiler(rules)})),
+              HasSubstr(fmt::format("{:.1f} microseconds with it", time_of(declined).with)));
+}
+
+TEST(Costs, AUsersRuleCutsItAllTheSame) {
+  const Chosen outcome = chosen(beside_the_unknown, "rule mine { match y = silu(x) fuse }");
+  EXPECT_EQ(outcome.result.report.count("mine"), 1);
+}
+
+TEST(Costs, TheRowsAndTheColumnsOfANormsGradientShareAPass) {
+  const Chosen outcome = chosen(R"((dy: bf16[8192, 2048], x: bf16[8192, 2048], r: bf16[8192, 1], w: bf16[2048]) {
+    g = dy * w
+    unit = x * r
+    return (g - unit / 2048 * sum(unit * g, axis=-1)) * r, sum(dy * unit, axis=0) })");
+  EXPECT_THAT(outcome.left, testing::IsEmpty());
+  EXPECT_EQ(outcome.regions, 1);
+}
+
+TEST(Costs, SmallChainsThatDoNotDependOnEachOtherShareALaunch) {
+  const Chosen outcome = chosen("(a: f32[64, 64], b: f32[96, 8], c: f32[512]) { return cast(a, bf16), exp(b), c + 1 }");
+  EXPECT_EQ(outcome.result.report.count("leftover_chain"), 3);
+  EXPECT_EQ(outcome.regions, 1);
+}
+
+TEST(Costs, AnUpdateOfAnInputStaysWithTheHostWhichDoesItInPlace) {
+  EXPECT_EQ(chosen("(a: f32[1024, 1024]) { return a + 1 as copy__0 }").regions, 0);
+  EXPECT_EQ(chosen("(a: f32[1024, 1024]) { return a + 1 as y }").regions, 1);
+}
+
+TEST(Costs, TimingOverrulesACloseEstimateAndIsKept) {
+  const std::string graph = "(x: f32[1024, 1024]) { return silu(x) }";
+  int timings = 0;
+  const auto timer = [&](const Graph&) {
+    ++timings;
+    return std::pair(7.0, 5.0);
+  };
+  EXPECT_EQ(chosen(graph).regions, 1);
+  for (int run = 0; run < 2; ++run) {
+    const Chosen outcome = chosen(graph, "", timer);
+    EXPECT_EQ(outcome.regions, 0);
+    const Report::Microseconds time = time_of(outcome.result.report.declined.at(0));
+    EXPECT_EQ(std::tuple(time.with, time.without, time.is_measured), std::tuple(7, 5, true));
+  }
+  EXPECT_EQ(timings, 1);
+}
+
+}  // namespace
+}  // namespace fusible::test
