@@ -19,7 +19,7 @@ void choose_sizes(const Graph& region, std::int64_t usual, SizeValues& sizes);
 
 /// Those that are given, and a large value for each of the region's other symbols. Its strides are those of dense
 /// tensors.
-SizeValues usual_sizes(const Graph& region, SizeValues given);
+SizeValues usual_sizes(const Graph& region, const SizeValues& given);
 /// Those that are given, and for each other symbol of the graph's regions a small value that fits all its nodes.
 SizeValues sizes_to_time(const Graph& graph, std::span<const DistinctRegion> regions, SizeValues given);
 
