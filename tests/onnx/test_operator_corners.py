@@ -90,6 +90,31 @@ def test_windows_over_a_symbolic_axis_are_the_runtimes(fusible, node):
     assert_close(in_fusible(fusible, model, feed), in_runtime(model, feed))
 
 
+def test_a_resized_length_is_worked_out_in_f32(fusible):
+    model = parse(
+        'g (float[1,1,10,10] x) => (float[1,1,7,9] y) <float[4] by = {1, 1, 0.7, 0.9}> { y = Resize(x, "", by) }'
+    )
+    feed = random_feed(model)
+    assert_close(in_fusible(fusible, model, feed), in_runtime(model, feed))
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        'Resize<mode = "linear">(x, "", by)',
+        'MaxPool<kernel_shape = [1, 1], strides = [4, 4], auto_pad = "SAME_UPPER">(x)',
+        'AveragePool<kernel_shape = [2, 3], dilations = [2, 2], auto_pad = "SAME_LOWER">(x)',
+    ],
+)
+def test_a_form_on_which_runtimes_differ_stays_opaque(fusible, node):
+    model = parse(
+        f"g (float[1,2,7,8] x) => (float[?,?,?,?] y) <float[4] by = {{1, 1, 1.1, 1.1}}> {{ y = {node} }}", opset=19
+    )
+    write_inputs(fusible.folder / "in", random_feed(model))
+    done = fusible("run", saved(fusible, model), "--inputs", "in", "--outputs", "out", status=2)
+    assert "has no known meaning" in done.stderr
+
+
 def test_a_fused_resize_keeps_its_scales(fusible, write):
     model = parse(
         """g (float[1,2,3,4] x) => (float[1,2,6,8] y) <float[4] by = {1, 1, 2, 2}> {

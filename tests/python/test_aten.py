@@ -264,6 +264,13 @@ CASES = {
         X,
         INDEX,
     ),
+    "greatest_of_booleans": (
+        lambda m, i: m.scatter_reduce(1, i.expand(3, 2), m & ~m, "amax", include_self=False),
+        MASK,
+        INDEX,
+    ),
+    "any_and_all_of_nothing": (lambda m: (m.any(0), m.all(0), m.all()), MASK[:0]),
+    "variance_of_too_few": (lambda x: x.var(0, correction=5), X),
     "complex_product": (
         lambda x: torch.view_as_real(torch.view_as_complex(x) * torch.view_as_complex(x[0] + 1)),
         floats(3, 4, 2),

@@ -110,6 +110,41 @@ def test_one_rule_takes_the_whole_block(block, device):
     assert [name for name in targets(module) if not any(word in name for word in free)] == []
 
 
+def top_p_moved_on(logits):
+    ordered, tokens = logits.sort(descending=True)
+    hidden = ordered.softmax(-1).cumsum(-1) > 0.8
+    hidden[..., 1:] = hidden[..., :-1].clone()
+    hidden[..., 0] = False
+    return logits.masked_fill(hidden.scatter(1, tokens, hidden), -torch.inf)
+
+
+def test_top_p_may_keep_the_token_that_crosses_the_bound():
+    _, report = check(top_p_moved_on, torch.randn(3, 50))
+    assert counts(report) == {"top_p_filter": 1}
+
+
+@pytest.mark.parametrize("smoothing, rule", [(0.0, "cross_entropy"), (0.1, "smoothed_cross_entropy")])
+@pytest.mark.parametrize("weights", [None, torch.linspace(0.5, 2, 50)], ids=["plain", "weighted"])
+def test_cross_entropy_may_weigh_classes_and_smooth_labels(weights, smoothing, rule):
+    def loss(logits, labels, *weights):
+        return F.cross_entropy(logits, labels, *weights, label_smoothing=smoothing)
+
+    _, report = check(loss, torch.randn(3, 50), torch.tensor([7, -100, 49]), *([] if weights is None else [weights]))
+    assert counts(report) == {rule: 1}
+
+
+def test_an_extent_may_be_a_difference_of_symbols():
+    """With a dilation it is `length - 2 * width + 2`, which is negative if both symbols are given one usual value."""
+
+    def function(x, w):
+        return F.silu(F.conv1d(x, w, dilation=2))
+
+    x, w = torch.randn(2, 5, 19), torch.randn(3, 5, 4)
+    module, report = fusible.rewrite(trace(function, x, w, dynamic=True))
+    assert counts(report) == {"activation": 1}
+    assert_same(module(x, w), function(x, w))
+
+
 def test_a_router_serves_any_count_of_tokens():
     module, report = fusible.rewrite(trace(router, torch.randn(5, 32), dynamic=True))
     assert counts(report) == {"moe_router": 1}

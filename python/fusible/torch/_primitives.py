@@ -1,5 +1,6 @@
 """Each primitive in PyTorch's operators. Operands come first, then the attributes by name."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -80,6 +81,20 @@ def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, axis, keep: function(x, axis, keepdim=keep).to(x.dtype)
 
 
+def _extreme(function: Callable[..., Tensor], bound: float) -> Callable[..., Tensor]:
+    """That of no elements, which PyTorch refuses, is the type's value nearest to `bound`."""
+
+    def reduce(x: Tensor, axis: list[int], keep: bool) -> Tensor:
+        if x.numel() > 0:
+            return function(x, axis, keepdim=keep)
+        shape = x.sum(axis, keepdim=keep).shape
+        if x.is_floating_point() or x.dtype == torch.bool:
+            return x.new_full(shape, bound if x.is_floating_point() else bound > 0)
+        return x.new_full(shape, torch.iinfo(x.dtype).max if bound > 0 else torch.iinfo(x.dtype).min)
+
+    return reduce
+
+
 def _clamped_mean(x: Tensor, axis: list[int], keep: bool) -> Tensor:
     """Between the extremes of its row, as in kernels, so that equal elements centre to 0. Its gradient is a mean's."""
     mean = x.mean(axis, keepdim=keep)
@@ -110,8 +125,8 @@ _COMPUTED: dict[str, Callable[..., Any]] = {name: getattr(torch, name) for name 
     "bitcast": lambda x, to: x.view(to),
     "sum": _reduction(torch.sum),
     "mean": _reduction(torch.mean),
-    "reduce_max": _reduction(torch.amax),
-    "reduce_min": _reduction(torch.amin),
+    "reduce_max": _extreme(torch.amax, -math.inf),
+    "reduce_min": _extreme(torch.amin, math.inf),
     "prod": _product,
     "reshape": lambda x, shape: x.reshape(shape),
     "transpose": lambda x, perm: x.permute(perm),
