@@ -1,7 +1,9 @@
 """ONNX Runtime sessions in which regions run as generated kernels, on the CPU."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,6 +15,9 @@ from fusible._pipeline import Options, Pipeline
 from fusible._sources import File
 
 __all__ = ["library_path", "register", "rewrite", "session"]
+
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_loading = threading.RLock()
 
 
 class _Pipeline(Pipeline):
@@ -42,6 +47,35 @@ class _Model(_models.OnnxModel):
         """With the folder of its external data, which is not copied."""
         graph = self.pipeline.rewrite(self.imported, self.target).graph
         return self._model.serialize_for_runtime(self._as_written(graph))
+
+
+class _Session(onnxruntime.InferenceSession):  # type: ignore[misc]
+    """One with external data and the user's options. They name the data's folder only while it loads.
+
+    Any other session made with them would read its weights from that folder, even one that is given a file.
+    """
+
+    def __init__(self, content: bytes, sess_options: Any, providers: Sequence[Any], data_folder: Path) -> None:
+        self.__options, self.__data_folder = sess_options, data_folder
+        with self.__own_folder():
+            super().__init__(content, sess_options, providers)
+
+    def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
+        """Loads the model again. `run` calls it too, when a provider fails."""
+        with self.__own_folder():
+            super().set_providers(providers, provider_options)
+
+    @contextlib.contextmanager
+    def __own_folder(self) -> Iterator[None]:
+        with _loading:
+            before = ""  # an entry cannot be removed, but an empty one is ignored
+            with contextlib.suppress(RuntimeError):
+                before = self.__options.get_session_config_entry(_DATA_FOLDER)
+            self.__options.add_session_config_entry(_DATA_FOLDER, str(self.__data_folder))
+            try:
+                yield
+            finally:
+                self.__options.add_session_config_entry(_DATA_FOLDER, before)
 
 
 def library_path() -> Path:
@@ -77,8 +111,10 @@ def session(
     **options: Unpack[Options],
 ) -> onnxruntime.InferenceSession:
     """Rewrites an ONNX model, its bytes or its file, and loads the result. The keywords are `fusible.Options`."""
-    sess_options = register(sess_options)
+    registered = register(sess_options)
     content, data_folder = _Model(model, options).serialized()
     if data_folder is not None:
-        sess_options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(data_folder))
-    return onnxruntime.InferenceSession(content, sess_options, providers)
+        if sess_options is not None:
+            return _Session(content, registered, providers, data_folder)
+        registered.add_session_config_entry(_DATA_FOLDER, str(data_folder))
+    return onnxruntime.InferenceSession(content, registered, providers)

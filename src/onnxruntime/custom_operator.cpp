@@ -1,6 +1,7 @@
 // The one custom operator, which runs any region as a kernel, and the entry point by which ONNX Runtime finds it.
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -12,6 +13,7 @@
 #include <onnxruntime_cxx_api.h>
 
 #include "backends/cpu/threads.h"
+#include "fusible/tensor.h"
 #include "onnx/element_type.h"
 #include "onnx/kernel_operator.h"
 #include "onnxruntime/shared_region.h"
@@ -92,6 +94,14 @@ class Scratch {
   Ort::MemoryAllocation memory_;
 };
 
+/// The runtime takes an input at any address, such as an array within a message, but a kernel needs whole elements.
+void* aligned_input(void* data, DType dtype, const std::vector<std::int64_t>& shape, std::vector<Tensor>& copies) {
+  if (reinterpret_cast<std::uintptr_t>(data) % static_cast<unsigned>((bit_width(dtype) + 7) / 8) == 0) return data;
+  const auto bytes = copies.emplace_back(dtype, shape).bytes();
+  if (!bytes.empty()) std::memcpy(bytes.data(), data, bytes.size());
+  return bytes.data();
+}
+
 class RegionNode {
  public:
   explicit RegionNode(Ort::ConstKernelInfo node) : region_(region_of(node)) {}
@@ -102,14 +112,17 @@ class RegionNode {
 
  private:
   void run(Ort::KernelContext context) const {
-    SharedRegion::Shapes shapes(region_->graph().inputs().size());
+    const Graph& graph = region_->graph();
+    SharedRegion::Shapes shapes(graph.inputs().size());
+    std::vector<Tensor> copies;
     std::vector<void*> tensors;
-    tensors.reserve(shapes.size() + region_->graph().outputs().size());
+    tensors.reserve(shapes.size() + graph.outputs().size());
     for (std::size_t index = 0; index < shapes.size(); ++index) {
       // Reading a constant value's data takes a later API.
       Ort::UnownedValue input(const_cast<OrtValue*>(static_cast<const OrtValue*>(context.GetInput(index))));
       shapes[index] = input.GetTensorTypeAndShapeInfo().GetShape();
-      tensors.push_back(input.GetTensorMutableRawData());
+      const DType dtype = graph.type(graph.inputs()[index].value).dtype;
+      tensors.push_back(aligned_input(input.GetTensorMutableRawData(), dtype, shapes[index], copies));
     }
     const Kernel::Call call = region_->bind(shapes);
     for (std::size_t index = 0; const Kernel::Call::Output& output : call.outputs()) {

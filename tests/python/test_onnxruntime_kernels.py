@@ -219,6 +219,31 @@ def test_external_data_stays_where_it_is(tmp_path, is_linked):
     assert sorted(file.name for file in folder.iterdir()) == ["model.data", "model.onnx"]
 
 
+def test_a_session_keeps_its_own_weights_when_its_options_serve_another_model(tmp_path):
+    options, feed, sessions = options_with(1), normal(a=(2, 2048)), {}
+    for weight in (1, 2):
+        model = parse(f"g (float[n, 2048] a) => (float[n, 2048] y) {{ {GATE} }}")
+        model.graph.initializer.append(numpy_helper.from_array(np.full(2048, weight, np.float32), "b"))
+        (folder := tmp_path / str(weight)).mkdir()
+        onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="model.data")
+        sessions[weight] = fusible.onnxruntime.session(folder / "model.onnx", options)
+    assert options.get_session_config_entry("session.model_external_initializers_file_folder_path") == ""
+    plain = onnxruntime.InferenceSession(tmp_path / "1/model.onnx", options)
+    for weight, session in [(1, plain), *sessions.items()]:
+        session.set_providers(["CPUExecutionProvider"])
+        assert_close(session.run(None, feed), [feed["a"] / (1 + np.exp(-feed["a"])) * weight])
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+def test_an_input_may_lie_at_any_address(rows):
+    feed = normal(a=(rows, 64), b=(rows, 64))
+    shifted = {
+        name: np.frombuffer(b"." + array.tobytes(), np.float32, offset=1).reshape(array.shape)
+        for name, array in feed.items()
+    }
+    assert_close(fusible.onnxruntime.session(gate()).run(None, shifted), in_runtime(gate(), feed))
+
+
 def test_many_threads_run_one_session_at_many_sizes():
     original = gate("rows, width")
     session = fusible.onnxruntime.session(original, options_with(3))
