@@ -1,4 +1,4 @@
-# make demo | test | test-vllm | lint | format | sanitize | fuzz. The one prerequisite is micromamba, mamba or conda.
+# make demo | test | test-vllm | lint | format | sanitize | fuzz | site. The one prerequisite is micromamba, mamba or conda.
 # The environment and the compiler's cache stay outside the checkout, so that every checkout shares them.
 
 FUSIBLE_HOME ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/fusible
@@ -31,7 +31,7 @@ FUZZ_SECONDS ?= 1800
 VLLM_VERSIONS ?= 0.25.1 newest
 cpp_files = $(shell git ls-files '*.h' '*.cpp' '*.cuh')
 
-.PHONY: environment build build-all build-address demo test test-vllm lint format sanitize fuzz
+.PHONY: environment build build-all build-address demo test test-vllm lint format sanitize fuzz site
 
 build: $(BASE_ENV)
 	test -f build/build.ninja || $(call configure,OFF)
@@ -90,6 +90,13 @@ fuzz: build-address
 	python tests/fuzz/seeds.py build-address/corpus
 	cd build-address && for name in rules models; do \
 		bin/fuzz_$$name corpus/$$name -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -timeout=60 || exit; done
+
+# The manual. Each version of environment-docs.yml has an environment of its own.
+site: ENV := $(FUSIBLE_HOME)/docs-$(firstword $(shell cksum environment-docs.yml))
+site:
+	$(if $(CONDA),,$(error Fusible needs micromamba, mamba or conda on the PATH))
+	test -f $(ENV)/.installed || { $(call install,create) $(call packages,environment-docs.yml) && touch $(ENV)/.installed; }
+	PATH=$(ENV)/bin:$$PATH NO_MKDOCS_2_WARNING=1 mkdocs build
 
 $(BASE_ENV):
 	$(if $(CONDA),,$(error Fusible needs micromamba, mamba or conda on the PATH. micromamba is one file: \
