@@ -101,6 +101,77 @@ def test_what_depends_on_strides_sees_those_of_eager(graphs, as_on_a_gpu, after)
     assert not torch.is_tensor(want) or got.stride() == want.stride()
 
 
+class TurnsItsGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return x.sin()
+
+    @staticmethod
+    def backward(context, g):
+        (x,) = context.saved_tensors
+        return g * x.as_strided(x.shape, (1800, 25, 1, 5))
+
+
+def assert_trains_as_eager(function, *operands):
+    with torch.enable_grad():
+        got, want = compiled(function)(*operands), function(*operands)
+        g = [torch.randn(it.shape) for it in want]
+        gradients = [torch.autograd.grad(it, operands, g) for it in (got, want)]
+    torch.testing.assert_close((got, gradients[0]), (want, gradients[1]), rtol=1e-3, atol=1e-3)
+    assert [it.stride() for it in got] == [it.stride() for it in want]
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        lambda y, z: (y[0], y[1]),
+        lambda y, z: (y.view(2, -1), y.view(-1)),
+        lambda y, z: (y.as_strided((4, 4), (3, 1)).sin(),),
+        lambda y, z: (TurnsItsGradient.apply(y),),
+        lambda y, z: (TurnsItsGradient.apply(z),),
+    ],
+)
+def test_what_a_convolution_saves_is_read_with_the_strides_of_eager(beside):
+    """Only Inductor itself tells the backward graph the saved strides."""
+
+    def function(x, weight):
+        y = x * 3
+        z = F.conv2d(y, weight, padding=1)
+        return z + 1, *beside(y, z)
+
+    x, weight = torch.randn(2, 72, 5, 5), torch.randn(72, 72, 3, 3) / 50
+    assert_trains_as_eager(function, x.requires_grad_(), weight.requires_grad_())
+
+
+def test_a_result_stays_a_view_of_another(graphs, as_on_a_gpu):
+    def function(x):
+        whole = F.pad(x.exp(), (1, 0))
+        part = whole[:, :4]
+        return whole, part, part.softmax(0)
+
+    x = torch.randn(8, 4)
+    got, want = compiled(function)(x), function(x)
+    for results in (got, want):
+        results[0].add_(1)
+    assert_same(got, want)
+
+
+def test_dropout_after_a_convolution_draws_as_eager_does(graphs, as_on_a_gpu):
+    def function(x, weight):
+        torch.manual_seed(0)
+        return F.dropout(F.conv2d(x, weight))
+
+    x, weight = torch.randn(2, 72, 5, 5), torch.randn(72, 72, 3, 3) / 50
+    fast = torch.compile(function, backend="fusible", options={"fallback_random": True})
+    torch.testing.assert_close(fast(x, weight), function(x, weight), rtol=1e-3, atol=1e-3)
+
+
+def test_a_convolution_of_no_channels_keeps_its_bias(graphs, as_on_a_gpu):
+    operands = torch.randn(2, 0, 5, 5), torch.randn(8, 0, 1, 1), torch.randn(8)
+    assert_same(compiled(lambda *it: F.conv2d(*it))(*operands), F.conv2d(*operands))
+
+
 def test_a_bias_that_stays_with_no_product_joins_the_norm_after_it(graphs, as_on_a_gpu):
     linear, norm, x = nn.Linear(64, 64), nn.LayerNorm(64), torch.randn(40, 64)
 
@@ -135,6 +206,22 @@ def test_attention_gets_a_mask_with_dense_rows(graphs, as_on_a_gpu):
     (attention,) = (node for node in graphs[0].graph.nodes if "attention" in str(node.target))
     mask = attention.kwargs["attn_mask"].meta["val"]
     assert (mask.shape[0], mask.stride(-1)) == (1, 1)
+
+
+def attend(q, mask):
+    return F.scaled_dot_product_attention(q, q, q, attn_mask=mask.mT)
+
+
+def test_each_head_of_an_expanded_mask_has_its_gradient(graphs, as_on_a_gpu):
+    q, mask = torch.randn(2, 4, 8, 16), torch.randn(8, 8).expand(2, 4, 8, 8)
+    assert_trains_as_eager(lambda *it: (attend(*it),), q.requires_grad_(), mask.requires_grad_())
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("transform", [torch.vmap, lambda f: torch.func.grad(lambda *it: f(*it).sum())])
+def test_a_mask_may_be_under_a_transform(graphs, as_on_a_gpu, transform):
+    q, mask = torch.randn(2, 4, 8, 16) / 4, torch.randn(2, 4, 8, 8)
+    assert_same(compiled(lambda *it: transform(attend)(*it))(q, mask), transform(attend)(q, mask))
 
 
 @pytest.mark.parametrize(("classes", "fuses"), [(4096, False), (16, True)])

@@ -31,11 +31,13 @@ class Exporter:
         self._sources: dict[str, fx.Node | None] = {}
         self._added: dict[int, list[Any]] = {}
         self._numbers: dict[fx.Node, Any] = {}  # of the constants that were added
+        self._aliases: set[fx.Node] = set()
 
     def replay(self) -> None:
         graph = self._editor.graph
         kept = {node for node in graph.nodes if not node.users and _may_have_effects(node)}
         storages = [storage_of(node) for node in self._outputs()]
+        self._aliases = self._views_of_outputs()
         for edit in self._result.edits:
             self._replay(edit)
         stable_topological_sort(graph)
@@ -56,8 +58,21 @@ class Exporter:
                 self._added[added.id] = self._add(added, like, edit.rule)
             fitted = [(old, self._in_place_of(old, self._nodes(new)[0], edit.rule)) for old, new in replaced]
         made = set(self._editor.made[first_made:])
+        fuses = any(added.op == "region" for added in edit.added)
         for old, new in fitted:
-            old.replace_all_uses_with(new, lambda user: user not in made)
+            staying = made | self._aliases if fuses and old in self._aliases else made
+            old.replace_all_uses_with(new, lambda user, staying=staying: user not in staying)
+
+    def _views_of_outputs(self) -> set[fx.Node]:
+        """The output node, and the views that lead to it from another output. A region's result would be a copy."""
+        outputs = set(self._outputs())
+        views = {self._editor.graph.output_node()}
+        for node in outputs:
+            base = storage_of(node)
+            while base in outputs and node is not base:
+                views.add(node)
+                node = node.all_input_nodes[0]
+        return views
 
     def _nodes(self, value: _core.HostValue) -> list[Any]:
         if value.kind == "input":

@@ -17,10 +17,11 @@ from torch._inductor.graph import GraphLowering
 from torch._inductor.lowering import maybe_layout_constraints
 from torch._inductor.utils import is_pointwise_use
 from torch._ops import OpOverload
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
-from fusible.torch._calls import example, locate, mutated_by, named_arguments, storage_of
+from fusible.torch._calls import example, is_random, locate, mutated_by, named_arguments, storage_of
 from fusible.torch._editor import Editor
 from fusible.torch._types import dense_strides, has_strides, memory_order
 
@@ -38,10 +39,13 @@ def unblock_attention(module: fx.GraphModule) -> None:
     for node in graph.find_nodes(op="call_function", target=torch.nn.functional.scaled_dot_product_attention):
         mask = node.args[3] if len(node.args) > 3 else node.kwargs.get("attn_mask")
         tensor = mask.meta.get("example_value") if isinstance(mask, fx.Node) else None
-        if tensor is None or not _is_gpu(tensor) or tensor.dim() < 2 or statically_known_true(tensor.stride(-1) == 1):
+        if not isinstance(tensor, FakeTensor):  # none, a subclass, or one that `torch.func` has wrapped
             continue
-        # What is the same for all samples or heads stays so.
-        part = tuple(slice(0, 1) if statically_known_true(step == 0) else slice(None) for step in tensor.stride()[:-2])
+        if not _is_gpu(tensor) or tensor.dim() < 2 or statically_known_true(tensor.stride(-1) == 1):
+            continue
+        # What is the same for all samples or heads stays so, unless each has a gradient of its own.
+        steps = () if tensor.requires_grad else tensor.stride()[:-2]
+        part = tuple(slice(0, 1) if statically_known_true(step == 0) else slice(None) for step in steps)
         with graph.inserting_before(node), tensor.fake_mode:
             narrow = graph.call_function(operator.getitem, (mask, part))
             dense = graph.call_method("contiguous", (narrow,))
@@ -69,11 +73,41 @@ def settle(module: fx.GraphModule, inputs: Sequence[Any], settings: Mapping[str,
 def _follow_saved_layouts(module: fx.GraphModule, inputs: Sequence[Any]) -> None:
     """A backward graph was traced before the forward one chose how to lay out what it saves."""
     pairs = zip(map(example, module.graph.find_nodes(op="placeholder")), inputs, strict=True)
-    if any(torch.is_tensor(traced) and not has_strides(traced, given.stride()) for traced, given in pairs):
-        view_to_reshape(module)
-        module.recompile()
-        with torch.no_grad():
-            fake_tensor_prop(module, inputs)
+    if not any(torch.is_tensor(traced) and not has_strides(traced, given.stride()) for traced, given in pairs):
+        return
+    readers = (node for node in module.graph.nodes if getattr(node.target, "overloadpacket", None) in _BY_STRIDES)
+    pinned = {it: example(it) for it in (storage_of(node.args[0]) for node in readers)}
+    view_to_reshape(module)
+    _trace_again(module, inputs)
+    moved = [node for node, traced in pinned.items() if not has_strides(example(node), traced.stride())]
+    for node in moved:
+        _restore(Editor(module.graph), node, memory_order(pinned[node]))
+    if moved:
+        _trace_again(module, inputs)
+
+
+def _trace_again(module: fx.GraphModule, inputs: Sequence[Any]) -> None:
+    module.recompile()
+    with torch.no_grad():
+        fake_tensor_prop(module, inputs)
+
+
+def _restore(editor: Editor, node: fx.Node, order: list[int]) -> fx.Node:
+    """Gives the node's readers a copy whose axes lie in that order."""
+    readers, call = list(node.users), editor.call
+    place = node.next
+    while place.op == "placeholder":
+        place = place.next
+    with editor.before(place):
+        if order == sorted(order):
+            copy = call(aten.clone.default, node, memory_format=torch.contiguous_format)
+        else:
+            moved = call(aten.permute.default, node, order)
+            dense = call(aten.clone.default, moved, memory_format=torch.contiguous_format)
+            copy = call(aten.permute.default, dense, [order.index(axis) for axis in range(len(order))])
+    for reader in readers:
+        reader.replace_input_with(node, copy)
+    return copy
 
 
 def _detach_biases(graph: fx.Graph) -> None:
@@ -81,7 +115,8 @@ def _detach_biases(graph: fx.Graph) -> None:
     editor = Editor(graph)
     for node in graph.find_nodes(op="call_function", target=aten.convolution.default):
         source, weight, bias, *rest = node.args
-        if isinstance(bias, fx.Node) and _is_gpu(example(node)):
+        is_empty = statically_known_true(example(node).numel() == 0)  # it may then have no channels for the bias
+        if isinstance(bias, fx.Node) and _is_gpu(example(node)) and not is_empty:
             with editor.before(node):
                 plain = editor.call(aten.convolution.default, source, weight, None, *rest)
                 column = editor.call(aten.reshape.default, bias, [-1] + [1] * (example(node).dim() - 2))
@@ -115,11 +150,15 @@ class _Convolutions:
         self._changed: set[fx.Node] = set()
         self._converted: dict[fx.Node, fx.Node] = {}
         output = graph.output_node()
-        self._results: list[Any] = tree_leaves(output.args[0])
-        self._visible = set(output.meta.get("user_visible_output_idxs", range(len(self._results))))
+        results = tree_leaves(output.args[0])
+        visible = set(output.meta.get("user_visible_output_idxs", range(len(results))))
         operands = [it for node in graph.nodes if _depends_on_strides(node) for it in node.all_input_nodes]
-        operands += [it for place, it in enumerate(self._results) if place in self._visible and isinstance(it, fx.Node)]
+        operands += [it for place, it in enumerate(results) if place in visible and isinstance(it, fx.Node)]
         self._pinned = set(map(storage_of, operands))
+        # Inductor would lay out the hidden base of a visible view as it likes.
+        shown = {storage_of(results[place]) for place in visible if isinstance(results[place], fx.Node)}
+        bases = {place for place, it in enumerate(results) if isinstance(it, fx.Node) and it in shown}
+        output.meta["user_visible_output_idxs"] = sorted(visible | bases)
 
     def apply(self) -> None:
         for node in list(self._graph.nodes):
@@ -146,6 +185,8 @@ class _Convolutions:
         matrix = call(aten.permute.default, call(aten.reshape.default, weight, [filters, -1]), [1, 0])
         pixels = call(aten.reshape.default, call(aten.mm.default, patches, matrix), [batch, rows, columns, filters])
         node.target, node.args = aten.permute.default, (pixels, [0, 3, 1, 2])
+        if node in self._pinned:
+            self._pinned.add(storage_of(node))
         self._changed.add(pixels)
 
     def _convert(self, operand: Any) -> Any:
@@ -180,31 +221,19 @@ class _Convolutions:
         if torch.is_tensor(after) and has_strides(after, before.stride()):
             return
         if torch.is_tensor(after) and node in self._pinned:
-            self._restore(node, memory_order(before))
+            self._pinned.add(storage_of(_restore(self._editor, node, memory_order(before))))
         elif any(map(torch.is_tensor, tree_leaves(after))):
             self._changed.add(node)
 
-    def _restore(self, node: fx.Node, order: list[int]) -> None:
-        readers, call = list(node.users), self._editor.call
-        with self._editor.before(node.next):
-            if order == sorted(order):
-                copy = call(aten.clone.default, node, memory_format=torch.contiguous_format)
-            else:
-                moved = call(aten.permute.default, node, order)
-                dense = call(aten.clone.default, moved, memory_format=torch.contiguous_format)
-                copy = call(aten.permute.default, dense, [order.index(axis) for axis in range(len(order))])
-        for reader in readers:
-            reader.replace_input_with(node, copy)
-
     def _save_converted(self) -> None:
-        """The backward graph's convolutions want the same layout."""
+        """The backward graph's convolutions want the same layout. But that graph may repeat what depends on strides,
+        and autograd makes visible views again from their base, which is then a hidden result."""
+
+        def saved(result: fx.Node) -> fx.Node:
+            return result if storage_of(result) in self._pinned else self._converted.get(result, result)
+
         output = self._graph.output_node()
-        places = iter(range(len(self._results)))
-
-        def saved(result: Any) -> Any:
-            return result if next(places) in self._visible else self._converted.get(result, result)
-
-        output.args = (fx.node.map_aggregate(output.args[0], saved),)
+        output.args = fx.map_arg(output.args, saved)
 
 
 def _embeds_patches(convolution: fx.Node) -> bool:
@@ -229,4 +258,6 @@ def _depends_on_strides(node: fx.Node) -> bool:
         return True
     has_new_sizes = bool(locate(node)[0].meta.get("unbacked_bindings"))
     asks = op in (aten.sym_stride.int, aten._assert_tensor_metadata.default, aten.view.dtype)
+    if is_random(node):  # it draws in the order of memory
+        return True
     return asks or has_new_sizes or bool(mutated_by(node)) or maybe_layout_constraints(op) is not None
