@@ -38,6 +38,7 @@ constexpr double start_microseconds = 1.07;
 constexpr double stage_microseconds = 1;  // from a load's issue to its arrival
 constexpr double pipelined = 4;           // see `Cost::softness`
 constexpr double masked_tile_cost = 2.4;
+constexpr double skipping_cost = 1.9;  // of the mean tile, where only those at a mask's edges read it
 
 // Two such blocks fit on a processor, so one launch can start under another.
 bool is_lean(const Problem& problem, const Tile& tile) {
@@ -167,11 +168,16 @@ std::vector<Tile> warpgroup_attention_tiles(const Problem& problem, const Machin
 kernel::Cost warpgroup_attention_cost(const Problem& problem, const Tile& tile, const Machine& machine) {
   const kernel::Speed& speed = machine.speed;
   const bool reads_every_mask = problem.has_bias || problem.mask == kernel::MaskUse::by_logit;
+  const double masking = reads_every_mask                        ? masked_tile_cost
+                         : problem.mask == kernel::MaskUse::none ? 1
+                                                                 : skipping_cost;
   // For a query and a key. With small heads the softmax takes longer than the products.
-  const double score = std::max(0.14, (problem.depth + problem.columns) / 1640) *
-                       (reads_every_mask ? masked_tile_cost : 1) * (tile.depth == 128 ? 1 : 1.1) /
-                       (busy_clock * speed.cycles_per_microsecond);
-  const double longest = tile.rows * ceil_ratio(problem.keys, problem.parts * tile.depth) * tile.depth * score;
+  const double score = std::max(0.14, (problem.depth + problem.columns) / 1640) * masking *
+                       (tile.depth == 128 ? 1 : 1.1) / (busy_clock * speed.cycles_per_microsecond);
+  // With few queries each key comes from memory, whose latency two stages do not hide.
+  const double waiting = problem.rows <= 16 ? 2.1 : 1;
+  const double longest =
+      tile.rows * ceil_ratio(problem.keys, problem.parts * tile.depth) * tile.depth * score * waiting;
   const double rounds = tile_count(problem, tile) / speed.processors;
   const double working = longest * std::max(1.0, rounds * problem.visible_share());
   return {.memory = std::max(working, problem.streamed_bytes() / speed.bytes_per_microsecond),

@@ -82,7 +82,8 @@ def test_a_package_compiles_nothing_at_any_size(in_a_fresh_process, device, tmp_
         package_path=str(tmp_path / "layer.pt2"),
         inductor_configs={"post_grad_custom_post_pass": fusible.torch.InductorPass(rules), "cpp.vec_isa_ok": True},
     )
-    assert (regions_in(program), counts(fusible.torch.last_report())) == (5, {name: 1})
+    # On a GPU, brief regions share a launch.
+    assert (regions_in(program), counts(fusible.torch.last_report())) == (5 if device == "cpu" else 1, {name: 1})
     calls = [layer_inputs(*sizes, device) for sizes in [(3, 64), (1, 7), (100, 4096), (17, 70001)]]
     assert in_a_fresh_process("package", package, PartlyRewritten(layer), calls) == 0
 
