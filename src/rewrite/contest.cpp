@@ -73,7 +73,8 @@ std::optional<Microseconds> Contests::outrun(std::size_t index, const Candidate&
                                (chooser_.grows(match.rule()) && chooser_.costs()->host_fuses()) ||
                                chooser_.costs()->appraise(graph_, plan.node).is_near_copy;
   const auto is_part = [&](const Candidate& other) {
-    return std::ranges::all_of(other.nodes, [&](NodeId node) { return contains(match.nodes, node); });
+    return std::ranges::all_of(other.nodes,
+                               [&](NodeId node) { return contains(match.nodes, node) || is_view(graph_[node]); });
   };
   Candidate other;
   const auto is_threat = [&](std::size_t sharer) {
@@ -91,6 +92,7 @@ std::optional<Microseconds> Contests::outrun(std::size_t index, const Candidate&
       candidates_.unpack(sharer, other);
       if (!have_one_rank(match.rule(), other.rule()) || !overlap(entrants[i].match, other)) continue;
       seen.push_back(sharer);
+      if (beats_its_parts && is_part(other)) continue;
       if (std::optional<RegionPlan> region = planner(other)) entrants.push_back({sharer, other, std::move(*region)});
     }
   }

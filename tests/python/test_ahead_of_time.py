@@ -83,7 +83,7 @@ def test_a_package_compiles_nothing_at_any_size(in_a_fresh_process, device, tmp_
         inductor_configs={"post_grad_custom_post_pass": fusible.torch.InductorPass(rules), "cpp.vec_isa_ok": True},
     )
     # On a GPU, brief regions share a launch.
-    assert (regions_in(program), counts(fusible.torch.last_report())) == (5 if device == "cpu" else 1, {name: 1})
+    assert (regions_in(program), counts(fusible.torch.last_report())) == (2 if device == "cpu" else 1, {name: 1})
     calls = [layer_inputs(*sizes, device) for sizes in [(3, 64), (1, 7), (100, 4096), (17, 70001)]]
     assert in_a_fresh_process("package", package, PartlyRewritten(layer), calls) == 0
 
@@ -126,7 +126,7 @@ def regions_in(program):
 def test_a_rewritten_program_survives_save_and_load(in_a_fresh_process, tmp_path):
     model = Layer()
     torch.export.save(exported_layer(fusible.rewrite(exported_layer(model))[0]), file := tmp_path / "layer.pt2")
-    assert in_a_fresh_process("program", file, model, [layer_inputs(3, 64), layer_inputs(9, 10)]) >= 5
+    assert in_a_fresh_process("program", file, model, [layer_inputs(3, 64), layer_inputs(9, 10)]) >= 2
 
 
 class Scaled(torch.nn.Module):

@@ -91,6 +91,20 @@ TEST(Costs, AnUpdateOfAnInputStaysWithTheHostWhichDoesItInPlace) {
   EXPECT_EQ(chosen("(a: f32[1024, 1024]) { return a + 1 as y }").regions, 1);
 }
 
+// The second add could also take the first product, so there is a contest, and parts of the match must not win it.
+TEST(Costs, AProductKeepsAllOfItsUnpacking) {
+  const Chosen outcome = chosen(R"((x: bf16[1, 4096], packed: u8[4096, 32, 64, 1], scale: bf16[4096, 32, 1],
+      w: bf16[4096, 4096]) {
+    codes = reshape(concat(packed and 15, shift_right(packed, 4), axis=-1), [4096, 32, 128])
+    y = x + matmul(x, transpose(reshape((cast(codes, bf16) - 8) * scale, [4096, 4096])))
+    return y + matmul(silu(y), w)
+  })");
+  for (const NodeId id : outcome.result.graph.nodes()) {
+    for (const ValueId output : outcome.result.graph[id].outputs)
+      EXPECT_EQ(outcome.result.graph.type(output).count(), 4096);
+  }
+}
+
 TEST(Costs, TimingOverrulesACloseEstimateAndIsKept) {
   const std::string graph = "(x: f32[1024, 1024]) { return silu(x) }";
   int timings = 0;
