@@ -108,6 +108,7 @@ SizeValues usual_sizes(const Graph& region, const SizeValues& given) {
   SizeValues sizes = given;
   choose_sizes(region, static_cast<std::int64_t>(kernel::typical(Size::symbol("any"))), sizes);
   avoid_negative_extents(region, given, sizes);
+  if (sizes != given) fit_sizes(region, given, sizes);
   bind_strides(region, Workload(region, sizes).inputs(), sizes);
   return sizes;
 }

@@ -104,8 +104,10 @@ def test_what_cannot_be_checked_is_said(fusible, write):
 
 @pytest.mark.parametrize("patterns", [[], ["-p", "onnxruntime.fuse"]], ids=["standard", "onnxruntime"])
 def test_the_shipped_rules_pass(fusible, patterns):
-    found = list(verdicts(fusible("verify", *patterns, "--target", "cpu", "--trials", 8).stdout).values())
-    assert "WRONG" not in found
+    by_rule = verdicts(fusible("verify", *patterns, "--target", "cpu", "--trials", 8).stdout)
+    assert "WRONG" not in by_rule.values()
+    for_gpus_alone = ("decode_", "leftover_chain", "depthwise_convolution")
+    found = [verdict for rule, verdict in by_rule.items() if not rule.startswith(for_gpus_alone)]
     assert found.count("ok") > 0.8 * len(found)  # the rest call operators that have no meaning
 
 
