@@ -13,6 +13,7 @@
 
 __device__ void* memcpy(void*, const void*, decltype(sizeof 0));
 __device__ decltype(sizeof 0) __cvta_generic_to_shared(const void*);
+__device__ void __syncwarp();
 __device__ unsigned __shfl_sync(unsigned, unsigned, int);
 __device__ unsigned __shfl_xor_sync(unsigned, unsigned, int);
 __device__ float __uint_as_float(unsigned);

@@ -282,7 +282,7 @@ Size product(std::span<const Size> sizes) {
       sums = sums * size;
     }
   }
-  return (term.factors.empty() ? Size(term.coefficient) : SizeAlgebra::monomial(std::move(term))) * sums;
+  return (term.factors.empty() ? Size(term.coefficient) : SizeAlgebra::monomial(term)) * sums;
 }
 
 std::string to_string(const Size& size) {

@@ -28,6 +28,7 @@ DEVICE u32 cluster_count() {
 }
 // Tells the compiler that the lanes of a warp agree.
 DEVICE u32 uniform(u32 value) { return __shfl_sync(~0u, value, 0); }
+DEVICE void sync_warp() { __syncwarp(); }
 // True in one lane of a warp, and the compiler knows it.
 DEVICE bool elect_one() {
   u32 elected;

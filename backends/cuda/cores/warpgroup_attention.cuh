@@ -112,8 +112,9 @@ DEVICE void attend(f32 (&accumulators)[N], Softmax& rows, AttentionShared<C>& sh
   const auto weigh_tile = [&](i32 count) INLINE {
     KeyTile tile{count, false, count + 1 == at.tiles};
     if (C::mask_granule > 0) {
-      const KeyTile told = lane == 0 ? shared.tiles[ahead.stage] : tile;  // the lane that releases the stage
-      tile = {static_cast<i32>(uniform(told.index)), uniform(told.is_plain) != 0, uniform(told.is_last) != 0};
+      const KeyTile told = shared.tiles[ahead.stage];
+      tile = {told.index, uniform(told.is_plain) != 0, uniform(told.is_last) != 0};
+      sync_warp();  // one lane releases the stage for all
     }
     fence_operands(scores);
     release(shared.used_keys, ahead);

@@ -201,7 +201,8 @@ class StreamingGemm {
         std::vector<int> lanes;
         for (int i = 0; i < layout_.rows * across_; ++i)
           lanes.push_back((i % across_ * layout_.rows + i / across_) * layout_.slots + slot);
-        results_.write(wave_, depth_lane_ * (layout_.slots / layout_.rows) + row,
+        const int rows_of_lane = layout_.slots / layout_.rows;
+        results_.write(wave_, depth_lane_ * rows_of_lane + row,
                        row_lane_ * (layout_.rows * across_) + product * tile_.columns, emitter_->pick(sums, lanes));
       }
     }
