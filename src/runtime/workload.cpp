@@ -53,7 +53,11 @@ std::int64_t shortfall(const Graph& region, const SizeValues& sizes) {
   for (ValueId value{0}; value.index < region.value_slots(); ++value.index) {
     if (!region.is_live(value) || !region.type(value).shape) continue;
     for (const Size& size : region.type(value).dims()) {
-      if (const std::int64_t extent = size.evaluate(sizes); extent < 0) total += 1 - extent;
+      try {
+        if (const std::int64_t extent = size.evaluate(sizes); extent < 0) total += 1 - extent;
+      } catch (const Error&) {
+        continue;  // sizes that do not broadcast are fitted later
+      }
     }
   }
   return total;
