@@ -19,5 +19,6 @@ dependencies:
   - firefox=157.0
   - gtk3=3.24.52
   - alsa-lib
+  - graphviz=14.1.2
   - ruff=0.16.9
   - mypy=1.20.0

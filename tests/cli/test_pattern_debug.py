@@ -4,6 +4,7 @@ import pty
 import shutil
 import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -108,14 +109,15 @@ def test_names_stay_text(pattern_debug, write):
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 def test_graphviz_reads_the_dot_view(pattern_debug, write):
-    def drawn(*arguments):
+    def drawn(form, *arguments):
         dot = pattern_debug("why", *arguments, "--dot").stdout
-        return json.loads(subprocess.run(["dot", "-Tjson"], input=dot.encode(), capture_output=True, check=True).stdout)
+        return subprocess.run(["dot", f"-T{form}"], input=dot.encode(), capture_output=True, check=True).stdout
 
-    labels = [step.get("text") for box in drawn(write("odd.fuse", ODD_GRAPH))["objects"] for step in box["_ldraw_"]]
+    picture = ElementTree.fromstring(drawn("svg", write("odd.fuse", ODD_GRAPH)))
+    labels = [label.text for label in picture.iterfind(".//{*}text")]
     assert ODD_NAME.replace("\x1b", "\\x1b") in labels
     assert "rms_norm: expected the constant 2, found 4" in labels
-    region = drawn(DATA / "traps" / "baseline_rmsnorm.onnxtxt")["objects"][0]
+    region = json.loads(drawn("json", DATA / "traps" / "baseline_rmsnorm.onnxtxt"))["objects"][0]
     assert (region["label"], len(region["nodes"])) == ("rms_norm", 6)
 
 
