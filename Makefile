@@ -1,4 +1,5 @@
-# make demo | test | test-vllm | lint | format | sanitize | fuzz | site. The one prerequisite is micromamba, mamba or conda.
+# make demo | test | test-all | test-vllm | lint | format | sanitize | fuzz | site.
+# The one prerequisite is micromamba, mamba or conda.
 # The environment and the compiler's cache stay outside the checkout, so that every checkout shares them.
 
 FUSIBLE_HOME ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/fusible
@@ -27,11 +28,13 @@ configure = cmake -B build -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(EN
 sanitized = cmake -B $(1) -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH=$(ENV) -DCMAKE_C_COMPILER=$(ENV)/bin/clang \
 	-DCMAKE_CXX_COMPILER=$(ENV)/bin/clang++ -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DFUSIBLE_SANITIZE=$(2)
 comma := ,
+# The seed of the slow tests that `make test` runs, or `all` or `none`.
+SLOW ?= $(or $(shell git rev-parse HEAD),none)
 FUZZ_SECONDS ?= 1800
 VLLM_VERSIONS ?= 0.25.1 newest
 cpp_files = $(shell git ls-files '*.h' '*.cpp' '*.cuh')
 
-.PHONY: environment build build-all build-address demo test test-vllm lint format sanitize fuzz site
+.PHONY: environment build build-all build-address demo test test-all test-vllm lint format sanitize fuzz site
 
 build: $(BASE_ENV)
 	test -f build/build.ninja || $(call configure,OFF)
@@ -50,7 +53,10 @@ demo: build
 
 test: build-all
 	ctest --test-dir build --output-on-failure --parallel $(shell nproc)
-	python -m pytest --numprocesses $(shell nproc) --dist loadfile
+	python -m pytest --numprocesses $(shell nproc) --dist loadfile --slow=$(SLOW)
+
+test-all: SLOW := all
+test-all: test
 
 # Each release has an environment of its own, of about 9 GB. Inductor compiles with ours, and so needs its C++ runtime.
 test-vllm: $(addprefix test-vllm-,$(VLLM_VERSIONS))

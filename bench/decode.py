@@ -6,6 +6,7 @@ The models have real widths, a few layers, a vocabulary of 32,000 and random bf1
 """
 
 import argparse
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -109,9 +110,12 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), metavar="CASE")
     parser.add_argument("--tuned", action="store_true", help="turn on Inductor's coordinate-descent tuning")
     arguments = parser.parse_args()
+    ratios = []
     for name in arguments.only:
         ours, theirs = measure(CASES[name], arguments.tuned).values()
-        print(f"{name:12} {ours:7.0f} us against {theirs:7.0f}: {theirs / ours:.2f}x", flush=True)
+        ratios.append(theirs / ours)
+        print(f"{name:12} {ours:7.0f} us against {theirs:7.0f}: {ratios[-1]:.2f}x", flush=True)
+    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
 
 
 if __name__ == "__main__":

@@ -128,10 +128,10 @@ def measure(workload: Workload, tokens: int) -> dict[str, Any]:
 def summarize(rows: Sequence[dict[str, Any]]) -> None:
     for family in dict.fromkeys(row["family"] for row in rows):
         chosen = [row for row in rows if row["family"] == family]
-        for name in ("bare_us", "fusible_us"):
-            ratios = [r["peer_us"] / r[name] for r in chosen]
+        for peer, name in (("peer", "bare"), ("compile", "fusible"), ("peer", "fusible")):
+            ratios = [r[f"{peer}_us"] / r[f"{name}_us"] for r in chosen]
             mean = statistics.geometric_mean(ratios)
-            print(f"{family}: best torch.compile / {name}: geometric mean {mean:.2f}, least {min(ratios):.2f}")
+            print(f"{family}: {peer} / {name}: geometric mean {mean:.2f}, least {min(ratios):.2f}")
 
 
 def main() -> None:

@@ -279,6 +279,8 @@ def main() -> None:
     if arguments.json:
         with open(arguments.json, "w") as file:
             json.dump(rows, file)
+    if failed := [row["case"] for row in rows if "failure" in row]:
+        raise SystemExit(f"failed: {' '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -56,9 +56,12 @@ def main() -> None:
     parser.add_argument("--model", help="its name on Hugging Face, or its folder")
     parser.add_argument("--cache", type=int, default=8192, help="the tokens that the cache has room for")
     arguments = parser.parse_args()
+    rates = {}
     for backend in ("inductor", "fusible"):
         torch._dynamo.reset()
-        print(f"{backend:9} {tokens_per_second(load(arguments.model), backend, arguments.cache):5.0f} tokens a second")
+        rates[backend] = tokens_per_second(load(arguments.model), backend, arguments.cache)
+        print(f"{backend:9} {rates[backend]:5.0f} tokens a second")
+    print(f"speed-up  {rates['fusible'] / rates['inductor']:.2f}x")
 
 
 if __name__ == "__main__":

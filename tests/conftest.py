@@ -1,5 +1,7 @@
-"""Fixtures that run the built programs."""
+"""Which slow tests run, and fixtures that run the built programs."""
 
+import hashlib
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -8,6 +10,30 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("FUSIBLE_BUILD", ROOT / "build"))
+SLOW_SHARE = 100  # tests, which take about a minute of one core
+
+
+def pytest_addoption(parser):
+    choices = f"`all`, `none`, or a seed that picks {SLOW_SHARE} of them"
+    parser.addoption("--slow", default="none", metavar="SEED", help=f"which slow tests run: {choices}")
+
+
+def pytest_report_header(config):
+    return f"slow tests: --slow={config.getoption('slow')}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "nvidia_target" in item.fixturenames:
+            item.add_marker("gpu")
+    yield  # to `-m` and `-k`
+    seed = config.getoption("slow")
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    slow.sort(key=lambda item: hashlib.sha256(f"{seed} {item.nodeid}".encode()).digest())
+    left_out = set(slow[{"all": len(slow), "none": 0}.get(seed, SLOW_SHARE) :])
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -49,6 +75,15 @@ def fusible(tmp_path):
 @pytest.fixture
 def pattern_debug(tmp_path):
     return Program("pattern-debug", tmp_path)
+
+
+@pytest.fixture
+def nvidia_target(fusible):
+    """That of this machine's GPU, or the test is skipped."""
+    target = json.loads(fusible("devices", "--json").stdout)["default_target"]
+    if not target.startswith("sm_"):
+        pytest.skip("there is no NVIDIA GPU")
+    return target
 
 
 @pytest.fixture(scope="session")

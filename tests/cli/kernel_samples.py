@@ -102,14 +102,6 @@ def instructions(binary):
     return tool("cuobjdump", "-sass", binary) if binary.suffix == ".cubin" else tool("llvm-objdump", "-d", binary)
 
 
-def nvidia_target(fusible):
-    """That of this machine's GPU, or the test is skipped."""
-    target = json.loads(fusible("devices", "--json").stdout)["default_target"]
-    if not target.startswith("sm_"):
-        pytest.skip("there is no NVIDIA GPU")
-    return target
-
-
 def hip_headers():
     folder = Path(os.environ.get("FUSIBLE_TEST_HIP_HEADERS", "/opt/rocm/include"))
     if not (folder / "hip/hip_runtime_api.h").exists():

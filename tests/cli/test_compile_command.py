@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from kernel_samples import DATA, Norm, edit, instructions, metadata, norm_graph, nvidia_target, tool
+from kernel_samples import DATA, Norm, edit, instructions, metadata, norm_graph, tool
 
 LAUNCHER = {".h", ".c", ".inc"}
 STAGES = {
@@ -187,9 +187,9 @@ def test_bitcode_is_linked(fusible):
     assert "v_sin_f32" in instructions(source.with_suffix(".hsaco"))
 
 
-def test_a_linked_kernel_runs_on_the_gpu(fusible):
-    norm, target = Norm(fusible), nvidia_target(fusible)
-    source = norm.compile(target).with_suffix(".cu")
+def test_a_linked_kernel_runs_on_the_gpu(fusible, nvidia_target):
+    norm = Norm(fusible)
+    source = norm.compile(nvidia_target).with_suffix(".cu")
     fusible("compile", source, "--link", call_twice(source))
     assert norm.gives("--kernels", "kernels", times=2)
 

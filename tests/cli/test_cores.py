@@ -1,11 +1,10 @@
 """Matmul and attention from the command line: when a core is used, and what the real compilers make of it."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
-from kernel_samples import AMD_TARGETS, NVIDIA_TARGETS, instructions, nvidia_target
+from kernel_samples import AMD_TARGETS, NVIDIA_TARGETS, instructions
 
 CASES = sorted((Path(__file__).resolve().parent.parent / "kernel/cores").glob("*.fuse"))
 
@@ -62,7 +61,7 @@ def test_a_core_uses_the_matrix_instructions_in_one_launch_with_no_spills(fusibl
     assert [name for name in expected if name not in code] == []
 
 
-@pytest.mark.skipif(not os.environ.get("FUSIBLE_TEST_ALL"), reason="takes minutes: set FUSIBLE_TEST_ALL=1")
+@pytest.mark.slow
 @pytest.mark.parametrize("target", NVIDIA_TARGETS + AMD_TARGETS)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
 def test_every_case_compiles_with_no_spills(fusible, request, case, target):
@@ -117,8 +116,8 @@ def test_tuning_needs_the_gpu_itself(fusible, write):
     assert "cannot be tuned" in fusible("verify", write("graph.fuse", linear(130, depth=64)), *flags, status=2).stderr
 
 
-def test_the_tile_that_tuning_chose_is_kept_in_the_cache(fusible, write, tmp_path):
-    flags = write("graph.fuse", linear(200, depth=256, columns=512)), "--target", nvidia_target(fusible)
+def test_the_tile_that_tuning_chose_is_kept_in_the_cache(fusible, write, tmp_path, nvidia_target):
+    flags = write("graph.fuse", linear(200, depth=256, columns=512)), "--target", nvidia_target
     flags += "--cores", "always"
     cache = {"FUSIBLE_CACHE_DIR": str(tmp_path / "cache")}
     fusible("compile", *flags, "--tune", "-o", "tuned", env=cache)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from kernel_samples import Norm, hip_headers, nvidia_target, tool
+from kernel_samples import Norm, hip_headers, tool
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
 
@@ -73,10 +73,10 @@ def test_a_device_of_another_architecture_is_refused(fusible, amd):
     assert "device 0 (Stand-in 0) is gfx942" in Norm(fusible, 64).start("--target", "gfx90a", env=amd, status=2).stderr
 
 
-def test_an_nvidia_device_is_listed_and_can_be_hidden(fusible):
-    target = nvidia_target(fusible)
+def test_an_nvidia_device_is_listed_and_can_be_hidden(fusible, nvidia_target):
     device = survey(fusible, {})["devices"][0]
-    assert (device["target"], device["wave_size"]) == (target, 32) and device["name"] in tool("nvidia-smi", "-L")
+    assert (device["target"], device["wave_size"]) == (nvidia_target, 32)
+    assert device["name"] in tool("nvidia-smi", "-L")
     assert 'CUDA_VISIBLE_DEVICES=""' in survey(fusible, NO_GPU)["components"]["CUDA driver"]["problem"]
 
 

@@ -10,6 +10,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pytest
+
+pytest.importorskip("lsprotocol")  # a GPU machine need not have it
+
 from lsprotocol import converters, types
 from pylsp_jsonrpc.endpoint import Endpoint
 from pylsp_jsonrpc.exceptions import JsonRpcException

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from kernel_samples import DATA, Norm, edit, kernel_cases, metadata, norm_graph, nvidia_target, save_f32
+from kernel_samples import DATA, Norm, edit, kernel_cases, metadata, norm_graph, save_f32
 
 BLOCK = DATA / "format_3/block.onnxtxt"
 BLOCK_RULES = DATA / "format_3/block_rules.fuse"
@@ -49,8 +49,8 @@ def test_a_cuda_folder_runs_alone_in_the_simulator(fusible):
     assert kernel_cases(fusible, "kernels", "--simulate") == LAYER_USES
 
 
-def test_a_cuda_folder_runs_alone_on_the_gpu(fusible):
-    fusible("compile", *LAYER, "--target", nvidia_target(fusible), "-o", "kernels")
+def test_a_cuda_folder_runs_alone_on_the_gpu(fusible, nvidia_target):
+    fusible("compile", *LAYER, "--target", nvidia_target, "-o", "kernels")
     assert kernel_cases(fusible, "kernels") == LAYER_USES
     fusible("bench", "kernels", "--dim", "tokens=512")
 

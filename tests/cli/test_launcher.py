@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from kernel_samples import Norm, hip_headers, nvidia_target, tool
+from kernel_samples import Norm, hip_headers, tool
 
 STRICT_C = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-fsyntax-only"]
 
@@ -39,16 +39,16 @@ def test_the_launcher_refuses_what_the_kernel_does_not_assume(fusible):
     assert "libfusible" not in tool("ldd", program)
 
 
-def test_the_program_is_right_on_the_gpu(fusible):
-    tool(build_program(Norm(fusible).compile(nvidia_target(fusible))), "launch")
+def test_the_program_is_right_on_the_gpu(fusible, nvidia_target):
+    tool(build_program(Norm(fusible).compile(nvidia_target)), "launch")
 
 
 def test_a_launcher_with_tensor_maps_needs_no_library_of_the_driver(fusible, write):
     assert "libcuda.so" not in tool("ldd", build_product(fusible, write, "sm_90"))
 
 
-def test_a_product_is_right_on_the_gpu(fusible, write):
-    tool(build_product(fusible, write, nvidia_target(fusible)))
+def test_a_product_is_right_on_the_gpu(fusible, write, nvidia_target):
+    tool(build_product(fusible, write, nvidia_target))
 
 
 def test_a_launcher_with_scratch_memory_and_an_update_in_place_builds(fusible, write):

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from kernel_samples import Norm, instructions, metadata, norm_graph, nvidia_target, tool
+from kernel_samples import Norm, instructions, metadata, norm_graph, tool
 
 CORES = Path(__file__).resolve().parents[1] / "kernel/cores"
 
@@ -69,8 +69,8 @@ def test_dependent_launch_can_be_switched_off(fusible, nvidia, setting, launch):
     assert f"launches {launch}" in Norm(fusible, 64).start(env=machine).stdout
 
 
-def test_kernels_are_right_on_the_gpu_with_no_dependent_launch(fusible):
-    assert Norm(fusible).gives("--target", nvidia_target(fusible), env={"FUSIBLE_DEPENDENT_LAUNCH": "0"})
+def test_kernels_are_right_on_the_gpu_with_no_dependent_launch(fusible, nvidia_target):
+    assert Norm(fusible).gives("--target", nvidia_target, env={"FUSIBLE_DEPENDENT_LAUNCH": "0"})
 
 
 def test_a_warpgroup_core_is_launched_with_its_dynamic_shared_memory(fusible, nvidia):

@@ -5,7 +5,7 @@ import platform
 import shutil
 
 import pytest
-from kernel_samples import DATA, edit, kernel_cases, nvidia_target
+from kernel_samples import DATA, edit, kernel_cases
 
 FORMAT_1 = DATA / "format_1"
 FORMAT_3 = DATA / "format_3"
@@ -59,8 +59,8 @@ def test_a_cuda_folder_of_format_3_runs_in_the_simulator(fusible, model):
 
 
 @each_model
-def test_a_cuda_folder_of_format_3_runs_on_the_gpu(fusible, model):
-    if nvidia_target(fusible) != "sm_90":
+def test_a_cuda_folder_of_format_3_runs_on_the_gpu(fusible, model, nvidia_target):
+    if nvidia_target != "sm_90":
         pytest.skip("the stored kernels are for sm_90")
     arguments = model, "--kernels", FORMAT_3 / f"{model.stem}_sm_90", "--no-std"
     assert kernel_cases(fusible, *arguments) == USES[model]

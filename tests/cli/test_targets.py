@@ -1,10 +1,7 @@
-"""What the real compilers make of the generated source, for each GPU target.
+"""What the real compilers make of the generated source, for each GPU target."""
 
-With FUSIBLE_TEST_ALL=1 every model and trap is compiled for every target, and simulated at both wave sizes.
-"""
-
+import itertools
 import json
-import os
 import re
 from pathlib import Path
 
@@ -14,7 +11,7 @@ from kernel_samples import AMD_TARGETS, DATA, NVIDIA_TARGETS, instructions
 TARGETS = NVIDIA_TARGETS + AMD_TARGETS
 GRAPHS = sorted(DATA.glob("models/*.onnx")) + sorted(DATA.glob("traps/*.onnxtxt"))
 BENCH_GRAPHS = Path(__file__).resolve().parents[2] / "bench/graphs"
-COMPILED_IN_CI = {
+ALWAYS_COMPILED = {
     "llama_dynamo18_bf16": "sm_80",
     "variance_cancellation": "sm_90",
     "softmax_masked_rows": "sm_100",
@@ -23,14 +20,14 @@ COMPILED_IN_CI = {
     "all_zero_row_quantise": "gfx950",
     "non_contiguous_input": "gfx1100",
 }
-SIMULATED_IN_CI = {"odd_hidden_size": "sm_90", "wave64_reduction": "gfx942", "softmax_masked_rows": "gfx1100"}
+ALWAYS_SIMULATED = {"odd_hidden_size": "sm_90", "wave64_reduction": "gfx942", "softmax_masked_rows": "gfx1100"}
 
 
 def pairs(sample):
-    """The sample, or every graph with each of its targets."""
-    every = [(graph, target) for graph in GRAPHS for target in sample.values()]
-    chosen = [pair for pair in every if os.environ.get("FUSIBLE_TEST_ALL") or sample.get(pair[0].stem) == pair[1]]
-    return [pytest.param(graph, target, id=f"{graph.stem}-{target}") for graph, target in chosen]
+    """Every graph with each of the sample's targets. All but the sample's own pairs are slow tests."""
+    for graph, target in itertools.product(GRAPHS, sample.values()):
+        marks = [] if sample.get(graph.stem) == target else [pytest.mark.slow]
+        yield pytest.param(graph, target, id=f"{graph.stem}-{target}", marks=marks)
 
 
 def binary_for(fusible, graph, target):
@@ -39,20 +36,20 @@ def binary_for(fusible, graph, target):
     return binary
 
 
-@pytest.mark.parametrize(("graph", "target"), pairs(COMPILED_IN_CI))
+@pytest.mark.parametrize(("graph", "target"), list(pairs(ALWAYS_COMPILED)))
 def test_kernels_compile_with_no_spills(fusible, graph, target):
     fusible("compile", graph, "--target", target, "-o", "kernels")
     kernels = [json.loads(file.read_text()) for file in (fusible.folder / "kernels").glob("*.json")]
-    assert kernels or graph.stem not in COMPILED_IN_CI
+    assert kernels or graph.stem not in ALWAYS_COMPILED
     for kernel in kernels:
         for launch in kernel["launches"]:
             assert launch["registers"] > 0 and launch["spilled_bytes"] == 0, kernel["name"]
 
 
-@pytest.mark.parametrize(("graph", "target"), pairs(SIMULATED_IN_CI))
+@pytest.mark.parametrize(("graph", "target"), list(pairs(ALWAYS_SIMULATED)))
 def test_kernels_are_right_in_the_simulator(fusible, graph, target):
     table = fusible("verify", graph, "--target", target, "--simulate", timeout=600).stdout
-    assert "\nkernel " in table or graph.stem not in SIMULATED_IN_CI
+    assert "\nkernel " in table or graph.stem not in ALWAYS_SIMULATED
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -10,6 +10,13 @@ PACKAGES = Path(os.environ.get("FUSIBLE_BUILD", Path(__file__).resolve().parents
 sys.path.insert(0, str(PACKAGES))
 
 
+def pytest_runtest_setup(item):
+    import torch
+
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU that PyTorch can use")
+
+
 @pytest.fixture(autouse=True)
 def fresh_torch():
     import torch

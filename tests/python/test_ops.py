@@ -229,6 +229,7 @@ def test_a_cuda_graph_captures_a_kernel_and_never_a_compilation(ops):
     assert_same(got, add_norm(*given))
 
 
+@needs_gpu
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
 def test_a_kernel_runs_on_its_inputs_device(ops):
     given = inputs(4, "cuda:1")
