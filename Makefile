@@ -108,10 +108,12 @@ $(BASE_ENV):
 	$(if $(CONDA),,$(error Fusible needs micromamba, mamba or conda on the PATH. micromamba is one file: \
 		see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html))
 	$(call install,$(if $(wildcard $(ENV)/conda-meta),install,create)) $(call packages,environment.yml)
+	tools/notices keep $(ENV)
 	touch $@
 
 # ANTLR's runtime overwrites GoogleTest's files with an older version's, so GoogleTest is installed once more.
 $(DEV_ENV): | $(BASE_ENV)
 	$(call install,install) $(call packages,environment.yml environment-dev.yml)
 	$(call install,install) --force-reinstall --no-deps $(filter 'gtest=%,$(call packages,environment-dev.yml))
+	tools/notices keep $(ENV)
 	touch $@

@@ -12,6 +12,7 @@ set_target_properties(fusible_rewrite fusible_onnx fusible_kernels fusible_onnxr
                       PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 install(DIRECTORY include/fusible DESTINATION include)
 install(DIRECTORY patterns DESTINATION share/fusible)
+include(${CMAKE_CURRENT_LIST_DIR}/notices.cmake)
 
 # The public headers show no type of a dependency, so the package needs none.
 install(EXPORT fusible NAMESPACE fusible:: FILE fusible-config.cmake DESTINATION lib/cmake/fusible)

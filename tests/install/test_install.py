@@ -1,5 +1,6 @@
 """An install, and examples/embed as a project of its own that finds Fusible or fetches it."""
 
+import json
 import re
 import subprocess
 import sys
@@ -61,6 +62,34 @@ def test_the_installed_program_runs(prefix):
 def test_it_needs_no_library_of_the_build_environment(prefix):
     found = re.findall(r"=> (/.*) \(0x", output_of("ldd", prefix / "bin" / "fusible"))
     assert [path for path in found if not path.startswith((str(prefix), "/lib", "/usr/lib"))] == []
+
+
+def test_it_has_the_notice_of_each_package_that_it_was_built_from(prefix):
+    """By what the compiler and the linker read, and not by the list in cmake/notices.cmake."""
+    objects = output_of("ninja", "-C", ROOT / "build", "-t", "inputs", "bin/fusible", "lib/libfusible_onnxruntime.so")
+    objects = [name for name in objects.splitlines() if name.endswith((".o", ".so")) and not name.startswith("/")]
+    read = set(output_of("ninja", "-C", ROOT / "build", "-t", "deps", *objects).split())
+    read = {str(Path(name).resolve()) for name in read if name.startswith(sys.prefix) and ".so" not in name}
+    bundled = {f"{sys.prefix}/lib/{file.name}" for file in prefix.glob("lib/fusible/*") if not file.is_symlink()}
+    used = {name.removeprefix(f"{sys.prefix}/") for name in read | bundled}
+    records = (json.loads(file.read_text()) for file in Path(sys.prefix).glob("conda-meta/*.json"))
+    packages = {record["name"] for record in records if used.intersection(record["files"])}
+    assert {"llvmdev", "cli11", "libabseil", "libstdcxx"} <= packages
+
+    # The toolchain's own parts ask for no notice, and cuda.h gives only declarations. Boost's parts share one.
+    exempt = r".*_linux-64|libboost-.*"
+    notices = prefix / "share/fusible/notices"
+    assert [name for name in packages if not re.fullmatch(exempt, name) and not any(notices.glob(f"{name}/*"))] == []
+    assert "Victor Zverovich" in (notices / "fmt/LICENSE").read_text()
+
+
+def test_a_missing_notice_stops_an_archive_and_not_an_install(tmp_path):
+    for folder, status in {"plain": 0, "_CPack_Packages/Linux": 1}.items():
+        (tmp_path / folder / "lib/fusible").mkdir(parents=True)
+        (tmp_path / folder / "lib/fusible/libstray.so").touch()
+        command = ["cmake", "--install", ROOT / "build", "--prefix", tmp_path / folder]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert done.returncode == status and "libstray: " in done.stderr
 
 
 def test_the_libraries_run_on_the_cxx_runtime_of_gcc_12(prefix):
