@@ -64,12 +64,13 @@ def lower(
     """All that comes between Dynamo and the rules: Inductor's early passes, AOTAutograd and its decompositions."""
     from torch._inductor.compile_fx import compile_fx
 
-    from fusible.torch import _inductor_passes
+    from fusible.torch import _constant_masks, _inductor_passes
 
     # AOTAutograd's cache would skip the rewrite and cannot tell it from none. Inductor's sees the rewritten graph.
     with (
         torch._functorch.config.patch(enable_autograd_cache=False, enable_remote_autograd_cache=False),
         _inductor_passes.before_rules(),
+        _constant_masks.dropped(),
     ):
         return compile_fx(module, inputs, inner_compile=compile_graph, config_patches=patches)
 
