@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 include(cmake/environment.cmake)
-project(fusible VERSION 0.1.0 LANGUAGES C CXX)
+project(fusible VERSION 0.2.0 LANGUAGES C CXX)
 
 option(FUSIBLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(FUSIBLE_BUILD_PYTHON "Build the Python package" OFF)

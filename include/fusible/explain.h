@@ -22,7 +22,7 @@ struct WhyOptions {
   bool find_fixes = true;  // each edit that is tried costs a run of the pipeline
 };
 
-/// One edit of the rule files, with which the pipeline was run again and the place was fused or rewritten.
+/// A suggested edit of the rule files. It was tried: with it, the rule fires at the place that was missed.
 struct Fix {
   std::string summary;  // "let it be any constant"
   Span span;            // the text to replace; with no file, `text` is to be added to a rule file
@@ -65,7 +65,7 @@ struct Explanation {
   std::vector<GraphLine> graph;     // around the first place
   std::vector<Place> places;        // none if nothing in the graph resembles the rule
   std::optional<Fix> fix;
-  /// Nobody asked about this standard rule, and the likeness may well be chance.
+  /// A weak near miss of a standard rule that `WhyOptions` does not name. The resemblance may be chance.
   bool is_faint = false;
   std::vector<std::string> notes;  // such as why the obvious edit is no fix
 };
@@ -117,8 +117,8 @@ struct ExtractOptions {
   std::string name = "extracted";
 };
 
-/// The nodes on the ways between some values, as a rule file: a `fuse` rule and a test that it passes.
-/// Throws `Error` if a name is unknown, or if there is no way.
+/// The nodes on the paths between some values, as a rule file: a `fuse` rule and a test that it passes. Throws `Error`
+/// if a name is unknown, or if there is no path.
 std::string extract(const Graph& graph, const RuleSet& rules, const ExtractOptions& options);
 
 /// In microseconds.
@@ -152,7 +152,7 @@ struct Suggestion {
 };
 
 struct Suggestions {
-  /// A chain that would save much, but whose rule failed its trial.
+  /// A chain that would save much, but whose generated rule did not fire or did not verify.
   struct Rejected {
     std::string place;
     std::string reason;

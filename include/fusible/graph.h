@@ -61,14 +61,16 @@ struct Node {
   std::shared_ptr<const Region> region;
 };
 
-/// The matched nodes themselves, in order, over the values of the enclosing graph. The region's node reads what they
-/// read from outside and yields some of what they yield. Inside, a value that a member yields means that member's.
+/// The body of a fused node: copies of the matched nodes, in order. They use the value ids of the enclosing graph. The
+/// fused node's inputs are the values that they read from outside, and its outputs are those of their results that the
+/// rest of the graph reads. An id that a member produces refers, inside the body, to that member's result.
 struct Region {
   std::string rule;
   std::vector<Node> nodes;
 };
 
-/// An operator of the host's graph. It became any number of nodes: none if it folded or was merged with an equal one.
+/// Provenance: an operator of the host's graph, such as a `Gemm`, and the primitive nodes that it was decomposed into.
+/// There are none if it was constant-folded or merged with an equal operator.
 struct Source {
   std::string op;               // "onnx::Gemm"
   std::string name;             // the user's
@@ -83,7 +85,7 @@ struct Source {
 
 struct GraphInput {
   ValueId value;
-  std::shared_ptr<const TensorLoader> fallback;  // a default that the caller may override
+  std::shared_ptr<const TensorLoader> fallback;  // the input's default value, which the caller may override
 };
 
 struct GraphOutput {
@@ -114,12 +116,12 @@ class Graph {
   [[nodiscard]] bool is_live(NodeId id) const { return places_[id.index].live; }
   /// An input, or a result of a live node.
   [[nodiscard]] bool is_live(ValueId id) const;
-  /// Grows along the order. Compare positions only between edits.
+  /// A number that increases in topological order. An edit may renumber nodes, so compare positions only between edits.
   [[nodiscard]] std::uint64_t position(NodeId id) const { return places_[id.index].position; }
   /// The value that stands for this one after all replacements.
   [[nodiscard]] ValueId resolve(ValueId id) const;
 
-  /// One more than the highest index, for tables beside the graph.
+  /// One more than the highest id, removed ones included: the size of a side table indexed by id.
   [[nodiscard]] std::size_t value_slots() const { return values_.size(); }
   [[nodiscard]] std::size_t node_slots() const { return nodes_.size(); }
   [[nodiscard]] std::size_t source_slots() const { return sources_.size(); }

@@ -41,7 +41,7 @@ std::string_view to_string(Event::Kind kind);
 
 enum class Interest : std::uint8_t {
   none,
-  if_tried,  // unless the index of rules sees at a glance that the rule cannot fit
+  if_tried,  // only where the rule passes the index's quick filter
   if_close,  // also where it might fit but for one node
   always,
 };

@@ -34,7 +34,7 @@ enum class Primitive : std::uint8_t {
   unfold,     // x; axis, size, step, dilation: the axis counts windows, and a new last one runs through each
 
   // Values with no operands.
-  full,    // shape, value (a float, a size or a boolean), dtype, narrowest (the type that rounded it most)
+  full,    // shape, value (a float, a size or a boolean), dtype, narrowest (the least precise type it was cast to)
   sizes,   // shape, values, dtype: a small integer or boolean tensor whose elements are sizes
   weight,  // a stored tensor: `Node::weight`
   iota,    // length, dtype: 0, 1, 2...

@@ -30,6 +30,7 @@ struct RewriteOptions {
   bool list_edits = true;  // a host that takes the rewritten graph needs none
 };
 
+/// One place where a rule fits, as `find_matches` gives it.
 struct Match {
   std::string rule;
   Action action = Action::fuse;
@@ -45,7 +46,7 @@ struct Match {
 /// Every match of every rule in the order of preference, overlapping ones too. It changes nothing.
 std::vector<Match> find_matches(const Graph& graph, const RuleSet& rules, const RewriteOptions& options = {});
 
-/// A value as the host knows it.
+/// A reference to a value in the host's own graph: an input, or a result of one of its operators or of an added one.
 struct HostValue {
   enum class Kind : std::uint8_t { absent, input, result, added };
   Kind kind = Kind::absent;
@@ -79,8 +80,9 @@ struct Edit {
   std::vector<std::uint64_t> withdrawn;  // likewise, ids of operators that earlier edits added
 };
 
+/// What a rewrite did: the matches that were applied or declined, and the time of each pass.
 struct Report {
-  /// Of a match's kernel with the host's kernels that it changes, and of what the host would run in their place.
+  /// The time of the part of the graph that a match affects, with the match applied and without it.
   struct Microseconds {
     double with = 0;  // infinite if there is no kernel
     double without = 0;
@@ -113,6 +115,7 @@ struct Report {
     double rewrite = 0;
     double save = 0;
   };
+  /// The work of one rank in a tensor-parallel graph: what its collectives send, and what its norms read.
   struct Load {
     Size bytes_sent;
     Size bytes_normalized;

@@ -15,8 +15,9 @@ class Size;
 struct SizeTerm;
 using SizeValues = std::map<std::string, std::int64_t, std::less<>>;
 
-/// An integer polynomial over symbols, in a canonical form: `==` compares forms, `SizeFacts` proves the rest.
-/// A constant allocates nothing. Arithmetic that overflows throws `Error`.
+/// A symbolic size: an integer polynomial over symbols, in canonical form. `==` is structural, so `t + t == 2 * t`. An
+/// equality that depends on the symbols' ranges needs `SizeFacts`. A constant allocates nothing. Overflow throws
+/// `Error`.
 class Size {
  public:
   Size(std::int64_t value = 0) : constant_(value) {}  // NOLINT(*-explicit-*): an integer is a size
@@ -45,7 +46,7 @@ class Size {
   friend bool operator==(const Size& a, const Size& b) {
     return a.constant_ == b.constant_ && (a.terms_ == b.terms_ || compare_forms(a, b) == 0);
   }
-  /// A total order on forms, for sorting. It says nothing of magnitude.
+  /// A structural total order, for sorting. It says nothing of magnitude.
   static std::strong_ordering compare_forms(const Size& a, const Size& b);
 
  private:
@@ -54,7 +55,8 @@ class Size {
   std::shared_ptr<const std::vector<SizeTerm>> terms_;
 };
 
-/// A factor that the polynomial cannot open. `broadcast(a, b)` is `b` where `a` is 1, else `a`.
+/// A variable of the polynomial: a symbol, or a non-polynomial function such as `t // 8`. `broadcast(a, b)` is `b`
+/// where `a` is 1, else `a`.
 struct SizeAtom {
   enum class Kind : std::uint8_t { symbol, floor_div, mod, min, max, broadcast };
   Kind kind = Kind::symbol;
@@ -67,7 +69,7 @@ struct SizeTerm {
   std::vector<SizeAtom> factors;
 };
 
-/// These simplify by form alone, with every symbol at least 0.
+/// These simplify with no `SizeFacts`, assuming only that every symbol is at least 0.
 Size floor_div(const Size& a, const Size& b);
 Size ceil_div(const Size& a, const Size& b);
 Size mod(const Size& a, const Size& b);  // has the sign of `b`
@@ -99,7 +101,7 @@ struct SymbolFacts {
   bool operator==(const SymbolFacts&) const = default;
 };
 
-/// What is known of the symbols, and what follows from it.
+/// Each symbol's range and divisibility, and a prover over them. An answer is `unknown` unless it holds for all values.
 class SizeFacts {
  public:
   /// These only narrow, and throw `Error` on a contradiction.

@@ -38,7 +38,8 @@ class Trace : public Observer {
   Trace(Filter filter, Writer write, Style style = Style::text);
 
   void on_event(const Graph& graph, const Event& event) override;
-  /// The narrower the filter, the further from fitting an attempt may be and still be made and told.
+  /// With no filter, only attempts that pass the rule index are traced. With a rule or a node, near misses are too.
+  /// With both, the attempt is always made.
   [[nodiscard]] Interest interest(const Graph& graph, std::string_view rule, NodeId node) const override;
 
   [[nodiscard]] const std::map<std::string, RuleCounts, std::less<>>& counts() const { return counts_; }
@@ -53,7 +54,7 @@ class Trace : public Observer {
   Writer write_;
   Style style_;
   std::map<std::string, RuleCounts, std::less<>> counts_;
-  std::set<std::string> told_;  // of this attempt: regrouping a product comes to the same dead end many times
+  std::set<std::string> told_;  // lines already printed in this attempt: reassociation reaches one dead end many times
   double attempt_began_ = 0;
 };
 

@@ -31,7 +31,7 @@ std::int64_t typical_value(const Graph& graph, const std::string& symbol) {
   return std::clamp(typical_size, range.least.value_or(0), range.most.value_or(INT64_MAX));
 }
 
-/// Gives a value to the symbols for which the typical one does not fit the graph.
+/// Adds values for the symbols where the typical one would break the graph's shapes.
 void assume_what_must_differ(const Graph& graph, SizeValues& sizes) {
   SizeValues fitted = sizes;
   for (const std::string& symbol : size_symbols(graph)) fitted.try_emplace(symbol, typical_value(graph, symbol));
@@ -72,7 +72,7 @@ double traffic_saved(const Graph& graph, const std::vector<NodeId>& nodes, SizeV
   return saved;
 }
 
-/// Not only the values that fusion saves have a bearing on the time.
+/// Gives every symbol in the chain a value, since timing it needs them all.
 void assume_all_sizes(const Graph& graph, const std::vector<NodeId>& nodes, SizeValues& sizes) {
   for (const NodeId node : nodes) {
     for (const ValueId input : graph[node].inputs) bytes_of(graph, input, sizes);
@@ -96,8 +96,8 @@ std::vector<UnfusedChain> unfused_chains(const Graph& graph, SizeValues& sizes) 
     if (!is_fusible(graph, graph[*id])) continue;
     const std::vector<NodeId>& users = graph[graph[*id].outputs[0]].users;
     std::size_t chain = users.empty() ? none : chain_of[std::ranges::min(users, {}, position).index];
-    // It joins its first reader, unless another needs it before that chain ends: that could close a cycle.
-    // A shared value of another size, such as a mask, is better computed once by itself.
+    // A node joins its first reader's chain, unless another reader comes before that chain ends, which could close a
+    // cycle. A shared value of another size, such as a mask, is better computed once by itself.
     const auto can_wait = [&](NodeId user) {
       const NodeId root = chains[chain].nodes[0];
       return chain_of[user.index] == chain || (position(user) > position(root) && count(*id) == count(root));

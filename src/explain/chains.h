@@ -14,8 +14,8 @@ struct UnfusedChain {
   double bytes_saved = 0;     // by running them as one kernel
 };
 
-/// Parts the graph's pointwise nodes, reductions and views into chains, and gives those whose fusion would save any
-/// memory traffic. A size that `sizes` lacks is given a typical value there.
+/// Partitions the graph's pointwise nodes, reductions and views into chains, and gives those whose fusion would save
+/// memory traffic. A symbol that `sizes` lacks is added to it with a typical value.
 std::vector<UnfusedChain> unfused_chains(const Graph& graph, SizeValues& sizes);
 
 }  // namespace fusible

@@ -14,14 +14,14 @@ namespace fusible {
 namespace {
 
 /// The node that is in the graph but not in the rule, if that is the mismatch.
-NodeId intruder(const Graph& graph, const Mismatch& mismatch) {
+NodeId extra_node_of(const Graph& graph, const Mismatch& mismatch) {
   const ValueId value = mismatch.kind == Mismatch::Kind::extra_node ? mismatch.value : step_between(graph, mismatch);
   return value ? graph[value].producer : NodeId{};
 }
 
 std::string cause_of(const Graph& graph, const Candidate& miss) {
   const Mismatch& mismatch = miss.forgiven.front();
-  return std::string(to_string(intruder(graph, mismatch) ? Mismatch::Kind::extra_node : mismatch.kind));
+  return std::string(to_string(extra_node_of(graph, mismatch) ? Mismatch::Kind::extra_node : mismatch.kind));
 }
 
 class Gatherer {
@@ -32,7 +32,7 @@ class Gatherer {
         program_(rules.program()),
         options_(options),
         values_(option_values(program_, options.rewrite)),
-        is_news_(news_test(history, options)),
+        is_reportable_(reportable_filter(history, options)),
         matched_(program_.rules.size()) {}
 
   std::vector<Finding> gather() && {
@@ -56,7 +56,8 @@ class Gatherer {
 
   Finding& add(Candidate match, const History::Stage& stage, std::string cause, std::string message) {
     const Span span = match.rule().span;
-    // Two points for each node, and about one for the constants and names that agree.
+    // A full match is scored on the scale of `Matcher::closeness`: 2 for each node, and about 1 for its constants and
+    // names.
     if (match.forgiven.empty()) match.closeness = 3 * static_cast<int>(match.nodes.size());
     return findings_.emplace_back(Finding{.match = std::move(match),
                                           .pass = stage.pass != nullptr ? stage.pass->name : "",
@@ -102,21 +103,22 @@ class Gatherer {
     NearMissSearch search(context(*stage.searched()), history_);
     for (const RuleId rule : running) {
       const Pattern& pattern = rules_.index()[rule];
-      const bool wanted = is_wanted(*pattern.rule, options_);
+      const bool wanted = is_requested(*pattern.rule, options_);
       const std::set<NodeId>& matched = matched_[rule.index];
-      // A near miss that is no news itself may still explain a refusal.
+      // A near miss that is not worth reporting by itself may still explain a refusal.
       const bool was_refused = std::ranges::any_of(history_.outcomes, [&](const History::Outcome& outcome) {
         return outcome.rule == rule && outcome.kind == Event::Kind::refused;
       });
-      const auto is_news = [&](const Candidate& miss) {
+      const auto is_reportable = [&](const Candidate& miss) {
         return was_refused ||
-               is_news_({.match = miss, .graph = stage.searched(), .cause = cause_of(*stage.searched(), miss)});
+               is_reportable_({.match = miss, .graph = stage.searched(), .cause = cause_of(*stage.searched(), miss)});
       };
-      for (Candidate& miss : wanted ? search.thoroughly(pattern, matched) : search.briefly(pattern, matched, is_news)) {
+      for (Candidate& miss :
+           wanted ? search.exhaustive(pattern, matched) : search.sampled(pattern, matched, is_reportable)) {
         note_near_miss(std::move(miss), stage);
       }
       if (wanted && matched_[rule.index].empty())
-        add({.pattern = &pattern}, stage, "operator", search.what_is_lacking(pattern));
+        add({.pattern = &pattern}, stage, "operator", search.no_match_message(pattern));
     }
   }
 
@@ -132,10 +134,11 @@ class Gatherer {
   /// The matches that the rules had before an earlier pass took their nodes.
   void note_taken_earlier(std::vector<RuleId> rules, std::size_t earlier, const History::Stage& stage) {
     const History::Stage& taking = history_.stages[earlier];
-    // The standard passes are in their order on purpose.
+    // The standard passes are ordered on purpose, so one that pre-empts a standard rule is not reported unless
+    // requested.
     const bool is_standard =
         std::ranges::all_of(taking.pass->rules, [&](RuleId rule) { return program_[rule].is_standard; });
-    if (is_standard) std::erase_if(rules, [&](RuleId rule) { return !is_wanted(program_[rule], options_); });
+    if (is_standard) std::erase_if(rules, [&](RuleId rule) { return !is_requested(program_[rule], options_); });
     if (taking.before == taking.after) return;
     for (Candidate& match : find_candidates(context(*taking.before), rules_.index(), rules).unpacked()) {
       const auto gone = std::find_if(match.nodes.rbegin(), match.nodes.rend(), [&](NodeId node) {
@@ -152,7 +155,8 @@ class Gatherer {
 
   void note_off(RuleId rule, const History::Stage& stage, const Diagnostic& reason) {
     std::vector<Candidate> matches = find_candidates(context(*stage.searched()), rules_.index(), {&rule, 1}).unpacked();
-    if (matches.empty() && is_wanted(program_[rule], options_)) matches.push_back({.pattern = &rules_.index()[rule]});
+    if (matches.empty() && is_requested(program_[rule], options_))
+      matches.push_back({.pattern = &rules_.index()[rule]});
     for (Candidate& match : matches) {
       Finding& finding = add(std::move(match), stage, "switched_off", reason.message);
       if (reason.span.file) finding.span = reason.span;
@@ -174,7 +178,7 @@ class Gatherer {
   const Program& program_;
   const WhyOptions& options_;
   const Attributes values_;
-  const std::function<bool(Finding)> is_news_;
+  const std::function<bool(Finding)> is_reportable_;
   std::vector<std::set<NodeId>> matched_;  // by rule: the roots at which it fitted and was not refused
   std::vector<Finding> findings_;
 };
@@ -186,8 +190,8 @@ NodeId Finding::culprit() const {
   const NodeId root = match.roots.empty() ? NodeId{} : match.roots[0];
   const Mismatch* first = mismatch();
   if (first == nullptr || !first->value) return root;
-  if (const NodeId extra = intruder(*graph, *first)) return extra;
-  // An operand that is amiss is best shown by the node that reads it.
+  if (const NodeId extra = extra_node_of(*graph, *first)) return extra;
+  // For a wrong operand, point at the node that reads it.
   const NodeId producer = (*graph)[first->value].producer;
   const bool is_operand = first->kind == Kind::repeated_name || first->kind == Kind::missing_node ||
                           (first->kind == Kind::other_value ? !producer || (*graph)[producer].inputs.empty()
@@ -199,7 +203,7 @@ NodeId Finding::culprit() const {
 std::vector<NodeId> Finding::extent() const {
   std::vector<NodeId> nodes = match.nodes;
   for (const Mismatch& mismatch : match.forgiven) {
-    if (const NodeId extra = intruder(*graph, mismatch); extra && !contains(nodes, extra)) nodes.push_back(extra);
+    if (const NodeId extra = extra_node_of(*graph, mismatch); extra && !contains(nodes, extra)) nodes.push_back(extra);
   }
   std::ranges::stable_sort(nodes, {}, [&](NodeId node) { return graph->position(node); });
   return nodes;

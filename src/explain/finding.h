@@ -35,18 +35,20 @@ struct Finding {
   [[nodiscard]] std::vector<NodeId> extent() const;
 };
 
-/// A user's own rules, and one that is asked about by name, deserve an answer however far they are from the graph.
-inline bool is_wanted(const Rule& rule, const WhyOptions& options) {
+/// Whether the user asked about the rule, by writing it or by naming it. Such a rule is explained however poorly it
+/// matches.
+inline bool is_requested(const Rule& rule, const WhyOptions& options) {
   return !options.rule.empty() || !rule.is_standard;
 }
 
-/// All that stood in the way of the rules that the options ask about.
+/// Every near miss, lost match, refusal and disabled rule among those that the options cover.
 std::vector<Finding> gather_findings(const History& history, const RuleSet& rules, const WhyOptions& options);
 
-/// Says whether a finding of a rule that is not wanted could be worth telling, whatever else is found.
-std::function<bool(Finding)> news_test(const History& history, const WhyOptions& options);
+/// A cheap filter for the findings of a rule that is not requested. False if `select_findings` would drop it, whatever
+/// else is found.
+std::function<bool(Finding)> reportable_filter(const History& history, const WhyOptions& options);
 
-/// Those worth telling, the closest first, and one for each place.
+/// The findings worth reporting, the closest first, and one for each place.
 std::vector<Finding> select_findings(std::vector<Finding> findings, const History& history, const WhyOptions& options);
 
 }  // namespace fusible

@@ -46,8 +46,8 @@ class FixFinder {
   }
 
  private:
-  /// What must hold of an edit besides that `rule` then takes the place.
-  struct Terms {
+  /// What an edit must satisfy, besides making `rule` fire at the place.
+  struct Requirements {
     std::string rule;
     DefinitionId redefined;
     DefinitionId respelled;  // its last spelling must mean what its first does
@@ -74,9 +74,10 @@ class FixFinder {
     std::vector<std::string_view> parameters;
     for (std::size_t i = 0; i < op.parameters.size(); ++i) parameters.push_back(old->variables[i].name);
     const bool is_pattern = op.kind == Definition::Kind::pattern;
-    // With another number or edge it is another function, whatever random inputs say.
+    // A changed constant or comparison makes another function, even if random inputs do not show it, so it is no
+    // spelling.
     if (!is_pattern && proposal.alters > Alteration::step) return std::nullopt;
-    Terms terms{.rule = finding_.rule().name, .alters = proposal.alters, .may_be_unchecked = !is_pattern};
+    Requirements terms{.rule = finding_.rule().name, .alters = proposal.alters, .may_be_unchecked = !is_pattern};
     (is_pattern ? terms.redefined : terms.respelled) = id;
     return checked(
         {.summary = is_pattern ? fmt::format("add a choice to '{}'", op.name)
@@ -122,21 +123,21 @@ class FixFinder {
                    {name});
   }
 
-  std::optional<Fix> checked(Fix fix, const Terms& terms) {
+  std::optional<Fix> checked(Fix fix, const Requirements& terms) {
     using enum verify::Finding::Verdict;
     const std::string root = display_name(*finding_.graph, (*finding_.graph)[finding_.match.roots[0]]);
     const auto is_here = [&](const Report::Applied& match) {
       return match.rule == terms.rule && contains(match.nodes, root);
     };
     try {
-      const RuleSet mended = with_edit(rules_, fix.span, fix.text);
-      const Report report = run_pipeline(graph_, mended, options_).report;
+      const RuleSet patched = with_edit(rules_, fix.span, fix.text);
+      const Report report = run_pipeline(graph_, patched, options_).report;
       fix.matches = report.count(terms.rule) - report_.count(terms.rule);
       if (fix.matches <= 0 || std::ranges::none_of(report.matches, is_here)) return std::nullopt;
-      if (terms.respelled && !keeps_meaning(mended, mended.program()[terms.respelled])) return std::nullopt;
+      if (terms.respelled && !keeps_meaning(patched, patched.program()[terms.respelled])) return std::nullopt;
 
       const verify::Finding worst =
-          verify_edit(rules_, mended, options_, {rewrites_that_gain(report), terms.redefined, terms.alters},
+          verify_edit(rules_, patched, options_, {rewrites_that_gain(report), terms.redefined, terms.alters},
                       subgraph_of(*finding_.graph, finding_.extent()));
       if (worst.verdict == unchecked) fix.unchecked = worst.problem;
       if (worst.verdict == right || (worst.verdict == unchecked && terms.may_be_unchecked)) return fix;
@@ -150,9 +151,10 @@ class FixFinder {
     return std::nullopt;
   }
 
-  [[nodiscard]] bool keeps_meaning(const RuleSet& mended, const Definition& op) const {
+  [[nodiscard]] bool keeps_meaning(const RuleSet& patched, const Definition& op) const {
     const verify::Options options{.rewrite = {.options = options_.options, .target = options_.target}};
-    return verify::verify_spelling(mended, op, op.spellings.back(), options).verdict == verify::Finding::Verdict::right;
+    return verify::verify_spelling(patched, op, op.spellings.back(), options).verdict ==
+           verify::Finding::Verdict::right;
   }
 
   /// The finding's own rule is among them if it rewrites.

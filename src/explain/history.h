@@ -10,7 +10,7 @@
 
 namespace fusible {
 
-/// What one run of the pipeline did.
+/// A recording of one run of the pipeline: the graph before and after each pass, and the outcome of each match.
 struct History {
   struct Stage {
     const Pass* pass = nullptr;

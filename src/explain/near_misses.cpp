@@ -14,7 +14,7 @@
 namespace fusible {
 namespace {
 
-constexpr int least_brief_closeness = 2;
+constexpr int least_sampled_closeness = 2;
 constexpr std::size_t most_mismatches = 3;
 
 /// Whether the near miss accounts for every part of its rule.
@@ -25,17 +25,18 @@ bool is_whole(const Candidate& miss) {
   });
 }
 
-/// Whether the node is one that the rule may end in, or akin to one.
+/// Whether the node could be the rule's root, or is of the same family as one that could, as `tanh` is of `sigmoid`.
 bool may_be_root(const Pattern& pattern, const Node& node) {
-  if ((pattern.tops & bit(node.primitive)) != 0 || node.primitive == Primitive::opaque) return true;
+  if ((pattern.root_primitives & bit(node.primitive)) != 0 || node.primitive == Primitive::opaque) return true;
   return (bit(node.primitive) & skippable) == 0 && std::ranges::any_of(all_primitives(), [&](const PrimitiveInfo& row) {
-           return (pattern.tops & ~skippable & bit(row.primitive)) != 0 && row.family == info(node.primitive).family;
+           return (pattern.root_primitives & ~skippable & bit(row.primitive)) != 0 &&
+                  row.family == info(node.primitive).family;
          });
 }
 
 }  // namespace
 
-bool is_work(const Node& node) { return !node.inputs.empty() && !is_view(node) && !runs_once(node.primitive); }
+bool is_fusible_work(const Node& node) { return !node.inputs.empty() && !is_view(node) && !runs_once(node.primitive); }
 
 NearMissSearch::NearMissSearch(const MatchContext& context, const History& history)
     : context_(context), roots_(context.graph.nodes()) {
@@ -72,7 +73,7 @@ std::vector<Candidate> NearMissSearch::search(const Pattern& pattern, std::span<
   for (const NodeId root : roots) {
     found.clear();
     matcher.match_at(root, found);
-    // Where the rule fits as well, a near miss tells something only if it would take more.
+    // Where the rule also matches exactly, a near miss matters only if it covers more nodes.
     std::size_t fitted = 0;
     for (const Candidate& match : found) fitted = std::max(fitted, match.forgiven.empty() ? match.nodes.size() : 0);
     std::erase_if(found, [&](const Candidate& match) { return match.nodes.size() <= fitted; });
@@ -81,9 +82,10 @@ std::vector<Candidate> NearMissSearch::search(const Pattern& pattern, std::span<
   return misses;
 }
 
-/// The layers of a model are alike, so a group of roots is searched only if its first or its last has news.
-std::vector<Candidate> NearMissSearch::briefly(const Pattern& pattern, const std::set<NodeId>& matched,
-                                               FunctionRef<bool(const Candidate&)> is_news) const {
+/// Samples each group of similar roots, which are usually one node in every layer. The rest of a group is searched only
+/// if its first or last root gives a reportable miss.
+std::vector<Candidate> NearMissSearch::sampled(const Pattern& pattern, const std::set<NodeId>& matched,
+                                               FunctionRef<bool(const Candidate&)> is_reportable) const {
   std::vector<NodeId> samples;
   std::map<NodeId, std::vector<NodeId>> others;
   for (std::vector<NodeId> group : alike_) {
@@ -96,19 +98,19 @@ std::vector<Candidate> NearMissSearch::briefly(const Pattern& pattern, const std
       others[group[i]] = group;
     }
   }
-  std::vector<Candidate> misses = search(pattern, samples, 1, least_brief_closeness, false);
+  std::vector<Candidate> misses = search(pattern, samples, 1, least_sampled_closeness, false);
   std::set<NodeId> rest;
   for (const Candidate& miss : misses) {
-    if (is_news(miss)) rest.insert(others[miss.roots[0]].begin(), others[miss.roots[0]].end());
+    if (is_reportable(miss)) rest.insert(others[miss.roots[0]].begin(), others[miss.roots[0]].end());
   }
   for (const NodeId sample : samples) rest.erase(sample);
-  std::ranges::move(search(pattern, std::vector(rest.begin(), rest.end()), 1, least_brief_closeness, false),
+  std::ranges::move(search(pattern, std::vector(rest.begin(), rest.end()), 1, least_sampled_closeness, false),
                     std::back_inserter(misses));
   std::ranges::sort(misses, {}, [&](const Candidate& miss) { return context_.graph.position(miss.roots[0]); });
   return misses;
 }
 
-std::vector<Candidate> NearMissSearch::thoroughly(const Pattern& pattern, const std::set<NodeId>& matched) const {
+std::vector<Candidate> NearMissSearch::exhaustive(const Pattern& pattern, const std::set<NodeId>& matched) const {
   std::vector<NodeId> roots = roots_;
   std::erase_if(roots, [&](NodeId node) { return matched.contains(node); });
   std::vector<Candidate> misses = search(pattern, roots, 1, -1, true);
@@ -147,12 +149,12 @@ std::vector<Candidate> NearMissSearch::search_further(const Pattern& pattern, st
   return search(pattern, roots, mismatches, best, thorough);
 }
 
-std::string NearMissSearch::what_is_lacking(const Pattern& pattern) const {
+std::string NearMissSearch::no_match_message(const Pattern& pattern) const {
   const Graph& graph = context_.graph;
   std::set<std::string> lacking;
   for (const PrimitiveInfo& row : all_primitives()) {
     const bool is_needed = (pattern.needs.levels.back().primitives & in_one_word(bit(row.primitive))) != 0 &&
-                           std::ranges::count(pattern.terms, bit(row.primitive), &Term::tops) > 0;
+                           std::ranges::count(pattern.terms, bit(row.primitive), &Term::root_primitives) > 0;
     if (is_needed && row.family != Family::foreign && row.family != Family::generator) lacking.emplace(row.name);
   }
   for (const CallSite& call : pattern.calls) {

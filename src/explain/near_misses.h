@@ -9,21 +9,22 @@
 
 namespace fusible {
 
-/// Runs the matcher over one graph, forgiving. Each search gives the closest near miss at each root that has one,
-/// and leaves out the roots in `matched`, where the rule fitted.
+/// Approximate matching over one graph. Each search gives the closest near miss at each root that has one, and skips
+/// the roots in `matched`, where the rule fitted.
 class NearMissSearch {
  public:
   NearMissSearch(const MatchContext& context, const History& history);
 
-  /// Those with one small mismatch that do not end inside an applied match. One that is no news may be left out.
-  [[nodiscard]] std::vector<Candidate> briefly(const Pattern& pattern, const std::set<NodeId>& matched,
-                                               FunctionRef<bool(const Candidate&)> is_news) const;
-  /// However faint, and with more mismatches than one if that accounts for much more of the rule. A match
-  /// that fails only a guard is among them even where another miss is closer.
-  [[nodiscard]] std::vector<Candidate> thoroughly(const Pattern& pattern, const std::set<NodeId>& matched) const;
+  /// The cheap search, for rules that are not requested: one small mismatch, at roots outside applied matches. A miss
+  /// that is not reportable may be left out.
+  [[nodiscard]] std::vector<Candidate> sampled(const Pattern& pattern, const std::set<NodeId>& matched,
+                                               FunctionRef<bool(const Candidate&)> is_reportable) const;
+  /// The full search: every root, and up to three mismatches if that explains much more of the rule. A match that fails
+  /// only a guard is included even where another miss is closer.
+  [[nodiscard]] std::vector<Candidate> exhaustive(const Pattern& pattern, const std::set<NodeId>& matched) const;
 
-  /// What to say of a rule that has no near miss.
-  [[nodiscard]] std::string what_is_lacking(const Pattern& pattern) const;
+  /// The message for a rule with no near miss. It names the operators that the graph lacks.
+  [[nodiscard]] std::string no_match_message(const Pattern& pattern) const;
 
  private:
   [[nodiscard]] std::vector<Candidate> search(const Pattern& pattern, std::span<const NodeId> roots,
@@ -43,6 +44,6 @@ class NearMissSearch {
 };
 
 /// Whether fusing the node would save anything: it is no view, and no operator that must run as it is.
-bool is_work(const Node& node);
+bool is_fusible_work(const Node& node);
 
 }  // namespace fusible

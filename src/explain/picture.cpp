@@ -9,7 +9,7 @@
 namespace fusible {
 namespace {
 
-/// Without the names of sizes, since each layer's cache may bring its own.
+/// The type with its symbols blanked, so that layers compare equal although each one's cache may have its own symbol.
 std::string form_of(const TensorType& type) {
   std::string form(to_string(type.dtype));
   for (const Size& size : type.shape.value_or(Shape{})) form += size.is_constant() ? " " + to_string(size) : " _";

@@ -17,7 +17,7 @@
 namespace fusible {
 namespace {
 
-/// The primitive of a node on other operands, with the attributes without which it would not fit the node.
+/// The text of a call of the node's primitive on `arguments`, with its axis and any attribute that is not the default.
 std::string step_text(const Node& node, std::vector<std::string> arguments, bool optional) {
   for (const AttributeInfo& attribute : info(node.primitive).attributes) {
     const Datum& held = node.attributes[attribute.name];
@@ -32,13 +32,13 @@ Span point_at(const Span& span, std::size_t offset) {
   return {span.file, static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(offset)};
 }
 
-bool has_edge(Primitive primitive) {
+bool has_boundary(Primitive primitive) {
   using enum Primitive;
   return is_comparison(primitive) || primitive == min || primitive == max || primitive == select || primitive == slice;
 }
 
 /// Whether the node is `max(x, 0)` of an `x` that cannot be negative.
-bool is_idle_bound(const Graph& graph, const Node& node) {
+bool is_redundant_clamp(const Graph& graph, const Node& node) {
   using enum Primitive;
   const auto is_zero = [&](ValueId input) { return equals_literal(graph, input, 0); };
   const auto is_never_negative = [&](ValueId input) {
@@ -58,7 +58,8 @@ bool agree_to_six_digits(const Datum* written, const Datum* held) {
   return a && b && std::abs(*a - *b) < 1e-5 * std::abs(*a);
 }
 
-/// A `rewrite` rule throws its match away, so no edit lets it pass over a step or a constant unseen.
+/// Proposes edits for one mismatch. A `rewrite` rule discards the nodes that it matches, so it is never offered a
+/// wildcard or an optional step: the replacement would silently lose that part.
 class Proposer {
  public:
   explicit Proposer(const Finding& finding)
@@ -82,7 +83,7 @@ class Proposer {
     if (kind == other_operator && term_.kind == Term::Kind::primitive) change_operator();
     if (kind == extra_node) add_step(span_, *node_);
     if (kind == missing_node && fuses_ && !runs_once(term_.primitive)) make_optional();
-    if (kind == repeated_name) part_names();
+    if (kind == repeated_name) split_repeated_name();
     if (kind == operand_count && fuses_) change_operands();
     return std::move(edits_);
   }
@@ -93,15 +94,15 @@ class Proposer {
         {{.summary = std::move(summary), .span = span, .text = std::move(text)}, alters.value_or(alteration())});
   }
 
-  /// Of any edit that makes the rule fit the graph.
+  /// What any edit that removes this mismatch must change.
   [[nodiscard]] Alteration alteration() const {
     using enum Mismatch::Kind;
     const auto of_step = [](Primitive primitive, bool has_number) {
-      return has_edge(primitive) ? Alteration::edge : has_number ? Alteration::number : Alteration::step;
+      return has_boundary(primitive) ? Alteration::boundary : has_number ? Alteration::number : Alteration::step;
     };
     const auto of_extra = [&](const Node& step) {
       const auto is_number = [&](ValueId input) { return input && splat_value(graph_, input) != nullptr; };
-      if (is_idle_bound(graph_, step)) return Alteration::step;
+      if (is_redundant_clamp(graph_, step)) return Alteration::step;
       return of_step(step.primitive, std::ranges::any_of(step.inputs, is_number));
     };
     const auto is_literal = [&](TermId operand) { return pattern_[pattern_.innermost(operand)].literal != nullptr; };
@@ -262,7 +263,7 @@ class Proposer {
     add("leave the step out", span_, fmt::format("({})", texts[1]));
   }
 
-  void part_names() {
+  void split_repeated_name() {
     std::vector<Span> uses = uses_of_name(miss_, mismatch_.term);
     std::ranges::reverse(uses);
     if (const ValueId step = step_between(graph_, mismatch_)) {

@@ -7,12 +7,12 @@
 
 namespace fusible {
 
-/// What an edit changes in the formula of a match. Random data shows each less surely than the one before.
+/// What an edit changes in the matched formula, from the easiest to check on random data to the hardest.
 enum class Alteration : std::uint8_t {
   rounding,  // and nothing else
   step,
-  number,  // it may count only for rare values, as an epsilon does
-  edge,    // a comparison or a bound, which may count for a single value
+  number,    // it may count only for rare values, as an epsilon does
+  boundary,  // a comparison or a bound, which may count for a single value
 };
 
 struct Proposal {
@@ -20,7 +20,7 @@ struct Proposal {
   Alteration alters = Alteration::step;
 };
 
-/// Edits that may mend a finding, the most likely first. They are unchecked, and may be in any file.
+/// Edits that may fix a finding, the most likely first. They are unchecked, and may be in any file.
 std::vector<Proposal> propose_edits(const Program& program, const Finding& finding);
 
 }  // namespace fusible

@@ -39,7 +39,7 @@ class RuleWriter {
   RuleWriter(const Program& program, const Graph& graph, const RuleHeading& heading)
       : program_(program), graph_(graph), heading_(heading), phrases_(graph.value_slots()) {
     for (const auto& [name, option] : program.options) names_.insert(name);
-    find_telling_views();
+    find_distinguishing_views();
   }
 
   std::string write() && {
@@ -89,7 +89,7 @@ class RuleWriter {
   }
 
   [[nodiscard]] bool is_left_out(const Node& node) const {
-    return is_skipped(node) && !telling_views_.contains(node.outputs[0]);
+    return is_skipped(node) && !distinguishing_views_.contains(node.outputs[0]);
   }
 
   /// Whether each element of the result is the operand's at that place.
@@ -99,22 +99,23 @@ class RuleWriter {
             converts_exactly(graph_.type(view.inputs[0]).dtype, graph_.type(view.outputs[0]).dtype));
   }
 
-  /// Where a value is read in several guises, its views tell them apart: `x - transpose(x)` is not `x - x`.
-  void find_telling_views() {
+  /// Finds the views that must be written out although a `fuse` rule looks through them: those by which two uses of a
+  /// value differ. `x - transpose(x)` must not print as `x - x`.
+  void find_distinguishing_views() {
     const auto behind = [&](ValueId value, bool any_view) {
       for (const Node* view = graph_.producer(value);
            view != nullptr && is_skipped(*view) && (any_view || keeps_elements(*view)); view = graph_.producer(value))
         value = view->inputs[0];
       return value;
     };
-    std::map<ValueId, std::set<ValueId>> guises;
+    std::map<ValueId, std::set<ValueId>> views_by_value;
     for (const NodeId node : graph_.nodes()) {
       for (const ValueId input : graph_[node].inputs) {
-        if (input && !is_skipped(graph_[node])) guises[behind(input, true)].insert(behind(input, false));
+        if (input && !is_skipped(graph_[node])) views_by_value[behind(input, true)].insert(behind(input, false));
       }
     }
-    for (const auto& [value, views] : guises) {
-      if (views.size() > 1) telling_views_.insert(views.begin(), views.end());
+    for (const auto& [value, views] : views_by_value) {
+      if (views.size() > 1) distinguishing_views_.insert(views.begin(), views.end());
     }
   }
 
@@ -203,7 +204,7 @@ class RuleWriter {
   const Graph& graph_;
   const RuleHeading& heading_;
   std::vector<Phrase> phrases_;  // by value
-  std::set<ValueId> telling_views_;
+  std::set<ValueId> distinguishing_views_;
   std::set<std::string> names_;
   std::vector<std::string> lines_;
   std::set<std::string> declared_;

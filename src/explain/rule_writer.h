@@ -13,7 +13,7 @@ namespace fusible {
 /// nothing does. Constants that cost nothing come along, and any other operand becomes an input.
 Graph subgraph_of(const Graph& graph, std::span<const NodeId> nodes);
 
-/// A pass for a rule that must see what the others made.
+/// A new pass at the end of the pipeline, for a rule that must match the output of other rewrites.
 struct LatePass {
   std::string pipeline;
   std::string name;

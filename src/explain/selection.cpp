@@ -1,4 +1,5 @@
-// Which findings are worth a user's time. Every rule is a near miss of something, so most are not.
+// Filters and ranks findings. Almost every rule nearly matches somewhere, so most findings are noise. The thresholds
+// are on the scale of `Matcher::closeness`, where a node that fits scores 2.
 
 #include <algorithm>
 #include <map>
@@ -14,14 +15,14 @@
 namespace fusible {
 namespace {
 
-/// Below this a likeness may be chance: about three nodes, one of them amiss.
+/// Below this a near miss may be chance. It is about three nodes, one of them wrong.
 constexpr int convincing_closeness = 5;
-/// From here on it is worth telling even if other rules fused all the nodes, in several regions.
+/// From this score on, a near miss is reported even if other rules fused all its nodes, in several regions.
 constexpr int striking_closeness = 12;
-/// A likeness that makes up one part in this many of the whole graph is no chance.
+/// A near miss that covers at least 1 / this of the graph's work is not chance, whatever its score.
 constexpr std::size_t convincing_share = 4;
 
-/// Whether a node outside reads one of these, which are in order, and is needed by another.
+/// Whether fusing these nodes, which are in order, would make a cycle: a path leaves the set and comes back.
 bool closes_cycle(const Graph& graph, const std::vector<NodeId>& nodes) {
   std::vector<NodeId> pending = nodes;
   std::set<NodeId> seen(nodes.begin(), nodes.end());
@@ -36,9 +37,9 @@ bool closes_cycle(const Graph& graph, const std::vector<NodeId>& nodes) {
   return false;
 }
 
-/// A loose spelling may fit and close a cycle just because a fuller one missed. That miss is then the news. Any other
-/// miss at a refused root is not.
-void settle_refusals(std::vector<Finding>& findings) {
+/// Keeps the true cause where a match was refused for a cycle. If a larger near miss at that root has no cycle, the
+/// rule only fell back on a looser spelling, and the near miss is reported. Otherwise the refusal is, alone.
+void keep_causes_of_refusals(std::vector<Finding>& findings) {
   std::map<std::pair<RuleId, NodeId>, bool> is_explained;
   const auto place_of = [](const Finding& finding) {
     return std::pair(finding.match.pattern->id, finding.match.roots[0]);
@@ -57,9 +58,9 @@ void settle_refusals(std::vector<Finding>& findings) {
   });
 }
 
-/// Where a rule fits but for a guard, a larger likeness that fails a guard as well is not what stands in its way.
-/// Gives the rules that have such a place.
-std::set<RuleId> settle_guards(std::vector<Finding>& findings) {
+/// Where a rule matches but for a guard, drops the overlapping near misses that would fail a guard too. Returns those
+/// rules.
+std::set<RuleId> prefer_guard_failures(std::vector<Finding>& findings) {
   std::set<RuleId> rules;
   std::set<std::pair<RuleId, NodeId>> guarded;
   for (const Finding& finding : findings) {
@@ -69,16 +70,16 @@ std::set<RuleId> settle_guards(std::vector<Finding>& findings) {
   }
   std::erase_if(findings, [&](const Finding& finding) {
     const auto is_guarded = [&](NodeId node) { return guarded.contains({finding.match.pattern->id, node}); };
-    return finding.match.is_doomed && std::ranges::any_of(finding.match.nodes, is_guarded);
+    return finding.match.has_failed_guard && std::ranges::any_of(finding.match.nodes, is_guarded);
   });
   return rules;
 }
 
-/// Whether the part at fault has a product or a collective, and what fitted has none. The rest is like any graph.
-bool lacks_core(const Finding& finding) {
+/// Whether the rule's matmul or collective is in the mismatched part. What fitted is then too generic to mean anything.
+bool misses_matmul_or_collective(const Finding& finding) {
   const TermId term = finding.mismatch()->term;
   const auto is_asked_for = [&](const PrimitiveInfo& row) {
-    return ((*finding.match.pattern)[term].mentions & bit(row.primitive)) != 0 && runs_once(row.primitive) &&
+    return ((*finding.match.pattern)[term].primitives_below & bit(row.primitive)) != 0 && runs_once(row.primitive) &&
            row.family != Family::foreign;
   };
   const auto is_core = [&](NodeId node) { return runs_once((*finding.graph)[node].primitive); };
@@ -86,8 +87,8 @@ bool lacks_core(const Finding& finding) {
          std::ranges::none_of(finding.match.nodes, is_core);
 }
 
-/// It leaves a part of the rule out, or has no mismatch to show. If it is faint too, nothing is left to tell.
-bool is_slight(const Finding& finding) {
+/// Whether the finding skips a part of the rule, or has no mismatch to show. Such a one is dropped if it is also faint.
+bool skips_part_of_rule(const Finding& finding) {
   const Mismatch* mismatch = finding.mismatch();
   return mismatch == nullptr || mismatch->kind == Mismatch::Kind::missing_node ||
          mismatch->kind == Mismatch::Kind::other_value;
@@ -106,31 +107,31 @@ class Selector {
     if (history.stages.empty()) return;
     const Graph& graph = *history.stages[0].before;
     work_ = static_cast<std::size_t>(
-        std::ranges::count_if(graph.nodes(), [&](NodeId node) { return is_work(graph[node]); }));
+        std::ranges::count_if(graph.nodes(), [&](NodeId node) { return is_fusible_work(graph[node]); }));
   }
 
   std::vector<Finding> select(std::vector<Finding> findings) && {
     std::erase_if(findings, [&](const Finding& finding) { return !is_at_asked_node(finding) || fired_there(finding); });
-    settle_refusals(findings);
-    const std::set<RuleId> guarded = settle_guards(findings);
+    keep_causes_of_refusals(findings);
+    const std::set<RuleId> guarded = prefer_guard_failures(findings);
     for (Finding& finding : findings) {
       if (!finding.match.nodes.empty()) raise_best(finding.match.pattern->id, finding.match.closeness);
       finding.is_faint = is_faint(finding);
     }
-    std::erase_if(findings, [&](const Finding& finding) { return !is_news(finding); });
+    std::erase_if(findings, [&](const Finding& finding) { return !is_reportable(finding); });
     std::ranges::stable_sort(findings, {}, [&](const Finding& finding) {
-      const bool comes_first = finding.mismatch() == nullptr && is_wanted(finding.rule(), options_);
-      const bool comes_last = finding.match.is_doomed && guarded.contains(finding.match.pattern->id);
+      const bool comes_first = finding.mismatch() == nullptr && is_requested(finding.rule(), options_);
+      const bool comes_last = finding.match.has_failed_guard && guarded.contains(finding.match.pattern->id);
       return std::tuple(finding.rule().is_standard, finding.is_faint, !comes_first, comes_last,
                         -finding.match.closeness);
     });
-    std::erase_if(findings, [&](const Finding& finding) { return !claim(finding); });
+    std::erase_if(findings, [&](const Finding& finding) { return !is_first_explanation(finding); });
     return findings;
   }
 
-  [[nodiscard]] bool could_be_news(Finding finding) const {
+  [[nodiscard]] bool could_be_reportable(Finding finding) const {
     finding.is_faint = is_faint(finding);
-    return !fired_there(finding) && is_news(finding);
+    return !fired_there(finding) && is_reportable(finding);
   }
 
  private:
@@ -145,7 +146,8 @@ class Selector {
     return std::ranges::any_of(finding.extent(), is_asked) || is_asked(finding.culprit());
   }
 
-  /// A near miss that lies mostly in a match of its own rule is that match, seen from a node further on.
+  /// Whether the rule did fire here. A near miss that mostly overlaps one of its matches is that match, found from a
+  /// later node.
   [[nodiscard]] bool fired_there(const Finding& finding) const {
     const auto is_fired = [&](NodeId node) { return fired_.contains({finding.match.pattern->id, node}); };
     const std::vector<NodeId>& nodes = finding.match.nodes;
@@ -153,8 +155,8 @@ class Selector {
            (is_fired(finding.match.roots[0]) || 2 * std::ranges::count_if(nodes, is_fired) > std::ssize(nodes));
   }
 
-  /// How many nodes the rule would have taken that are left over or, if the likeness is striking, are not in the one
-  /// region that holds most of it.
+  /// How many more nodes would be fused if the rule fired. For a very close miss, nodes that other rules split over
+  /// several regions count too.
   [[nodiscard]] std::size_t gain(const Finding& finding) const {
     std::size_t unfused = 0;
     std::size_t steps = 0;
@@ -166,7 +168,7 @@ class Selector {
       ++steps;
       // A node that a region took in only by growing is as good as left over.
       const bool is_left = !history_.is_gone(id) || history_.taker(id) == nullptr;
-      if (is_left && (is_work(node) || node.primitive == Primitive::opaque)) ++unfused;
+      if (is_left && (is_fusible_work(node) || node.primitive == Primitive::opaque)) ++unfused;
       if (history_.taker(id) != nullptr) largest = std::max(largest, ++taken[history_.taker(id)]);
     }
     const bool is_striking = finding.mismatch() != nullptr && finding.match.closeness >= striking_closeness;
@@ -174,38 +176,41 @@ class Selector {
   }
 
   [[nodiscard]] bool is_faint(const Finding& finding) const {
-    if (is_wanted(finding.rule(), options_) || !options_.at.empty()) return false;
+    if (is_requested(finding.rule(), options_) || !options_.at.empty()) return false;
     if (finding.cause == "declined" || finding.cause == "refused") return false;
     if (finding.mismatch() == nullptr) return finding.cause == "lost" && gain(finding) < 2;
-    // Where a rule fires in the other layers, the odd one out is no chance.
+    // A miss in one layer is not chance if the rule fires in others.
     const auto elsewhere = fired_.lower_bound({finding.match.pattern->id, NodeId{0}});
     const bool fires_elsewhere = elsewhere != fired_.end() && elsewhere->first == finding.match.pattern->id;
-    const bool is_weak = (finding.match.closeness < convincing_closeness && (!fires_elsewhere || is_slight(finding))) ||
-                         gain(finding) < 2;
+    const bool is_weak =
+        (finding.match.closeness < convincing_closeness && (!fires_elsewhere || skips_part_of_rule(finding))) ||
+        gain(finding) < 2;
     return is_weak && finding.extent().size() * convincing_share < work_;
   }
 
-  [[nodiscard]] bool is_news(const Finding& finding) const {
+  [[nodiscard]] bool is_reportable(const Finding& finding) const {
     const RuleId rule = finding.match.pattern->id;
     if (finding.match.nodes.empty()) return finding.cause == "switched_off" || !best_.contains(rule);
-    if (!is_wanted(finding.rule(), options_)) {
-      // A standard rule's guard says where it is meant to fire. That is news only if work is left over.
+    if (!is_requested(finding.rule(), options_)) {
+      // A standard rule's guard excludes cases on purpose, so its failure is reported only if work is left unfused.
       const auto is_left = [&](NodeId id) {
         const Node& node = (*finding.graph)[id];
-        return !history_.is_gone(id) && is_work(node);
+        return !history_.is_gone(id) && is_fusible_work(node);
       };
       if (finding.cause == "guard" && std::ranges::none_of(finding.extent(), is_left)) return false;
-      if (finding.mismatch() != nullptr && is_slight(finding) && lacks_core(finding)) return false;
-      return finding.cause == "declined" || (gain(finding) > 0 && !(finding.is_faint && is_slight(finding)));
+      if (finding.mismatch() != nullptr && skips_part_of_rule(finding) && misses_matmul_or_collective(finding))
+        return false;
+      return finding.cause == "declined" || (gain(finding) > 0 && !(finding.is_faint && skips_part_of_rule(finding)));
     }
-    // Beside a far better likeness, this one is chance.
+    // Drop a miss that scores no more than half of the rule's best.
     const int best = best_.at(rule);
     return finding.mismatch() == nullptr || !options_.at.empty() ||
            finding.match.closeness >= std::min(best, best / 2 + 1);
   }
 
-  /// The closest account of a place is the only one. The standard rules share their ops, so they count as one.
-  bool claim(const Finding& finding) {
+  /// Deduplicates: false if a closer finding of the same rule already explains these nodes. The standard rules share
+  /// their ops, so they count as one rule.
+  bool is_first_explanation(const Finding& finding) {
     const RuleId owner = finding.rule().is_standard ? RuleId{} : finding.match.pattern->id;
     std::vector<NodeId> nodes = finding.extent();
     if (nodes.size() > 1) std::erase_if(nodes, [&](NodeId node) { return is_view((*finding.graph)[node]); });
@@ -231,8 +236,8 @@ class Selector {
 
 }  // namespace
 
-std::function<bool(Finding)> news_test(const History& history, const WhyOptions& options) {
-  return std::bind_front(&Selector::could_be_news, Selector(history, options));
+std::function<bool(Finding)> reportable_filter(const History& history, const WhyOptions& options) {
+  return std::bind_front(&Selector::could_be_reportable, Selector(history, options));
 }
 
 std::vector<Finding> select_findings(std::vector<Finding> findings, const History& history, const WhyOptions& options) {

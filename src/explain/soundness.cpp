@@ -49,10 +49,10 @@ class Dependents {
   std::set<DefinitionId> ids_;
 };
 
-/// Whether random data tells the match as it was from the match as it is, given that the edited rule passes. If the
-/// old one passes too, the replacement may agree with either.
+/// Whether a passing `verify` proves anything about the edit. For a changed constant, it does only if the unedited rule
+/// fails it. For a changed comparison it never does, since random data may miss the boundary.
 bool data_shows_edit(const Program& original, const Rule& rule, Alteration alters, const verify::Options& settings) {
-  if (alters != Alteration::number) return alters != Alteration::edge;
+  if (alters != Alteration::number) return alters != Alteration::boundary;
   return verify::verify_rewrite_rule(original, rule_named(original, rule.name), settings, {&settings.rewrite.target, 1})
              .verdict == verify::Finding::Verdict::wrong;
 }

@@ -16,12 +16,13 @@
 namespace fusible {
 namespace {
 
-/// A host that pairs up arguments by itself adds this to the name of a call that is not as declared, and may say why
-/// in an attribute.
+/// An importer that binds arguments itself, as PyTorch's does, adds this suffix to a call that does not fit its
+/// declaration. It may give the reason in this attribute.
 constexpr std::string_view undeclared_suffix = ".opaque";
 constexpr std::string_view reason_attribute = "misfit";
 
-/// Many of the hosts' own operators stay opaque in any model, so a word on each would bury the rest.
+/// Operators of ONNX and PyTorch themselves get no warning: many stay opaque in any model, and would drown out the
+/// user's.
 bool is_hosts_own(const Definition& op) {
   constexpr std::array namespaces{"aten::", "prims::", "_c10d_functional::", "onnx::", "ai.onnx::", "com.microsoft::"};
   return is_builtin(op.span) &&
@@ -36,8 +37,8 @@ const Definition* declaration_of(const Program& program, std::string_view op) {
   return found != program.callable.end() ? &program[found->second] : nullptr;
 }
 
-/// Those attributes, as `name=value`, but for which the meaning would fit the call. Empty if it fails for another
-/// cause.
+/// The optional attributes, as `name=value`, that each keep the call from being decomposed. Empty if it fails for
+/// another cause.
 std::vector<std::string> arguments_without_meaning(const Program& program, Builder& builder, const Definition& op,
                                                    const HostOp& call) {
   HostOp plain = call;

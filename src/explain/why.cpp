@@ -17,7 +17,7 @@ namespace {
 using Group = std::vector<const Finding*>;
 
 /// What the places of one explanation have in common: all but their names.
-auto likeness(const Finding& finding) {
+auto grouping_key(const Finding& finding) {
   const std::string& message = finding.difference.message;
   // The rewriter's reasons end in the name of a node, and that of a lost match has the winner's before it.
   const std::size_t names = finding.cause == "lost" ? message.find(',', message.find('\'')) : message.find('\'');
@@ -81,7 +81,7 @@ WhyResult why(const Graph& graph, const RuleSet& rules, const WhyOptions& option
   History history = replay(graph, rules, options.rewrite);
   std::vector<Finding> findings = select_findings(gather_findings(history, rules, options), history, options);
   try_unopposed(findings, rules, options.rewrite);
-  std::vector<Group> groups = grouped_by(findings, likeness);
+  std::vector<Group> groups = grouped_by(findings, grouping_key);
 
   WhyResult result{.rule = options.rule,
                    .at = options.at,

@@ -6,7 +6,8 @@
 
 namespace fusible {
 
-/// Steps of a model that the normal form is to leave as they are.
+/// Primitives that the normal form must not simplify, because a rule matches them as the model wrote them, as in
+/// `transpose(transpose(x))`.
 struct AsWritten {
   std::vector<Primitive> pairs;       // two in a row do not merge
   std::vector<Primitive> identities;  // one that changes nothing does not drop out

@@ -72,7 +72,7 @@ TensorType infer_type(const Graph& graph, Node& node) {
   return info(node.primitive).infer({operands.data(), operands.size()}, node.attributes, graph.facts);
 }
 
-/// A power whose exponent has another type than its base, as one whose operands agree.
+/// Lowers `pow` on operands of different types, as ONNX allows, to casts around a `pow` in a common type.
 ValueId mixed_power(Builder& builder, ValueId base, ValueId exponent) {
   const Graph& graph = builder.graph();
   const auto cast = [&](ValueId x, DType to) { return builder.add(Primitive::cast, {x}, {{"to", to}}); };
@@ -96,7 +96,7 @@ struct Builder::State {
   SourceId source;
   std::vector<NodeId> added;
   std::vector<NodeId> effects;
-  boost::unordered_flat_map<std::size_t, NodeId> by_hash;  // a collision only costs a merge
+  boost::unordered_flat_map<std::size_t, NodeId> by_hash;  // for CSE; a collision only misses a merge
   bool simplifies = true;
   AsWritten kept;
 
@@ -112,6 +112,7 @@ struct Builder::State {
     return ((is_pair && has(kept.pairs)) || has(kept.identities)) && std::ranges::all_of(node.inputs, is_hosts);
   }
 
+  /// The last node with side effects. No simplification or CSE reaches across it.
   [[nodiscard]] NodeId barrier() const { return effects.empty() ? NodeId() : effects.back(); }
 
   NodeId append(Node node) {

@@ -10,8 +10,9 @@
 
 namespace fusible {
 
-/// Adds primitives to a graph in the normal form. It infers types, merges equal nodes among those that it added,
-/// folds small constants and shape arithmetic, and drops identities. A result may thus be a value that was there.
+/// Adds primitives to a graph in the normal form. It infers types, eliminates common subexpressions among the nodes
+/// that it added, folds small constants and shape arithmetic, and drops identities. So `add` may return an existing
+/// value.
 class Builder {
  public:
   /// New nodes follow `anchor`, or go last.
@@ -22,9 +23,9 @@ class Builder {
 
   [[nodiscard]] Graph& graph() const;
 
-  /// From now on, nodes that change nothing or that could merge with their operand's are added as they are asked for.
+  /// Turns off algebraic simplification from now on: `x * 1` and `reshape(reshape(x))` are added as written.
   void keep_identities();
-  /// Likewise, but only for these steps, and not inside an opened operator.
+  /// Likewise, but only for these primitives, and not inside the decomposition of a host's operator.
   void keep_as_written(AsWritten steps);
 
   /// Nodes added until `end_source` remember this source. Calls do not nest.
@@ -55,11 +56,12 @@ class Builder {
 
 /// Whether the value is fixed when the graph is built: a `full`, `sizes` or a weight.
 bool is_constant(const Graph& graph, ValueId value);
-/// The one element of a `full`, or null.
+/// The scalar of a splat, a constant whose elements are all equal (`full`). Null for any other value.
 const Datum* splat_value(const Graph& graph, ValueId value);
 /// The elements of a small integer or boolean tensor, if they are known as sizes.
 std::optional<Shape> known_elements(const Graph& graph, ValueId value);
-/// Whether the value is a splat to which `literal` rounds in the narrowest type that the splat passed through.
+/// Whether the value is a splat that equals `literal` up to the rounding that it went through: 1e-6 equals an f32
+/// constant that was cast from bf16(1e-6).
 bool equals_literal(const Graph& graph, ValueId value, double literal);
 
 }  // namespace fusible

@@ -20,7 +20,7 @@ namespace {
 constexpr std::int64_t small_values = 16;
 constexpr int most_trials = 20'000;  // for one condition
 
-/// That one size of a node's result has a value, or with none, that the node takes its operands.
+/// A constraint on the symbols: that `size` can be evaluated or, if it is null, that shape inference accepts `node`.
 struct Condition {
   const Node* node;
   const Size* size = nullptr;
@@ -90,7 +90,8 @@ void check_condition(const Graph& graph, const Condition& condition, const SizeV
   info(node.primitive).infer(operands, attributes, facts);
 }
 
-/// Meets the conditions in order. One that fails is mended by its newest symbols, as the fewest others rest on those.
+/// Satisfies the conditions in graph order. A failing one is repaired by changing its newest symbols first, since the
+/// fewest earlier conditions depend on those.
 class SizeFitter {
  public:
   SizeFitter(const Graph& graph, const SizeValues& fixed, SizeValues& sizes)
@@ -101,13 +102,13 @@ class SizeFitter {
     for (const Condition& condition : conditions) {
       std::vector<std::string> free;
       for (const std::string& symbol : symbols_in(graph_, condition)) {
-        resting_on_[symbol].push_back(&condition);
+        conditions_on_[symbol].push_back(&condition);
         if (!fixed_.contains(symbol) && sizes_.contains(symbol)) free.push_back(symbol);
       }
       if (holds(&condition)) continue;
       std::ranges::stable_sort(free, std::greater(),
-                               [&](const std::string& symbol) { return resting_on_[symbol].front(); });
-      if (!mend(condition, free)) return false;
+                               [&](const std::string& symbol) { return conditions_on_[symbol].front(); });
+      if (!repair(condition, free)) return false;
     }
     return true;
   }
@@ -122,7 +123,7 @@ class SizeFitter {
     }
   }
 
-  /// The values that stand in the condition, since most ask for equal sizes, and then small ones.
+  /// First the sizes that occur in the condition, since most conditions are equalities. Then small numbers.
   [[nodiscard]] std::vector<std::int64_t> values_to_try(const Condition& condition) const {
     std::vector<std::int64_t> values;
     const auto add = [&](std::int64_t value) {
@@ -138,7 +139,7 @@ class SizeFitter {
     return values;
   }
 
-  bool mend(const Condition& condition, std::span<const std::string> free) {
+  bool repair(const Condition& condition, std::span<const std::string> free) {
     const std::vector<std::int64_t> values = values_to_try(condition);
     trials_ = 0;
     for (int count = 1; count <= 3; ++count) {
@@ -152,7 +153,7 @@ class SizeFitter {
               int count) {
     if (count == 0) {
       const auto still_holds = [&](const std::string& symbol) {
-        return std::ranges::all_of(resting_on_[symbol], [&](const Condition* earlier) { return holds(earlier); });
+        return std::ranges::all_of(conditions_on_[symbol], [&](const Condition* earlier) { return holds(earlier); });
       };
       return holds(&condition) && std::ranges::all_of(changed_, still_holds);
     }
@@ -160,13 +161,13 @@ class SizeFitter {
       changed_.push_back(symbols[index]);
       std::int64_t& size = sizes_.at(symbols[index]);
       const std::int64_t before = size;
-      const bool is_mended = std::ranges::any_of(values, [&](std::int64_t value) {
+      const bool is_repaired = std::ranges::any_of(values, [&](std::int64_t value) {
         size = value;
         return ++trials_ < most_trials && value != before && allows(symbols[index], value) &&
                change(condition, symbols.subspan(index + 1), values, count - 1);
       });
       changed_.pop_back();
-      if (is_mended) return true;
+      if (is_repaired) return true;
       size = before;
     }
     return false;
@@ -182,7 +183,7 @@ class SizeFitter {
   const Graph& graph_;
   const SizeValues& fixed_;
   SizeValues& sizes_;
-  std::map<std::string, std::vector<const Condition*>> resting_on_;  // those met so far
+  std::map<std::string, std::vector<const Condition*>> conditions_on_;  // those met so far
   std::vector<std::string> changed_;
   int trials_ = 0;
 };

@@ -2,14 +2,15 @@
 
 #include "fusible/graph.h"
 
-// A model does not state how its sizes hang together, such as that a mask is as long as the past and the new tokens, or
-// that a convolution keeps a length. Whoever makes up values for them must find that out from the nodes.
+// Finds concrete values for a graph's symbolic sizes, for tests and estimates. A model leaves its constraints implicit,
+// such as `mask_length == past + tokens`, so they are checked by running shape inference on each node.
 namespace fusible {
 
 /// Throws `Error`, naming the first node that does not take these values. Every symbol must have one.
 void check_sizes(const Graph& graph, const SizeValues& sizes);
 
-/// Changes a few of the values that are not `fixed`, until every node takes them. If that fails it changes none.
+/// Local search: changes a few of the values that are not `fixed` until shape inference accepts every node. On failure
+/// it returns false and changes none.
 bool fit_sizes(const Graph& graph, const SizeValues& fixed, SizeValues& sizes);
 
 }  // namespace fusible

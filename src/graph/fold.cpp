@@ -12,7 +12,7 @@ namespace {
 constexpr std::int64_t most_listed_elements = 64;
 
 /// A small integer tensor.
-struct Listed {
+struct SmallTensor {
   Extents extents;
   Shape elements;
 
@@ -27,7 +27,8 @@ struct Listed {
   }
 };
 
-/// The type that rounded the operands most, if the result still is a value of it; else the result's own.
+/// The `narrowest` attribute of a folded splat: the least precise type that an operand was rounded to, if the result is
+/// still representable in it, and else `dtype`. See `equals_literal`.
 DType narrowest_of(const Graph& graph, const Node& node, const Datum& value, DType dtype) {
   DType narrowest = dtype;
   if (!is_float(dtype) || node.primitive == Primitive::bitcast) return narrowest;
@@ -49,10 +50,10 @@ std::optional<Datum> splat_result(const Graph& graph, const Node& node, DType dt
   return is_uniform ? std::optional(operands.front()) : std::nullopt;
 }
 
-std::optional<Shape> fold_pointwise(const Graph& graph, const Node& node, std::span<const Listed> operands,
+std::optional<Shape> fold_pointwise(const Graph& graph, const Node& node, std::span<const SmallTensor> operands,
                                     const Extents& extents, DType dtype) {
   std::vector<Shape> columns;
-  for (const Listed& operand : operands) columns.push_back(operand.broadcast_to(extents));
+  for (const SmallTensor& operand : operands) columns.push_back(operand.broadcast_to(extents));
   Shape elements;
   for (std::size_t i = 0; i < columns.front().size(); ++i) {
     Datum::List row;
@@ -64,7 +65,7 @@ std::optional<Shape> fold_pointwise(const Graph& graph, const Node& node, std::s
   return elements;
 }
 
-std::optional<Shape> fold_reduction(const Graph& graph, const Node& node, const Listed& x, DType dtype) {
+std::optional<Shape> fold_reduction(const Graph& graph, const Node& node, const SmallTensor& x, DType dtype) {
   if (node.primitive == Primitive::mean || x.elements.empty()) return std::nullopt;
   const Node join{.primitive = joining_primitive(node.primitive), .inputs = node.inputs};
 
@@ -84,7 +85,7 @@ std::optional<Shape> fold_reduction(const Graph& graph, const Node& node, const 
   return totals;
 }
 
-Shape fold_transpose(const Listed& x, const Extents& perm, const Extents& extents) {
+Shape fold_transpose(const SmallTensor& x, const Extents& perm, const Extents& extents) {
   const Extents dense = dense_strides(x.extents);
   Extents strides;
   for (const std::int64_t axis : perm) strides.push_back(dense[axis]);
@@ -92,11 +93,11 @@ Shape fold_transpose(const Listed& x, const Extents& perm, const Extents& extent
 }
 
 /// The offset of each run of elements that starts at index 0 of `axis`.
-Extents outer_offsets(const Listed& x, std::size_t axis) {
+Extents outer_offsets(const SmallTensor& x, std::size_t axis) {
   return strided_offsets(std::span(x.extents).first(axis), dense_strides(x.extents));
 }
 
-std::optional<Shape> take(const Listed& x, std::size_t axis, const Extents& indices) {
+std::optional<Shape> take(const SmallTensor& x, std::size_t axis, const Extents& indices) {
   const std::int64_t length = x.extents[axis];
   const std::int64_t inner = dense_strides(x.extents)[axis];
   Extents offsets;
@@ -109,11 +110,11 @@ std::optional<Shape> take(const Listed& x, std::size_t axis, const Extents& indi
   return x.at(offsets);
 }
 
-Shape fold_concat(std::span<const Listed> parts, std::size_t axis) {
+Shape fold_concat(std::span<const SmallTensor> parts, std::size_t axis) {
   const auto runs = std::ssize(outer_offsets(parts.front(), axis));
   Shape elements;
   for (std::ptrdiff_t run = 0; run < runs; ++run) {
-    for (const Listed& part : parts) {
+    for (const SmallTensor& part : parts) {
       const std::ptrdiff_t length = std::ssize(part.elements) / runs;
       elements.insert(elements.end(), part.elements.begin() + run * length, part.elements.begin() + (run + 1) * length);
     }
@@ -121,8 +122,8 @@ Shape fold_concat(std::span<const Listed> parts, std::size_t axis) {
   return elements;
 }
 
-std::optional<Shape> fold_view(const Node& node, std::span<const Listed> operands, const Extents& extents) {
-  const Listed& x = operands.front();
+std::optional<Shape> fold_view(const Node& node, std::span<const SmallTensor> operands, const Extents& extents) {
+  const SmallTensor& x = operands.front();
   const Attributes& attributes = node.attributes;
   if (node.primitive == Primitive::reshape) return x.elements;
   if (node.primitive == Primitive::broadcast) return x.broadcast_to(extents);
@@ -141,7 +142,7 @@ std::optional<Shape> fold_view(const Node& node, std::span<const Listed> operand
 
 std::optional<Shape> listed_result(const Graph& graph, const Node& node, const TensorType& type) {
   if (is_float(type.dtype) || !small_count(type.dims())) return std::nullopt;
-  std::vector<Listed> operands;
+  std::vector<SmallTensor> operands;
   for (const ValueId input : node.inputs) {
     std::optional<Shape> elements = known_elements(graph, input);
     if (!elements) return std::nullopt;

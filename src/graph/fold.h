@@ -18,7 +18,7 @@ Size element_size(const Datum& element);
 /// One element of a pointwise node's result, of the type `result`, from elements of its operands.
 std::optional<Datum> fold_element(const Graph& graph, const Node& node, std::span<const Datum> operands, DType result);
 
-/// Adds the constant that a node, checked but not yet added, comes to; nothing if it is none.
+/// Constant-folds a node that is type-checked but not yet added. Gives nothing if it does not fold.
 std::optional<ValueId> fold(Builder& builder, const Node& node, const TensorType& type);
 
 }  // namespace fusible

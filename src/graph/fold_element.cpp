@@ -11,7 +11,7 @@ namespace fusible {
 namespace {
 
 constexpr std::size_t most_operands = 3;
-/// Each fold can double a size, and all that follows is slow on a large one. Those of real models have a handful.
+/// Limits expression swell: each fold can double a symbolic size's terms. Real models need only a handful.
 constexpr std::size_t most_atoms = 64;
 
 std::size_t atom_count(const Size& size) {
@@ -28,7 +28,8 @@ std::size_t atom_count(const Size& size) {
 /// Symbolic sizes are taken never to wrap in these types.
 bool holds_sizes(DType dtype) { return dtype == DType::i64 || dtype == DType::i32; }
 
-// A truth about sizes is itself a size, 0 or 1, so it folds even where the facts leave it open.
+// A comparison of sizes folds to a size that is 0 or 1, even where it cannot be decided: `a < b` is `min(max(b - a, 0),
+// 1)`.
 Size is_less(const Size& a, const Size& b, const SizeFacts& facts) {
   const Truth truth = facts.less(a, b);
   if (truth == Truth::unknown) return min(max(b - a, 0), 1);
@@ -95,7 +96,7 @@ Size choose(const Size& condition, const Size& a, const Size& b, const SizeFacts
   return b + condition * (a - b);
 }
 
-std::optional<Size> apply_to_truths(Primitive primitive, const Size& a, const Size& b) {
+std::optional<Size> apply_to_booleans(Primitive primitive, const Size& a, const Size& b) {
   if (primitive == Primitive::logical_and) return min(a, b);
   if (primitive == Primitive::logical_or) return max(a, b);
   if (primitive == Primitive::logical_xor) return max(a, b) - min(a, b);
@@ -112,7 +113,7 @@ std::optional<Size> fold_symbolic(Primitive primitive, std::span<const Datum> op
     if (to == DType::boolean) return is_unequal(a, 0, facts);
     return holds_sizes(to) || (is_float(to) && bit_width(to) > 8) ? std::optional(a) : std::nullopt;
   }
-  if (from == DType::boolean) return apply_to_truths(primitive, a, b);
+  if (from == DType::boolean) return apply_to_booleans(primitive, a, b);
   return holds_sizes(from) ? apply_to_sizes(primitive, a, b, facts) : std::nullopt;
 }
 
@@ -152,7 +153,7 @@ std::optional<Datum> fold_element(const Graph& graph, const Node& node, std::spa
   const DType from = graph.type(node.inputs.back()).dtype;
   if (std::ranges::all_of(operands, [](const Datum& x) { return constant_number(x).has_value(); })) {
     const Datum folded = fold_constants(node, operands, from, result);
-    // An attribute keeps no payload of a NaN.
+    // Attributes do not keep NaN payloads, so a bitcast folds only if it round-trips.
     const bool keeps_bits = node.primitive != Primitive::bitcast || reinterpreted(folded, result, from) == operands[0];
     return keeps_bits ? std::optional(folded) : std::nullopt;
   }
@@ -162,7 +163,7 @@ std::optional<Datum> fold_element(const Graph& graph, const Node& node, std::spa
     if (!size || atom_count(*size) > most_atoms) return std::nullopt;
     return as_element(graph.facts.simplify(*size), result);
   } catch (const Error&) {
-    return std::nullopt;  // an overflow or a division by zero, which the node gives a meaning
+    return std::nullopt;  // overflow or division by zero: leave the node, which defines both at run time
   }
 }
 

@@ -25,7 +25,7 @@ bool is_unused(const Graph& graph, NodeId id) {
          });
 }
 
-/// Copies of a graph share their regions, so an edit makes a new one.
+/// Copy on write: copies of a graph share their regions.
 void edit_members(Node& node, const std::function<void(Node&)>& edit) {
   if (!node.region) return;
   Region region = *node.region;
@@ -160,8 +160,9 @@ void Graph::replace(ValueId from, ValueId to, std::span<const NodeId> except) {
     --old.output_count;
     ++values_[to.index].output_count;
   }
-  if (old.replacement) return;                                  // the host's readers went with the first replacement
-  if (resolve(to) == from) values_[to.index].replacement = {};  // they are back, and `resolve` must not go round
+  // Keep the first, which is what the host's readers now read.
+  if (old.replacement) return;
+  if (resolve(to) == from) values_[to.index].replacement = {};  // undone: `resolve` must not loop
   old.replacement = to;
 }
 
@@ -193,7 +194,7 @@ void Graph::add_use(NodeId user, std::size_t operand) {
 void Graph::drop_use(NodeId user, std::size_t operand) {
   const ValueId value = nodes_[user.index].inputs[operand];
   if (!value) return;
-  // The last user fills the gap, and its operand learns of the new slot.
+  // Swap-and-pop: the last user moves into the freed slot, and its back-reference is updated.
   std::vector<NodeId>& users = values_[value.index].users;
   const std::uint32_t slot = std::exchange(use_slots_[places_[user.index].first_use + operand], NodeId::none);
   const NodeId last = users.back();

@@ -21,8 +21,8 @@ bool is_open_end(const Size& bound, const Size& length) {
   return magnitude >= INT64_MAX / 2 || (is_limit_32 && !length.is_constant());
 }
 
-/// 1 if the bound counts from the end, else 0. As in the programs that exporters trace, a bound such as `-t` or `t - 1`
-/// has the sign that it has when no symbol is 0.
+/// 1 if a slice bound is negative, and so counts from the end, else 0. An unknown sign is decided as exporters' traces
+/// do, with every symbol at least 1: `-t` is negative and `t - 1` is not.
 Size counts_from_end(const Size& bound, const SizeFacts& facts) {
   if (const Truth negative = facts.less(bound, 0); negative != Truth::unknown) return negative == Truth::yes ? 1 : 0;
   SizeFacts positive = facts;

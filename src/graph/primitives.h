@@ -39,15 +39,15 @@ std::span<const PrimitiveInfo> all_primitives();
 const PrimitiveInfo* find_primitive(std::string_view name);
 
 bool is_comparison(Primitive primitive);
-/// The pointwise primitive that joins the elements of a reduction or a scan. `logcumsumexp` has none, and gives itself.
+/// The binary operator of a reduction or scan, such as `add` for `sum`. `logcumsumexp` has none, and gives itself.
 Primitive joining_primitive(Primitive primitive);
 /// Likewise for the `combine` of a `put_along`. Nothing if it replaces.
 std::optional<Primitive> combining_primitive(const Attributes& attributes);
-/// Whether running the node twice is never acceptable: a matmul, a collective, an opaque operator or a region.
+/// Whether a node must never be duplicated into two regions: a matmul, a collective, an opaque operator or a region.
 bool runs_once(Primitive primitive);
 
-/// The argument that gives a node with this attribute again. Only a backward slice's `stop` differs: the normal form's
-/// -1 is before the first element, but a call's is the last.
+/// The value that a call must pass to rebuild this attribute. It differs from the stored one for a backward slice's
+/// `stop`: stored, -1 means before the first element, but in a call it means the last element.
 const Datum& argument_for(const Node& node, std::string_view attribute);
 
 }  // namespace fusible

@@ -7,7 +7,8 @@
 namespace fusible {
 namespace {
 
-/// The primitives that differ where the upper half of `u64` is held as negative numbers. Nothing for the others.
+/// `u64` values are held in `int64_t`. This computes the primitives for which signedness matters; nothing for the
+/// others.
 std::optional<std::uint64_t> apply_unsigned(Primitive primitive, const std::int64_t* operands) {
   const auto x = [&](int i) { return static_cast<std::uint64_t>(operands[i]); };
   // clang-format off
@@ -46,7 +47,7 @@ std::uint64_t wrapping_power(std::uint64_t base, std::uint64_t exponent) {
 }
 
 std::int64_t truncate_to(double value, DType dtype) {
-  // The largest 64-bit integers are no doubles: they round up, out of range.
+  // INT64_MAX and UINT64_MAX are not representable as doubles: they round up, out of range.
   const double whole = round_to(value, dtype);
   if (dtype == DType::u64) return whole >= 0x1p64 ? -1 : static_cast<std::int64_t>(static_cast<std::uint64_t>(whole));
   return whole >= 0x1p63 ? INT64_MAX : static_cast<std::int64_t>(whole);

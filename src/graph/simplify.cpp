@@ -28,7 +28,8 @@ bool is_whole_slice(const Attributes& attributes, const TensorType& x) {
          attributes["stop"].size() == x.dim(attributes["axis"].integer());
 }
 
-/// Whether the node is `select(i < 0, _, i)` for indices that a sort gave, as a host's look-up checks them.
+/// Whether the node is `select(i < 0, _, i)`, a host's handling of negative indices, on the result of an `argsort`.
+/// Such indices are never negative, so it is just `i`.
 bool checks_sorted_indices(const Graph& graph, const Node& select, const TensorType& type) {
   const Node* test = graph.producer(select.inputs[0]);
   if (test == nullptr || test->primitive != Primitive::less || test->inputs[0] != select.inputs[2] ||
@@ -39,8 +40,8 @@ bool checks_sorted_indices(const Graph& graph, const Node& select, const TensorT
   return origin != nullptr && origin->primitive == Primitive::argsort;
 }
 
-/// The operand that the node only passes on.
-std::optional<std::size_t> passed_operand(const Graph& graph, const Node& node, const TensorType& type) {
+/// If the node is an identity, such as `x + 0`, the index of the operand that it equals.
+std::optional<std::size_t> identity_operand(const Graph& graph, const Node& node, const TensorType& type) {
   const TensorType& x = graph.type(node.inputs.front());
   const Attributes& attributes = node.attributes;
   const auto first_if = [](bool condition) { return condition ? std::optional<std::size_t>(0) : std::nullopt; };
@@ -82,7 +83,7 @@ std::optional<std::size_t> passed_operand(const Graph& graph, const Node& node, 
   }
 }
 
-/// Whether a cast from `wide` to `to` gives the same from the `narrow` value that was widened.
+/// Whether `cast(cast(x, wide), to)` equals `cast(x, to)` for `x` of the type `narrow`.
 bool can_skip_widening(DType narrow, DType wide, DType to) {
   const bool clamps_where_it_would_wrap =
       is_integer(narrow) && is_float(wide) && is_integer(to) && !converts_exactly(narrow, to);
@@ -95,7 +96,7 @@ Shape kept_shape(const Graph& graph, const Node& reduction) {
   return shape;
 }
 
-/// The node and `inner`, which gives its first operand, as one.
+/// Collapses a node and the producer of its first operand into one, such as two transposes.
 std::optional<ValueId> merge(Builder& builder, const Node& node, const Node& inner, const TensorType& type) {
   const Graph& graph = builder.graph();
   const auto is_pair = [&](Primitive outer, Primitive first) {
@@ -133,7 +134,7 @@ std::optional<ValueId> simplify(Builder& builder, const Node& node, const Tensor
   const Graph& graph = builder.graph();
   if (node.primitive == Primitive::sizes) return sizes_as_splat(builder, node, type);
   if (node.inputs.empty()) return std::nullopt;
-  if (const std::optional<std::size_t> operand = passed_operand(graph, node, type)) return node.inputs[*operand];
+  if (const std::optional<std::size_t> operand = identity_operand(graph, node, type)) return node.inputs[*operand];
 
   const NodeId inner = graph[node.inputs.front()].producer;
   if (!inner || (barrier && graph.position(inner) < graph.position(barrier))) return std::nullopt;

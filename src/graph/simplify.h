@@ -6,8 +6,8 @@
 
 namespace fusible {
 
-/// A simpler value that is exactly what a node, checked but not yet added, would give; nothing if there is none.
-/// It does not look at nodes before `barrier`, whose operands may have been mutated since.
+/// Exact algebraic simplification of a node that is type-checked but not yet added, such as `x * 1` to `x`. Nothing if
+/// none applies. It does not look at nodes before `barrier`, whose operands may have been mutated since.
 std::optional<ValueId> simplify(Builder& builder, const Node& node, const TensorType& type, NodeId barrier);
 
 }  // namespace fusible

@@ -1,5 +1,6 @@
-// Interval arithmetic forgets that two terms share a symbol, so it cannot see that `t - min(t, 8)` is at least 0.
-// A lower bound is therefore also sought by opening an atom and letting the polynomial cancel.
+// Bounds on symbolic sizes. Interval arithmetic alone forgets that two terms share a symbol, so it cannot see that `t -
+// min(t, 8)` is at least 0. Atoms are therefore also expanded by cases: `t - t` and `t - 8` are bounded apart, after
+// their terms have cancelled.
 #include "graph/size_bounds.h"
 
 #include <algorithm>
@@ -20,7 +21,7 @@ static_assert(std::numeric_limits<Bound>::digits >= 64);
 
 constexpr Bound unbounded = std::numeric_limits<Bound>::infinity();
 constexpr Bound limit = INT64_MAX;
-constexpr int most_openings = 4;  // each may double the work
+constexpr int most_expansions = 4;  // each may double the work
 
 struct Interval {
   Bound least;
@@ -81,7 +82,7 @@ Interval interval_of(const Size& size, const SizeFacts& facts) {
   return total;
 }
 
-bool can_open(const SizeTerm& term) {
+bool can_expand(const SizeTerm& term) {
   const SizeAtom& atom = term.factors.front();
   if (term.factors.size() != 1 || atom.kind == Kind::symbol || atom.kind == Kind::mod) return false;
   return atom.kind != Kind::floor_div || atom.operands[1].is_constant();
@@ -92,23 +93,23 @@ bool is_quotient_of_sum(const SizeTerm& term) {
   return atom.kind == Kind::floor_div && atom.operands[0].terms().size() > 1;
 }
 
-/// Whether the term is the greater of its two cases, so that a lower bound of either will do.
+/// Whether the term is `+max(a, b)` or `-min(a, b)`, so that a lower bound of either case is a lower bound of the term.
 bool takes_greater(const SizeTerm& term) {
   return term.factors.front().kind == (term.coefficient > 0 ? Kind::max : Kind::min);
 }
 
-/// A choice between cases is best made last, when the other terms are known.
-const SizeTerm* term_to_open(const Size& size) {
+/// Prefers other terms to one that `takes_greater`, whose better case is known only once the rest is expanded.
+const SizeTerm* term_to_expand(const Size& size) {
   const SizeTerm* found = nullptr;
   for (const SizeTerm& term : size.terms()) {
-    if (can_open(term) && (found == nullptr || takes_greater(*found))) found = &term;
+    if (can_expand(term) && (found == nullptr || takes_greater(*found))) found = &term;
   }
   return found;
 }
 
-Bound lower_bound(const Size& size, const SizeFacts& facts, int openings);
+Bound lower_bound(const Size& size, const SizeFacts& facts, int expansions);
 
-Bound lower_bound_by_opening(const Size& size, const SizeTerm& term, const SizeFacts& facts, int openings) {
+Bound lower_bound_by_expanding(const Size& size, const SizeTerm& term, const SizeFacts& facts, int expansions) {
   const SizeAtom& atom = term.factors.front();
   const Size rest = size - SizeAlgebra::sum({term});
   const Size first = atom.operands[0] * term.coefficient;
@@ -116,18 +117,18 @@ Bound lower_bound_by_opening(const Size& size, const SizeTerm& term, const SizeF
     // k * (a // k) lies between a - (k - 1) and a.
     const Size& k = atom.operands[1];
     const Size slack = (k - 1) * std::max<std::int64_t>(term.coefficient, 0);
-    return -floor_quotient(-lower_bound(k * rest + first - slack, facts, openings), static_cast<Bound>(k.offset()));
+    return -floor_quotient(-lower_bound(k * rest + first - slack, facts, expansions), static_cast<Bound>(k.offset()));
   }
-  const Bound a = lower_bound(rest + first, facts, openings);
-  const Bound b = lower_bound(rest + atom.operands[1] * term.coefficient, facts, openings);
+  const Bound a = lower_bound(rest + first, facts, expansions);
+  const Bound b = lower_bound(rest + atom.operands[1] * term.coefficient, facts, expansions);
   return takes_greater(term) ? std::max(a, b) : std::min(a, b);
 }
 
-Bound lower_bound(const Size& size, const SizeFacts& facts, int openings) {
+Bound lower_bound(const Size& size, const SizeFacts& facts, int expansions) {
   const Bound plain = interval_of(size, facts).least;
-  const SizeTerm* term = openings > 0 ? term_to_open(size) : nullptr;
+  const SizeTerm* term = expansions > 0 ? term_to_expand(size) : nullptr;
   if (term == nullptr) return plain;
-  return std::max(plain, lower_bound_by_opening(size, *term, facts, openings - 1));
+  return std::max(plain, lower_bound_by_expanding(size, *term, facts, expansions - 1));
 }
 
 std::optional<std::int64_t> finite(Bound bound) {
@@ -138,11 +139,11 @@ std::optional<std::int64_t> finite(Bound bound) {
 
 SizeRange bounds_of(const Size& size, const SizeFacts& facts) {
   const Interval plain = interval_of(size, facts);
-  const SizeTerm* term = term_to_open(size);
+  const SizeTerm* term = term_to_expand(size);
   if (term != nullptr && (size.terms().size() > 1 || is_quotient_of_sum(*term))) {
     try {
-      return {finite(lower_bound(size, facts, most_openings)), finite(-lower_bound(-size, facts, most_openings))};
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): opening overflowed, and the plain bounds still hold
+      return {finite(lower_bound(size, facts, most_expansions)), finite(-lower_bound(-size, facts, most_expansions))};
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): expanding overflowed, and the plain bounds still hold
     }
   }
   return {finite(plain.least), finite(plain.most)};

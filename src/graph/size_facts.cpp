@@ -14,7 +14,7 @@ namespace {
 
 using Kind = SizeAtom::Kind;
 
-/// The facts with the range drawn in to multiples of the divisor. Throws if no value is left.
+/// Shrinks the range to multiples of the divisor: 3..20 by 8 becomes 8..16. Throws if no value is left.
 SymbolFacts tightened(const std::string& symbol, SymbolFacts facts) {
   const std::int64_t given = facts.range.least.value_or(0);
   const std::int64_t least = (ceil_div(given, facts.divisor) * facts.divisor).offset();
@@ -28,7 +28,8 @@ SymbolFacts tightened(const std::string& symbol, SymbolFacts facts) {
   return facts;
 }
 
-/// The size with each symbol written as a multiple of its divisor. What then holds by form holds by the facts.
+/// Substitutes `d * s` for each symbol `s` with the divisor `d`, so that plain simplification uses divisibility: if 8
+/// divides `t`, then `t % 4` becomes `(8 * t) % 4`, which is 0.
 Size in_multiples(const Size& size, const SizeFacts& facts) {
   std::map<std::string, Size, std::less<>> multiples;
   for (const auto& [name, known] : facts.symbols()) {
@@ -37,7 +38,7 @@ Size in_multiples(const Size& size, const SizeFacts& facts) {
   return multiples.empty() ? size : size.substitute(multiples);
 }
 
-/// Whether the terms share a divisor that the offset lacks, as in `2 * t + 1`.
+/// The GCD test: `2 * t + 1` is never 0, since the coefficients' GCD does not divide the offset.
 bool never_zero(const Size& size) {
   std::int64_t common = 0;
   for (const SizeTerm& term : size.terms()) common = std::gcd(common, term.coefficient);
@@ -46,7 +47,7 @@ bool never_zero(const Size& size) {
 
 Size without_offset(const Size& size) { return size.is_constant() ? Size(0) : size - size.offset(); }
 
-/// The operand that the function gives, where the facts decide it.
+/// The value of `min`, `max` or `%` where the facts decide it, as for `min(t, 8)` with `t <= 4`.
 std::optional<Size> decided(Kind kind, const Size& a, const Size& b, const SizeFacts& facts) {
   const auto at_most = [&](const Size& x, const Size& y) { return facts.less_equal(x, y) == Truth::yes; };
   if (kind == Kind::min || kind == Kind::max) {

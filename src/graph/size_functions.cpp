@@ -54,8 +54,8 @@ void check_divisor(const Size& a, const Size& b) {
   if (b == 0) throw Error(fmt::format("the size {} is divided by zero", to_string(a)));
 }
 
-/// Whether `min` or `max`, by `kind`, can always take `a`.
-bool prevails(Kind kind, const Size& a, const Size& b) {
+/// Whether `min(a, b)` or `max(a, b)`, by `kind`, is `a` for all values of the symbols.
+bool always_selects(Kind kind, const Size& a, const Size& b) {
   const SizeFacts none;
   return (kind == Kind::min ? none.less_equal(a, b) : none.less_equal(b, a)) == Truth::yes;
 }
@@ -119,7 +119,7 @@ Size floor_div(const Size& a, const Size& b) {
 
 Size ceil_div(const Size& a, const Size& b) {
   if (const std::optional<Size> quotient = exact_div(a, b)) return *quotient;
-  if (prevails(Kind::max, b, 0) && !a.is_constant()) return floor_div(a + b - 1, b);
+  if (always_selects(Kind::max, b, 0) && !a.is_constant()) return floor_div(a + b - 1, b);
   return -floor_div(-a, b);
 }
 
@@ -135,13 +135,13 @@ Size mod(const Size& a, const Size& b) {
 }
 
 Size min(const Size& a, const Size& b) {
-  if (prevails(Kind::min, a, b)) return a;
-  return prevails(Kind::min, b, a) ? b : join(Kind::min, a, b, prevails);
+  if (always_selects(Kind::min, a, b)) return a;
+  return always_selects(Kind::min, b, a) ? b : join(Kind::min, a, b, always_selects);
 }
 
 Size max(const Size& a, const Size& b) {
-  if (prevails(Kind::max, a, b)) return a;
-  return prevails(Kind::max, b, a) ? b : join(Kind::max, a, b, prevails);
+  if (always_selects(Kind::max, a, b)) return a;
+  return always_selects(Kind::max, b, a) ? b : join(Kind::max, a, b, always_selects);
 }
 
 std::optional<Size> broadcast(const Size& a, const Size& b) {

@@ -7,14 +7,14 @@
 
 namespace fusible {
 
-/// An op or pattern as a match used it, for a rewrite to rebuild.
+/// One use of an op or pattern in a match. A `rewrite` that calls the same op copies these nodes: see `Rebuilder`.
 struct Instance {
   DefinitionId definition;
   std::vector<Datum> arguments;
   std::vector<ValueId> results;  // none for one that the match did not need
-  // What decides whether a copy of its nodes means the op on other arguments.
-  std::vector<ValueId> computed;
-  bool counts_axes = false;  // from the first, as a node does not
+  // These decide whether a copy of its nodes, on other arguments, still computes the op.
+  std::vector<ValueId> computed;  // by its body, as opposed to its arguments
+  bool counts_axes = false;       // it names an axis from the front, so a copy is wrong at another rank
   bool reads_sizes = false;
 };
 
@@ -29,9 +29,9 @@ struct Candidate {
 
   // A near miss has these in place of uses, variables and instances.
   std::vector<Mismatch> forgiven;
-  std::vector<FrameId> frames;  // the rule's, then the spellings and optional steps that it took
-  int closeness = 0;            // how much of the rule fitted, less what was forgiven
-  bool is_doomed = false;       // a guard of the rule would fail even if the mismatches were mended
+  std::vector<FrameId> frames;    // the rule's, then the spellings and optional steps that it took
+  int closeness = 0;              // a score: what fitted, less a penalty for each mismatch
+  bool has_failed_guard = false;  // a guard of the rule would fail even without the mismatches
 
   /// Whether all of it fits, and only a guard of the rule itself stands in its way.
   [[nodiscard]] bool fails_only_a_guard() const {

@@ -6,10 +6,11 @@
 
 namespace fusible {
 
-/// Nodes by their distance from a value, and each group in the graph's order.
+/// Nodes downstream of a value, grouped by their distance from it. Each group is in graph order.
 using Readers = std::vector<std::vector<NodeId>>;
 
-/// A search for a further root. It goes outwards from the first root, on either side of each group of readers.
+/// A record of one search for a second root among the readers of a bound value, the anchor. In each group of readers it
+/// starts at the first root's position, and tries later and earlier nodes in turn.
 struct ReaderSearch {
   struct Side {
     std::size_t tried = 0;
@@ -30,9 +31,9 @@ struct ReaderSearch {
   bool operator==(const ReaderSearch&) const = default;
 };
 
-/// Where the matcher looked.
+/// All of the graph that one attempt inspected. `SearchMemo` reuses the result wherever that part recurs.
 struct Footprint {
-  std::vector<NodeId> opened;  // the nodes whose operands it went on to
+  std::vector<NodeId> opened;  // the nodes whose operands it inspected
   std::vector<ReaderSearch> searches;
 };
 

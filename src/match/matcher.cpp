@@ -23,41 +23,41 @@ Matcher::Matcher(const MatchContext& context, const Pattern& pattern)
       pattern_(pattern),
       fuses_(pattern.rule->action == Action::fuse),
       seeks_near_misses_(context.forgive > 0),
-      heeds_guards_(context.forgive == 1 && !context.thorough && !context.forgives_only_guards &&
-                    context.observer == nullptr && pattern.rule->is_standard && !pattern.asks_host &&
-                    !pattern.has_postponed && pattern.loops.empty()),
-      can_fire_(!heeds_guards_ || meets_preconditions(context, pattern)),
+      prunes_by_guards_(context.forgive == 1 && !context.thorough && !context.forgives_only_guards &&
+                        context.observer == nullptr && pattern.rule->is_standard && !pattern.calls_extern_fn &&
+                        !pattern.has_postponed && pattern.loops.empty()),
+      can_fire_(!prunes_by_guards_ || meets_preconditions(context, pattern)),
       reports_failures_(context.observer != nullptr || context.forgive > 0),
       options_(options_for(*pattern.rule, context.options)),
       bindings_(pattern.terms.size()),
       chosen_(pattern.calls.size()),
       foreigns_(pattern.calls.size()),
       frames_{FrameId{0}} {
-  if (context.signatures != nullptr && (!reports_failures() || heeds_guards_))
-    sieve_.emplace(pattern, *context.signatures);
+  if (context.signatures != nullptr && (!reports_failures() || prunes_by_guards_))
+    filter_.emplace(pattern, *context.signatures);
 }
 
 void Matcher::match_at(NodeId node, std::vector<Candidate>& found) {
   found_ = &found;
   first_found_ = found.size();
   steps_ = 0;
-  has_blamed_guard_ = false;
+  has_reported_guard_ = false;
   closest_ = context_.least_closeness;
   roots_ = {node};
   footprint_.opened.clear();
   footprint_.searches.clear();
-  keeps_footprint_ = fuses_ && !context_.wants_variables && !pattern_.asks_host && !reports_failures();
+  keeps_footprint_ = fuses_ && !context_.wants_variables && !pattern_.calls_extern_fn && !reports_failures();
   if (context_.observer != nullptr) report(Event::Kind::attempt, pattern_.rule->span, {});
   const auto complete = [&] {
     ++completions_;
     forgiven_.empty() ? record() : record_near_miss();
   };
-  const auto guards = [&] { expects_failed_guard_ ? blame_guard(complete) : check_guards(complete); };
+  const auto guards = [&] { expects_failed_guard_ ? report_failed_guard(complete) : check_guards(complete); };
   const auto checks = [&] { check_deferred(0, [&] { check_absent_steps(guards); }); };
   const auto further = [&] { match_remaining_roots(checks); };
   const auto roots = [&] {
     match_root(pattern_.top().roots.front(), node,
-               [&] { heeds_guards_ ? heed_guards_before_root(further) : further(); });
+               [&] { prunes_by_guards_ ? prune_before_further_roots(further) : further(); });
   };
   can_fire_ ? roots() : fit_but_for_guard(roots);
   if (context_.observer != nullptr) report(Event::Kind::done, pattern_.rule->span, {});
@@ -109,16 +109,16 @@ void Matcher::match_name(TermId id, ValueId value, Next next) {
     } else if (fuses_) {
       typed();  // the region decides which views at its edges to take in
     } else {
-      along_run(value, [&](ValueId at) { skips(at) ? void() : typed(); });
+      through_views(value, [&](ValueId at) { skips(at) ? void() : typed(); });
     }
   };
   const auto bound = [&] {
     if (!held.is_bound()) {
-      const bool may_decide = heeds_guards_ && term.frame == FrameId{0} && !term.inner;
-      may_decide ? bind(id, {.value = value}, [&] { heed_guards(id, named); }) : bind(id, {.value = value}, named);
+      const bool may_decide = prunes_by_guards_ && term.frame == FrameId{0} && !term.inner;
+      may_decide ? bind(id, {.value = value}, [&] { prune_by_guards(id, named); }) : bind(id, {.value = value}, named);
       if (can_forgive()) forgive_first_use(id, value, next);
     } else if (held.value && skipped(held.value) == skipped(value)) {
-      term.inner ? named() : agree(named);
+      term.inner ? named() : count_agreement(named);
     } else {  // two constants may still be equal
       compare(id, held.value ? Datum(skipped(held.value)) : *held.datum, skipped(value),
               {.kind = Kind::repeated_name, .value = skipped(value)}, typed);
@@ -137,7 +137,7 @@ void Matcher::match_literal(TermId id, ValueId value, Next next) {
   if (term.kind != Term::Kind::literal) {
     defer({.term = id, .site = site}, next);
   } else if (same_datum(*term.literal, site.value, site)) {
-    bind(id, {.value = value}, [&] { agree(next); });
+    bind(id, {.value = value}, [&] { count_agreement(next); });
   } else if (reports_failures()) {
     fail({.kind = term.literal->is_none() ? Kind::other_value : Kind::constant, .term = id, .value = site.value},
          [&] { bind(id, {.value = value}, next); });
@@ -185,7 +185,7 @@ void Matcher::match_node(TermId id, const Node& node, Next next) {
       fail({.kind = Kind::operand_order, .term = id, .value = node.outputs[0]}, swapped);
     }
   };
-  // A forgiven operator has attributes of its own.
+  // If a different operator was forgiven, the term's attributes do not apply to it.
   node.primitive == term.primitive ? match_attributes(term, node, 0, operands) : operands();
 }
 
@@ -238,8 +238,8 @@ void Matcher::cover(std::span<const NodeId> nodes, Next next) {
   covered_.resize(before);
 }
 
-/// Visits the value and each one behind the views that the rule skips, with those views covered.
-void Matcher::along_run(ValueId value, FunctionRef<void(ValueId)> visit) {
+/// The views are added to the match while the values behind them are visited.
+void Matcher::through_views(ValueId value, FunctionRef<void(ValueId)> visit) {
   const std::size_t before = covered_.size();
   for (visit(value); skips(value); visit(value)) {
     covered_.push_back(graph_[value].producer);
@@ -248,12 +248,12 @@ void Matcher::along_run(ValueId value, FunctionRef<void(ValueId)> visit) {
   covered_.resize(before);
 }
 
-/// Visits each value along the run whose node has the term's primitive, with that node covered.
+/// Looks through views for a node with the term's primitive, and visits each with that node added to the match.
 void Matcher::find_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node) {
   const Term& term = pattern_[id];
-  along_run(value, [&](ValueId at) {
+  through_views(value, [&](ValueId at) {
     const Node* node = graph_.producer(at);
-    if (node == nullptr || (bit(node->primitive) & term.tops) == 0) return;
+    if (node == nullptr || (bit(node->primitive) & term.root_primitives) == 0) return;
     if (node->inputs.size() != term.operands.size() && term.kind == Term::Kind::primitive) return;
     covered_.push_back(graph_[at].producer);
     if (keeps_footprint_) footprint_.opened.push_back(covered_.back());
@@ -265,17 +265,17 @@ void Matcher::find_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_
 /// A term that is already bound fits only the same value again.
 void Matcher::find_same(TermId id, ValueId bound, ValueId value, Next next) {
   bool found = false;
-  along_run(value, [&](ValueId at) {
+  through_views(value, [&](ValueId at) {
     if (at != bound) return;
     found = true;
-    agree(next);
+    count_agreement(next);
   });
   if (!found && reports_failures()) {
     fail({.kind = Kind::repeated_name, .term = id, .value = value, .expected = bound, .found = skipped(value)}, next);
   }
 }
 
-void Matcher::agree(Next next) {
+void Matcher::count_agreement(Next next) {
   ++agreements_;
   next();
   --agreements_;

@@ -9,7 +9,7 @@
 #include "fusible/observer.h"
 #include "match/candidate.h"
 #include "match/footprint.h"
-#include "match/sieve.h"
+#include "match/term_filter.h"
 #include "support/function_ref.h"
 
 namespace fusible {
@@ -18,13 +18,13 @@ struct MatchContext {
   const Program& program;
   const Graph& graph;
   const Attributes& options;
-  const Signatures* signatures = nullptr;  // if null, nothing is ruled out early
-  Observer* observer = nullptr;            // of the steps
+  const Signatures* signatures = nullptr;  // if null, there is no early pruning
+  Observer* observer = nullptr;            // is told of each step of the search
   std::string_view pass;
   bool wants_variables = true;  // of `fuse` rules, which need none to be applied
-  std::size_t forgive = 0;      // find near misses too: matches but for this many mismatches
+  std::size_t forgive = 0;      // how many mismatches to tolerate. Above 0 it finds near misses
   int least_closeness = 0;
-  bool thorough = false;  // one mismatch may be a whole part of the rule, so signatures cannot rule a value out
+  bool thorough = false;  // one mismatch may be a whole subpattern, so signatures cannot prune
   bool forgives_only_guards = false;
 };
 
@@ -33,19 +33,22 @@ Attributes options_for(const Rule& rule, Attributes options);
 /// False if the options or the target alone make a guard of the rule fail.
 bool meets_preconditions(const MatchContext& context, const Pattern& pattern);
 
-/// The one backtracking matcher, for one rule. Each step takes the rest of the match as `next`, and calls it once for
-/// each way in which it fits. It undoes its own bindings when it returns, so there is no trail.
+/// The backtracking matcher for one rule, in continuation-passing style. Each step takes the rest of the match as
+/// `next`, and calls it once for each way in which it fits: `a + b` calls it for both operand orders. A step undoes its
+/// own bindings when it returns, so there is no trail.
+/// The same code finds near misses, by approximate matching: it may *forgive* up to `MatchContext::forgive` mismatches,
+/// that is, record each and go on as if that part had fitted.
 class Matcher {
  public:
   static constexpr std::size_t max_steps = 10'000'000;         // at one node
-  static constexpr std::size_t max_forgiving_steps = 200'000;  // after which the closest so far has to do
+  static constexpr std::size_t max_forgiving_steps = 200'000;  // a near-miss search then gives its best so far
 
   Matcher(const MatchContext& context, const Pattern& pattern);
 
   /// Appends each match whose first root is the node, once for each set of nodes. Each near miss that it appends is
   /// closer than the one before.
   void match_at(NodeId node, std::vector<Candidate>& found);
-  /// Of the last attempt. Null if its outcome hangs on more than a footprint can tell.
+  /// What the last attempt inspected. Null if its outcome cannot be memoised, as when it calls an `extern fn`.
   [[nodiscard]] const Footprint* footprint() const { return keeps_footprint_ ? &footprint_ : nullptr; }
   /// The nodes downstream of the anchor that could be the root.
   const Readers& readers_near(ValueId anchor, TermId root);
@@ -85,7 +88,7 @@ class Matcher {
     Site site;
   };
 
-  /// A term whose operands or items are yet to be matched.
+  /// A term whose operands or items wait until the rest of the rule has bound its names: see matcher_postponed.cpp.
   struct Postponed {
     TermId term;
     ValueId value;  // the result of its node, or none for a list of `items`
@@ -93,17 +96,19 @@ class Matcher {
     bool in_any_order = false;
   };
 
-  /// Terms that each need one of the values. The one at its own index is what it was last seen to fit.
+  /// An assignment problem: each term needs a value of its own. `values[i]` is the current assignment of `terms[i]`.
   struct Pairing {
     std::vector<TermId> terms;
     std::vector<ValueId> values;
   };
-  /// Takes one way to bring a postponed term's operands and the graph's together. True ends the search.
+  /// Receives one way to split a postponed term's operands into assignment problems. True ends the search.
   using Arranged = FunctionRef<bool(std::vector<Pairing>)>;
-  /// What `may_fit` has answered under one set of bindings.
+  /// A memo of `may_fit`, valid for one set of bindings.
   using Trials = std::map<std::pair<TermId, ValueId>, bool>;
 
-  /// The term of a pairing that is matched next, and the values to try.
+  /// The term of a pairing that is matched next, and the values to try. It is `tied` if it binds a name that other
+  /// parts of the rule read, so that its choice may need backtracking; `free` if any value that fits will do; and a
+  /// `misfit` if no value is left for it.
   struct Place {
     enum class Kind : std::uint8_t { free, tied, misfit };
     std::size_t pairing = 0;
@@ -112,12 +117,14 @@ class Matcher {
     std::vector<std::size_t> values;
   };
 
+  /// The lengths of two work lists, to tell later what was added since.
   struct Mark {
     std::size_t postponed = 0;
     std::size_t deferred = 0;
   };
 
-  /// While it lives, nothing is reported or forgiven, and a check that awaits a name passes.
+  /// A scope for speculative matching. Nothing is reported or forgiven in it, and a check that reads an unbound name
+  /// passes.
   class Trial {
    public:
     explicit Trial(Matcher& matcher);
@@ -136,7 +143,7 @@ class Matcher {
   struct Item {
     ValueId seen;             // where the body was tried
     ValueId value;            // as its list holds it
-    ValueId before;           // of a step: what it takes for the result of the one before
+    ValueId before;           // in a chain of steps: the result of the previous step
     std::vector<Datum> data;  // for each name after `for`
     std::vector<NodeId> nodes;
     std::vector<DefinitionId> uses;
@@ -146,7 +153,7 @@ class Matcher {
     int points = 0;  // as in `closeness`
   };
 
-  /// What a match has chosen and has yet to check. Each item has one of its own.
+  /// The choices made and the checks still pending. Each item of a `for` is matched with a fresh one.
   struct Agenda {
     std::vector<FrameId> frames;
     std::vector<Deferred> deferred;
@@ -170,18 +177,21 @@ class Matcher {
   void choose(FrameId frame, Next next);
   void bind(TermId id, Binding binding, Next next);
   void cover(std::span<const NodeId> nodes, Next next);
-  void along_run(ValueId value, FunctionRef<void(ValueId)> visit);
+  /// Visits the value, then each value behind the views that the rule looks through.
+  void through_views(ValueId value, FunctionRef<void(ValueId)> visit);
   void find_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node);
   void find_same(TermId id, ValueId bound, ValueId value, Next next);
-  void agree(Next next);
+  /// Counts a constant or a repeated name that fitted towards `closeness`.
+  void count_agreement(Next next);
   /// False if the search is to go no further.
   bool take_step() { return (++steps_ <= max_forgiving_steps || may_go_on()) && !is_cut_; }
   [[nodiscard]] bool may_go_on() const;
   [[nodiscard]] bool skips(ValueId value) const;
   [[nodiscard]] ValueId skipped(ValueId value) const;
-  /// False only if the term cannot fit the value or, with `slack`, a value that far upstream of it.
+  /// The quick filter, by signatures. False only if the term cannot fit the value, nor any value up to `slack` nodes
+  /// upstream.
   [[nodiscard]] bool admits(TermId id, ValueId value, std::size_t slack = 0) const {
-    if (sieve_ && !reports_failures()) return sieve_->passes(id, value, slack);
+    if (filter_ && !reports_failures()) return filter_->passes(id, value, slack);
     return context_.signatures == nullptr || (*context_.signatures)[value].covers(pattern_[id].needs, slack) ||
            admits_differing(id, value, slack);
   }
@@ -218,13 +228,13 @@ class Matcher {
   void place_operand(Next next);
   [[nodiscard]] Place next_place() const;
   void try_place(const Place& place, Next next);
-  /// Gives each term a value that it may fit, and drops the others. Lists the terms that are left with a misfit.
+  /// Solves a pairing by bipartite matching, and drops spare values. Returns the terms that no value is left for.
   std::vector<std::size_t> pair_up(Pairing& pairing, Trials& trials, std::size_t most_unpaired);
   bool can_pair(std::vector<Pairing> pairings, Trials& trials);
   bool can_pair_ahead(const std::vector<Pairing>& pairings, std::size_t index);
   static std::vector<Pairing> without(std::vector<Pairing> pairings, std::size_t index, std::size_t term,
                                       std::size_t value);
-  /// Exact, unless the term binds shared names.
+  /// Whether the term fits the value by itself. Optimistic if it binds names that other parts of the rule read.
   bool may_fit(TermId id, ValueId value, Trials& trials);
   bool holds_so_far(const Mark& mark);
   [[nodiscard]] bool awaits_names(TermId id) const;
@@ -283,20 +293,20 @@ class Matcher {
 
   // matcher_guards.cpp: guards ahead of time.
   /// Whether a guard of the rule fails on what is bound so far.
-  [[nodiscard]] bool is_doomed() const;
+  [[nodiscard]] bool has_failed_guard() const;
   [[nodiscard]] bool fails_a_guard() const;
   [[nodiscard]] bool guard_holds(std::size_t index) const;
-  [[gnu::cold]] void heed_guards(TermId name, Next next);
-  [[gnu::cold]] void heed_guards_before_root(Next next);
+  [[gnu::cold]] void prune_by_guards(TermId name, Next next);
+  [[gnu::cold]] void prune_before_further_roots(Next next);
   [[gnu::cold]] void fit_but_for_guard(Next next);
-  [[gnu::cold]] void blame_guard(Next next);
+  [[gnu::cold]] void report_failed_guard(Next next);
   void expect_failed_guard(bool expects);
 
   // matcher_finish.cpp: guards, and what a match yields.
   void check_absent_steps(Next next);
   void check_guards(Next next);
   void record();
-  [[nodiscard]] TermId taken(TermId id) const;
+  [[nodiscard]] TermId resolved(TermId id) const;
   [[nodiscard]] ValueId node_value(TermId id) const;
   [[nodiscard]] Datum datum_of(TermId id) const;
   [[nodiscard]] std::vector<Datum> data_of(std::span<const TermId> terms) const;
@@ -306,22 +316,22 @@ class Matcher {
   // Of these frames, and of the items.
   [[nodiscard]] std::vector<DefinitionId> uses(std::span<const FrameId> frames) const;
   [[nodiscard]] std::vector<Instance> instances(std::vector<FrameId> frames) const;
-  void survey(TermId id, const CallSite& call, Instance& instance) const;
+  void analyse_instance(TermId id, const CallSite& call, Instance& instance) const;
 
   MatchContext context_;
   const Graph& graph_;
   const Pattern& pattern_;
   const bool fuses_;
   const bool seeks_near_misses_;
-  const bool heeds_guards_;  // see `heed_guards`
-  const bool can_fire_;      // as far as its preconditions go, if it heeds them
+  const bool prunes_by_guards_;  // see `prune_by_guards`
+  const bool can_fire_;          // false if it prunes by guards and a precondition fails
   bool expects_failed_guard_ = false;
-  bool has_blamed_guard_ = false;  // at this node
+  bool has_reported_guard_ = false;  // at this node
   bool reports_failures_;
-  bool is_trying_ = false;      // see `Trial`
-  bool is_cut_ = false;         // no further way is wanted of the operand that is being matched
-  Attributes options_;          // see `options_for`
-  std::optional<Sieve> sieve_;  // it serves while no failure is reported
+  bool is_trying_ = false;            // see `Trial`
+  bool is_cut_ = false;               // a cut, as in Prolog: try no other way for the current operand
+  Attributes options_;                // see `options_for`
+  std::optional<TermFilter> filter_;  // used while no failure is reported
 
   std::vector<Binding> bindings_;         // by term
   std::vector<FrameId> chosen_;           // by call
@@ -338,8 +348,8 @@ class Matcher {
   std::size_t first_found_ = 0;
   std::size_t steps_ = 0;
   std::size_t completions_ = 0;  // how often the whole rule has fitted
-  std::size_t paired_ = 0;       // how often every postponed operand had a value left
-  int agreements_ = 0;           // constants that were as written, and names that were the same again
+  std::size_t paired_ = 0;       // how often the bipartite matching was complete
+  int agreements_ = 0;           // constants and repeated names that fitted, for `closeness`
   int closest_ = 0;              // of the near misses at this node
   Footprint footprint_;
   bool keeps_footprint_ = false;
@@ -349,7 +359,7 @@ class Matcher {
   mutable std::map<std::pair<std::size_t, std::vector<ValueId>>, bool> verdicts_;  // by guard and its values
 };
 
-/// What an opened operator reads, after the rewrites since it was added.
+/// The operands of a host's operator that was decomposed into primitives, following the replacements made since.
 std::vector<ValueId> current_operands(const Graph& graph, const Source& source);
 
 /// Whether `through cast` looks through this node. It is a cast among the 16-bit and wider floats: any other changes

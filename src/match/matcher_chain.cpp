@@ -1,5 +1,6 @@
-// In a `fuse` rule, a sum or product fits any tree of that operator with as many leaves. The pattern's side is opened
-// into leaves, through the spellings of ops. Then each node of the graph splits a set of leaves between its operands.
+// Associative-commutative matching of short sums and products, by backtracking. In a `fuse` rule, `a * b * c` also fits
+// `c * (a * b)`. The pattern's tree, a *chain*, is flattened into leaves, also through the spellings of ops; its inner
+// nodes are *links*. Each node of the graph then splits a bit set of leaves between its two operands, in every way.
 
 #include <algorithm>
 #include <array>
@@ -43,7 +44,7 @@ void Matcher::match_chain(TermId id, const Node& node, Next next) {
   open_chain(Chain{.leaves = {id}}.opened(0, pattern_[id]), 0, node, next);
 }
 
-/// Opens the leaves from `leaf` on, in each way that the spellings allow.
+/// Flattens the leaves from `leaf` on, in each way that the spellings allow.
 void Matcher::open_chain(const Chain& chain, std::size_t leaf, const Node& node, Next next) {
   if (leaf == chain.size || chain.size == max_chain_leaves) {
     split_chain(chain, (1U << chain.size) - 1, node, next);
@@ -51,7 +52,7 @@ void Matcher::open_chain(const Chain& chain, std::size_t leaf, const Node& node,
   }
   const Primitive primitive = pattern_[chain.links[0].term].primitive;
   const Term& term = pattern_[chain.leaves[leaf]];
-  const bool may_link = (term.tops & bit(primitive)) != 0;
+  const bool may_link = (term.root_primitives & bit(primitive)) != 0;
 
   if (term.kind == Term::Kind::primitive && may_link && !term.is_postponed) {
     open_chain(chain.opened(leaf, term), leaf, node, next);
@@ -94,7 +95,7 @@ void Matcher::place_chain(const Chain& chain, unsigned leaves, ValueId value, Ne
   const TermId written = chain.link_over(leaves);
   const TermId link = written ? written : chain.links[0].term;
   const auto at_node = [&](ValueId at) {
-    // A value that is read twice ends the chain, unless the pattern groups its leaves in just that way.
+    // Reassociation stops at a value with several readers, unless the pattern groups its leaves in just that way.
     if (written || (graph_[value].use_count() == 1 && graph_[at].use_count() == 1)) {
       split_chain(chain, leaves, *graph_.producer(at), next);
     }

@@ -58,7 +58,8 @@ void Matcher::match_data(std::span<const TermId> terms, std::span<const Datum> d
   match_datum(terms[0], data[0], site, [&] { match_data(terms.subspan(1), data.subspan(1), site, next); });
 }
 
-/// The element type is that of what the name binds, and the shape that which this reader sees.
+/// The element type is checked on the value that the name binds, which is before any casts that were looked through.
+/// The shape is checked on `seen`, the value as its reader sees it.
 void Matcher::match_type(TermId id, ValueId seen, Next next) {
   const TypeTerms& type = *pattern_[id].type;
   const auto shape = [&] { type.pattern->has_shape ? match_shape(id, seen, next) : next(); };
@@ -126,7 +127,7 @@ void Matcher::check_deferred(std::size_t index, Next next) {
   const Term& term = pattern_[deferred.term];
   const Datum found = deferred.datum != nullptr ? *deferred.datum : Datum(deferred.site.value);
 
-  // `-c` binds a name that nothing else does.
+  // Solves `-c` for an unbound `c`: against the constant 2 it binds -2.
   if (term.kind == Term::Kind::primitive && term.primitive == Primitive::neg && datum_of(term.operands[0]).is_none()) {
     const auto number = constant_number(deferred.datum != nullptr ? found : *splat_value(graph_, deferred.site.value));
     if (number) match_datum(term.operands[0], -*number, deferred.site, rest);
@@ -141,7 +142,7 @@ void Matcher::check_deferred(std::size_t index, Next next) {
 
 /// Nothing if the term reads a name that is no constant.
 std::optional<Datum> Matcher::computed(TermId id) const {
-  // That is common, and an exception is slow.
+  // Checked first, because it is common and the exception from `compute` is slow.
   const auto reads_a_tensor = [&](const auto& self, TermId part) -> bool {
     const Term& term = pattern_[part];
     if (term.is_loop()) return false;
@@ -228,7 +229,8 @@ bool Matcher::same_size(const Size& expected, const Size& found, const Site& sit
   if (const auto constant = expected.constant(); constant && site.node != nullptr && !site.node->inputs.empty()) {
     const TensorType& operand = graph_.type(site.node->inputs[0]);
     if (site.kind == Kind::axis) {
-      const std::int64_t ones = found.offset() + operand.rank() - *constant;  // those that it would have to ignore
+      // Leading axes of length 1 that must be ignored.
+      const std::int64_t ones = found.offset() + operand.rank() - *constant;
       const auto ignorable = static_cast<std::int64_t>(fuses_ ? leading_ones(operand.dims()) : 0);
       return *constant >= 0 && ones >= 0 && ones <= ignorable;
     }

@@ -10,7 +10,7 @@
 namespace fusible {
 namespace {
 
-/// The value after the casts that are all that reads it.
+/// Follows a value forwards through precision casts, as long as each is its only reader.
 ValueId after_casts(const Graph& graph, ValueId value) {
   while (graph[value].use_count() == 1 && !graph[value].users.empty() &&
          is_precision_cast(graph, graph[graph[value].users[0]])) {
@@ -21,7 +21,8 @@ ValueId after_casts(const Graph& graph, ValueId value) {
 
 }  // namespace
 
-/// The names that only an absent step binds are `none`, so a caller that asked for more than a name is let down.
+/// When an optional step is absent, its other operands are `none`. That fails the match if a caller passed a subpattern
+/// or a constant for one: `f(x, exp(b))` does not fit where `f`'s `add?(x, bias)` is absent.
 void Matcher::check_absent_steps(Next next) {
   for (const FrameId frame : frames_) {
     const CallId call = pattern_[frame].call;
@@ -46,7 +47,7 @@ void Matcher::check_guards(Next next) {
   const auto check = [&](FrameId frame, std::span<const Expr> guards) {
     std::optional<Scope> scope;
     for (const Expr& guard : guards) {
-      // An explanation looks past an unknown guard: no flag helps if a later one is false.
+      // When explaining, keep going after an undecidable guard: if a later one is false, no `--assume` would help.
       if (failed && (failed->verdict.truth == Truth::no || !reports_failures())) return;
       const auto awaits = [&](TermId name) { return awaits_names(name); };
       if (is_trying_ && std::ranges::any_of(pattern_.names_in(guard, frame), awaits)) continue;
@@ -114,7 +115,7 @@ ValueId Matcher::result_after_casts(ValueId made, std::vector<NodeId>& nodes) co
   return result;
 }
 
-/// An input binds before its casts, and with the shape that its reader sees.
+/// The value that an input name binds: the one before any casts that were looked through, but after any other views.
 ValueId Matcher::as_input(ValueId value, ValueId made) const {
   if (splat_value(graph_, skipped(value)) != nullptr) return skipped(value);
   while (value != made && skips(value) && graph_.producer(value)->primitive == Primitive::cast) {
@@ -123,8 +124,8 @@ ValueId Matcher::as_input(ValueId value, ValueId made) const {
   return value;
 }
 
-/// What a term comes down to, through its names and the spellings chosen.
-TermId Matcher::taken(TermId id) const {
+/// Resolves a term through names and through the spellings chosen so far.
+TermId Matcher::resolved(TermId id) const {
   for (id = pattern_.innermost(id); pattern_[id].call && chosen_[pattern_[id].call.index];) {
     id = pattern_.innermost(pattern_[chosen_[pattern_[id].call.index]].results[pattern_[id].index]);
   }
@@ -133,7 +134,7 @@ TermId Matcher::taken(TermId id) const {
 
 /// The result of the node that the term fits, if it is that kind of term and is bound.
 ValueId Matcher::node_value(TermId id) const {
-  id = taken(id);
+  id = resolved(id);
   const Term& term = pattern_[id];
   if (term.kind == Term::Kind::primitive || term.kind == Term::Kind::operation || term.kind == Term::Kind::steps)
     return bindings_[id.index].value;
@@ -143,7 +144,7 @@ ValueId Matcher::node_value(TermId id) const {
 
 Datum Matcher::datum_of(TermId id) const {
   const Term& term = pattern_[id];
-  const TermId innermost = taken(id);
+  const TermId innermost = resolved(id);
   const ValueId made = node_value(id);
   if (made && !(term.is_parameter && bindings_[id.index].value)) {
     const bool is_result = !fuses_ && pattern_.rule->through_cast && std::ranges::count(pattern_.top().roots, id) != 0;
@@ -154,7 +155,8 @@ Datum Matcher::datum_of(TermId id) const {
   if (value && leaf.kind != Term::Kind::each) return as_input(value, made);
   if (leaf.literal != nullptr) return *leaf.literal;
   if (const Datum* datum = bindings_[innermost.index].datum) return *datum;
-  // An argument that is only computed with. Its names belong to an outer frame, so this ends.
+  // An argument that is never matched against the graph, only used in expressions, is evaluated here. Its names belong
+  // to an outer frame, so the recursion ends.
   if (leaf.expr == nullptr || leaf.kind == Term::Kind::name || !term.is_parameter) return {};
   try {
     return compute(*leaf.expr,
@@ -199,7 +201,7 @@ std::vector<Instance> Matcher::instances(std::vector<FrameId> frames) const {
     const CallSite& call = pattern_[pattern_[frame].call];
     Instance& instance = instances.emplace_back(call.definition, data_of(call.arguments));
     for (const TermId result : pattern_[frame].results) {
-      survey(result, call, instance);
+      analyse_instance(result, call, instance);
       ValueId value = node_value(result);
       // A result of the rule keeps the casts after it.
       for (const TermId root : pattern_.top().roots) {
@@ -212,8 +214,9 @@ std::vector<Instance> Matcher::instances(std::vector<FrameId> frames) const {
   return instances;
 }
 
-/// Notes what the body of the call does, from the term down to the call's arguments.
-void Matcher::survey(TermId id, const CallSite& call, Instance& instance) const {
+/// Walks a call's body from the term down to its arguments, and fills in the fields of `Instance` that limit
+/// rebuilding.
+void Matcher::analyse_instance(TermId id, const CallSite& call, Instance& instance) const {
   if (!id || std::ranges::count(call.arguments, id) != 0) return;
   const Term& term = pattern_[id];
   const auto has_as_size = [&](const Term& typed) {
@@ -223,21 +226,21 @@ void Matcher::survey(TermId id, const CallSite& call, Instance& instance) const 
     instance.reads_sizes = true;
   }
   if (term.is_loop()) instance.reads_sizes = true;  // it may, and its items are cleared by now
-  survey(term.inner, call, instance);
-  for (const TermId operand : term.operands) survey(operand, call, instance);
+  analyse_instance(term.inner, call, instance);
+  for (const TermId operand : term.operands) analyse_instance(operand, call, instance);
   if (term.call && chosen_[term.call.index]) {
-    survey(pattern_[chosen_[term.call.index]].results[term.index], call, instance);
+    analyse_instance(pattern_[chosen_[term.call.index]].results[term.index], call, instance);
     return;
   }
   if (term.call) {
-    for (const TermId argument : pattern_[term.call].arguments) survey(argument, call, instance);
+    for (const TermId argument : pattern_[term.call].arguments) analyse_instance(argument, call, instance);
     instance.counts_axes = true;  // a foreign operator may
   }
   if (!term.inner && node_value(id)) instance.computed.push_back(node_value(id));
   for (std::size_t i = 0; i < term.attributes.size(); ++i) {
     const AttributeInfo& attribute = info(term.primitive).attributes[i];
     if (!attribute.is_axis) {
-      if (attribute.name != "shape") survey(term.attributes[i], call, instance);
+      if (attribute.name != "shape") analyse_instance(term.attributes[i], call, instance);
     } else if (term.attributes[i]) {
       const Datum axis = datum_of(term.attributes[i]);
       instance.counts_axes = instance.counts_axes || axis.get_if<Size>() == nullptr || axis.integer() >= 0;

@@ -1,4 +1,5 @@
-// A call of an extern op fits that very operator, whether it is opaque or was opened.
+// A call of an extern op matches the host's operator of that name, whether it is opaque or was decomposed into
+// primitives.
 
 #include <algorithm>
 
@@ -36,11 +37,11 @@ void Matcher::match_foreign(TermId id, ValueId value, Next next) {
   if (!found && reports_failures()) forgive_foreign(id, value, visit, next);
 }
 
-/// Visits each operator along the run that the term calls, and whose result it is.
+/// Looks through views for a call of the term's operator that yields the value.
 void Matcher::find_foreign(TermId id, ValueId value, FunctionRef<void(const Foreign&)> visit) {
   const Term& term = pattern_[id];
   const std::string& op = context_.program[pattern_[term.call].definition].name;
-  along_run(value, [&](ValueId at) {
+  through_views(value, [&](ValueId at) {
     const Node* node = graph_.producer(at);
     if (node == nullptr || node->primitive == Primitive::region) return;
     Foreign foreign;
@@ -56,7 +57,7 @@ void Matcher::find_foreign(TermId id, ValueId value, FunctionRef<void(const Fore
   });
 }
 
-/// Takes the value's node for the term's operator, or for a step in between.
+/// Near misses of an extern op: the graph has another operator here, or an extra node before the right one.
 void Matcher::forgive_foreign(TermId id, ValueId value, FunctionRef<void(const Foreign&)> visit, Next next) {
   const ValueId source = skipped(value);
   fail({.kind = Kind::other_value, .term = id, .value = source}, next);

@@ -1,5 +1,6 @@
-// Where the graph differs from the pattern. A trace is told of it. A search for near misses forgives it and goes on,
-// in each way that one slip could explain it, and keeps the account that leaves most of the rule fitted.
+// Approximate matching. Each mismatch is reported to a trace. A near-miss search then tries each single edit that could
+// explain it, as edit distance does: another operator, an extra node, or a missing one. It keeps the explanation with
+// the highest `closeness`.
 
 #include <algorithm>
 #include <ranges>
@@ -10,8 +11,8 @@
 namespace fusible {
 namespace {
 
-/// How much of the rule a mismatch leaves in doubt, where a node that fits is worth 2.
-int doubt_of(Mismatch::Kind kind) {
+/// What a mismatch takes off the closeness score, in which a node that fits is worth 2.
+int penalty_of(Mismatch::Kind kind) {
   switch (kind) {
     case Mismatch::Kind::other_operator:
     case Mismatch::Kind::other_value:
@@ -27,12 +28,12 @@ int doubt_of(Mismatch::Kind kind) {
   }
 }
 
-/// A pattern may come to one node twice and find the same fault again, and one other axis shows at each reduction.
+/// Whether two mismatches count as one. A pattern may reach one node twice, and a wrong axis recurs at each reduction.
 bool is_same_fault(const Pattern& pattern, const Mismatch& a, const Mismatch& b) {
   using enum Mismatch::Kind;
   // Either value of a name may be the one that is met first.
   if (a.kind == repeated_name && b.kind == repeated_name && a.expected == b.found && a.found == b.expected) return true;
-  // One annotation may be amiss in several of its sizes.
+  // Several wrong sizes in one type annotation count once.
   if (a.kind == b.kind && (a.kind == shape || a.kind == layout) && a.term == b.term && a.value == b.value) return true;
   if (a.kind != b.kind || !a.value || a.attribute != b.attribute || a.expected != b.expected) return false;
   if (a.kind == axis || a.kind == attribute) return a.found == b.found;
@@ -42,7 +43,7 @@ bool is_same_fault(const Pattern& pattern, const Mismatch& a, const Mismatch& b)
 
 }  // namespace
 
-/// The match ends here, unless this is a search for near misses that can still forgive.
+/// Reports a mismatch. The match goes on only if this is a near-miss search with a mismatch to spare.
 void Matcher::fail(Mismatch mismatch, Next next) {
   if (context_.observer != nullptr) {
     report(mismatch.kind == Kind::guard ? Event::Kind::guard : Event::Kind::backtrack, span_of(pattern_, mismatch),
@@ -63,13 +64,14 @@ void Matcher::fail(Mismatch mismatch, Next next) {
   forgiven_.pop_back();
 }
 
-/// Goes on from a value that is not the term's.
+/// The value's producer is not the term's operator. Tries each explanation: an unrelated value, another operand count,
+/// a missing node, and those of `forgive_node`.
 void Matcher::forgive_operator(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node, Next next) {
   const Term& term = pattern_[id];
   const ValueId source = skipped(value);
   const Node* node = graph_.producer(source);
   const bool may_skip_it = context_.thorough || context_.observer != nullptr || term.height <= 1;
-  if (may_skip_it && (node == nullptr || (bit(node->primitive) & term.tops) == 0)) {
+  if (may_skip_it && (node == nullptr || (bit(node->primitive) & term.root_primitives) == 0)) {
     fail({.kind = Kind::other_value, .term = id, .value = source}, next);
   }
   if (term.kind == Term::Kind::primitive && node != nullptr && node->primitive == term.primitive &&
@@ -86,7 +88,7 @@ void Matcher::forgive_operator(TermId id, ValueId value, FunctionRef<void(ValueI
   }
   if (context_.forgive == 0) return;
 
-  // A step is missing if one of its operands stands in its place, and the others are mere leaves.
+  // A missing node: the graph has `x` where the pattern has `x * 2`. Only tried if the other operands are leaves.
   const auto branches =
       std::ranges::count_if(term.operands, [&](TermId operand) { return pattern_[operand].height > 0; });
   if (term.kind == Term::Kind::primitive && branches <= 1 &&
@@ -100,19 +102,19 @@ void Matcher::forgive_operator(TermId id, ValueId value, FunctionRef<void(ValueI
   forgive_node(id, value, at_node);
 }
 
-/// Takes the value's node for the term's, or for a step in between.
+/// Two explanations: another operator of the same family in the term's place, or an extra node before the right one.
 void Matcher::forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> at_node) {
   if (context_.forgive == 0) return;
   const Term& term = pattern_[id];
-  along_run(value, [&](ValueId at) {
+  through_views(value, [&](ValueId at) {
     const Node* node = graph_.producer(at);
     if (skips(at) || node == nullptr || node->primitive == Primitive::region) return;
     if (std::ranges::count(node->inputs, ValueId{}) != 0) return;
     const NodeId producer = graph_[at].producer;
-    const bool is_kin =
+    const bool is_same_family =
         term.kind == Term::Kind::primitive && (bit(term.primitive) & skippable) == 0 &&
         (node->primitive == Primitive::opaque || info(node->primitive).family == info(term.primitive).family);
-    if (is_kin && node->primitive != term.primitive && node->inputs.size() == term.operands.size()) {
+    if (is_same_family && node->primitive != term.primitive && node->inputs.size() == term.operands.size()) {
       fail({.kind = Kind::other_operator, .term = id, .value = at},
            [&] { cover({&producer, 1}, [&] { at_node(at); }); });
     }
@@ -123,7 +125,7 @@ void Matcher::forgive_node(TermId id, ValueId value, FunctionRef<void(ValueId)> 
   });
 }
 
-/// If the first use of a name is the odd one out, a later use has to bind it.
+/// Of two uses of a name that disagree, the first may be the wrong one. This leaves it unbound for a later use to bind.
 void Matcher::forgive_first_use(TermId id, ValueId value, Next next) {
   const Term& term = pattern_[id];
   if (term.name.empty() || (!context_.thorough && (*context_.signatures)[value].covers(term.needs))) return;
@@ -135,10 +137,11 @@ bool Matcher::may_differ(ValueId value) const {
          std::ranges::count(forgiven_, skipped(value), &Mismatch::value) != 0;
 }
 
-/// Whether to look at a value although its signature falls short.
+/// Whether a trace or a near-miss search should try a value that the signature filter rejects.
 bool Matcher::admits_differing(TermId id, ValueId value, std::size_t slack) const {
   if (context_.forgive > forgiven_.size() + (context_.thorough ? 0 : 1)) return true;
-  // What a bound name stands for need not be upstream of a second use, if that use is the mismatch.
+  // If a name's second use is the mismatch, the subgraph that it is bound to need not be upstream, so signatures say
+  // nothing.
   const auto is_bound_name = [&](TermId part) {
     return pattern_[part].kind == Term::Kind::name && bindings_[part.index].value;
   };
@@ -158,13 +161,14 @@ bool Matcher::admits_differing(TermId id, ValueId value, std::size_t slack) cons
   return false;
 }
 
-/// Two points for each node that fitted and one for each agreement, less what the mismatches leave in doubt.
+/// The score of a near miss: 2 for each node that fitted, 1 for each constant or repeated name that did, less the
+/// penalties.
 int Matcher::closeness() const {
   std::vector<NodeId> nodes = covered_;
   std::erase_if(nodes, [&](NodeId node) { return graph_[node].inputs.empty() || skips(graph_[node].outputs[0]); });
   std::ranges::sort(nodes);
   int points = 2 * static_cast<int>(std::ranges::unique(nodes).begin() - nodes.begin()) + agreements_;
-  for (const Mismatch& mismatch : forgiven_) points -= step_between(graph_, mismatch) ? 0 : doubt_of(mismatch.kind);
+  for (const Mismatch& mismatch : forgiven_) points -= step_between(graph_, mismatch) ? 0 : penalty_of(mismatch.kind);
   return points;
 }
 
@@ -174,7 +178,7 @@ TermId Matcher::outermost(TermId id) const {
   for (std::uint32_t i = 0; i < pattern_.terms.size(); ++i) {
     const Term& term = pattern_.terms[i];
     const bool is_call = term.kind == Term::Kind::result && pattern_[term.call].kind == CallSite::Kind::definition;
-    if (is_call && term.frame < pattern_[outer].frame && taken({i}) == id) outer = {i};
+    if (is_call && term.frame < pattern_[outer].frame && resolved({i}) == id) outer = {i};
   }
   return outer;
 }
@@ -182,11 +186,11 @@ TermId Matcher::outermost(TermId id) const {
 void Matcher::record_near_miss() {
   const int points = closeness();
   if (points < closest_) return;
-  const bool is_doomed = forgiven_[0].kind != Kind::guard && !pattern_.asks_host && fails_a_guard();
-  // Nobody asked about this rule, and it would not fire here even without the mismatch.
+  const bool has_failed_guard = forgiven_[0].kind != Kind::guard && !pattern_.calls_extern_fn && fails_a_guard();
+  // A standard rule that the user did not name is dropped if a guard would stop it even without the mismatch.
   const bool is_unasked = pattern_.rule->is_standard && !context_.thorough && forgiven_.size() == 1;
-  if (is_unasked && is_doomed) return;
-  // Nor is that known, if the part that was left out holds what a guard asks about.
+  if (is_unasked && has_failed_guard) return;
+  // So it is if a guard reads a name in the mismatched subpattern, and thus cannot be checked.
   const auto is_unbound = [&](TermId name) { return !bindings_[name.index].is_bound(); };
   if (is_unasked && forgiven_[0].kind == Kind::other_value &&
       std::ranges::any_of(pattern_.guard_names | std::views::join, is_unbound))
@@ -197,7 +201,7 @@ void Matcher::record_near_miss() {
                  .forgiven = forgiven_,
                  .frames = frames_,
                  .closeness = points,
-                 .is_doomed = is_doomed};
+                 .has_failed_guard = has_failed_guard};
   for (Mismatch& mismatch : miss.forgiven) {
     if (mismatch.kind == Kind::extra_node) mismatch.term = outermost(mismatch.term);
     if (mismatch.kind != Kind::repeated_name || !mismatch.expected.is_none()) continue;

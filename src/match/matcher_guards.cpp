@@ -1,4 +1,4 @@
-// Guards that are decided before a match is whole, to cut its search short.
+// Early pruning: a guard is evaluated as soon as its names are bound, not only once the match is complete.
 
 #include <algorithm>
 #include <ranges>
@@ -21,8 +21,8 @@ bool meets_preconditions(const MatchContext& context, const Pattern& pattern) {
                              [&](const Expr* condition) { return decide(*condition, scope).truth == Truth::yes; });
 }
 
-bool Matcher::is_doomed() const {
-  if (reports_failures() || expects_failed_guard_ || pattern_.asks_host || is_in_item() || !postponed_.empty() ||
+bool Matcher::has_failed_guard() const {
+  if (reports_failures() || expects_failed_guard_ || pattern_.calls_extern_fn || is_in_item() || !postponed_.empty() ||
       !pairings_.empty())
     return false;
   return fails_a_guard();
@@ -36,7 +36,7 @@ bool Matcher::fails_a_guard() const {
   return false;
 }
 
-/// A search binds the same few values to a guard's names over and over.
+/// Memoised, since backtracking binds the same few values to a guard's names over and over.
 bool Matcher::guard_holds(std::size_t index) const {
   const auto decided = [&] {
     return decide(pattern_.rule->guards[index], scope_of(frames_.front())).truth == Truth::yes;
@@ -52,9 +52,9 @@ bool Matcher::guard_holds(std::size_t index) const {
   return verdict->second;
 }
 
-/// The name has just been bound. A near miss of a rule that nobody asked about is told only if its one mismatch is all
-/// that stands in its way. So once a guard fails, that guard has to be the mismatch.
-void Matcher::heed_guards(TermId name, Next next) {
+/// Called when `name` has just been bound. A standard rule that the user did not name is reported only if a single
+/// mismatch stops it. So once a guard fails, that guard is the one mismatch, and the rest must match exactly.
+void Matcher::prune_by_guards(TermId name, Next next) {
   const auto is_settled = [&](TermId other) {
     return pattern_[other].inner ? static_cast<bool>(node_value(other)) : bindings_[other.index].is_bound();
   };
@@ -71,7 +71,7 @@ void Matcher::heed_guards(TermId name, Next next) {
 }
 
 /// Likewise once the first root is matched, since further ones are the costliest to seek.
-void Matcher::heed_guards_before_root(Next next) {
+void Matcher::prune_before_further_roots(Next next) {
   const std::vector<TermId>& roots = pattern_.top().roots;
   const auto is_left_out = [&](TermId name) {
     const auto reads = [&](TermId root) { return std::ranges::binary_search(always_read(root), name); };
@@ -86,21 +86,21 @@ void Matcher::heed_guards_before_root(Next next) {
   }
 }
 
-/// The rest of the rule has to fit as in a plain search, and one way in which it does is enough.
+/// Matches the rest of the rule exactly, after a guard has failed. It stops at the first way that fits.
 void Matcher::fit_but_for_guard(Next next) {
-  if (has_blamed_guard_) return;
+  if (has_reported_guard_) return;
   expect_failed_guard(true);
   next();
   expect_failed_guard(false);
   is_cut_ = false;
 }
 
-void Matcher::blame_guard(Next next) {
+void Matcher::report_failed_guard(Next next) {
   expect_failed_guard(false);
   check_guards([&] {
     if (!forgiven_.empty() && forgiven_[0].frame != FrameId{0}) return;  // a spelling's guard fails as well
     next();
-    has_blamed_guard_ = is_cut_ = true;
+    has_reported_guard_ = is_cut_ = true;
   });
   expect_failed_guard(true);
 }

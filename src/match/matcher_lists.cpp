@@ -34,7 +34,8 @@ void Matcher::match_operation(TermId id, const Node& node, Next next) {
               attributes);
 }
 
-/// Covers the tree of the node's operator, which ends at values that are read twice. Gives its leaves from the left.
+/// Flattens the tree of the node's operator, such as `(a + b) + c`, into its leaves from the left, and adds its inner
+/// nodes to the match. A value with several readers is a leaf.
 std::vector<ValueId> Matcher::cover_links(const Node& node) {
   keeps_footprint_ = false;
   std::vector<ValueId> leaves;
@@ -82,7 +83,7 @@ void Matcher::match_list(TermId id, std::span<const ValueId> values, bool in_any
   }
 }
 
-/// One list `+` another.
+/// Matches a concatenation of lists, such as `[first] + rest`.
 void Matcher::match_joined(const Term& term, std::span<const ValueId> values, bool in_any_order, Next next) {
   for (const std::size_t side : {0, 1}) {
     const Term& written = pattern_[term.operands[side]];
@@ -122,7 +123,7 @@ void Matcher::bind_items(TermId id, std::span<const ValueId> values, bool in_any
     bind(id, {.datum = &list}, next);
   } else if (in_any_order && held != nullptr && held->get_if<Datum::List>() != nullptr &&
              std::ranges::is_permutation(held->list(), list.list(), same)) {
-    agree(next);
+    count_agreement(next);
   } else {
     compare(id, datum_of(id), list, site, next);
   }

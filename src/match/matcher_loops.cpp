@@ -1,6 +1,7 @@
-// Patterns over any number of things. The body of a `for` is one set of terms, which is matched at each item in turn
-// and cleared in between. The first item binds the names that all share, in each way that it can. The others take the
-// first way that fits, so a list costs neither backtracking nor stack.
+// Matching `for`, which repeats a subpattern over operands, readers or the steps of a chain. The body is compiled once,
+// matched at each item in turn, and unbound in between. Only the first item is backtracked into, since it binds the
+// names that all items share. Each later one takes the first way that fits, so time and stack do not blow up with the
+// length.
 
 #include <algorithm>
 #include <iterator>
@@ -42,7 +43,8 @@ std::vector<Datum> row_of(std::span<const Datum> lists, std::size_t index) {
 
 }  // namespace
 
-/// A list stands for a value only as a root, where it is that reader and its like.
+/// Against a single value, a list comprehension fits only as a root. It then stands for that node and its sibling
+/// readers.
 void Matcher::match_loop(TermId id, ValueId value, Next next) {
   if (pattern_[id].kind == Term::Kind::each) {
     if (graph_[value].producer == roots_.back()) postpone({id, value}, next);
@@ -106,7 +108,7 @@ void Matcher::match_operands(const Postponed& list, Next next) {
   }
 }
 
-/// The list is found from its earliest item alone.
+/// Matches a list of sibling readers. To avoid duplicates, it succeeds only when started from the earliest of them.
 void Matcher::match_readers(const Postponed& list, Next next) {
   const auto position = [&](const Item* item) { return graph_.position(graph_[item->seen].producer); };
   const auto with_others = [&](const Item& first) {
@@ -146,8 +148,9 @@ std::vector<NodeId> Matcher::other_readers(TermId id) {
   return readers;
 }
 
-/// A step such as `h + b` may go on through either operand, so this finds the longest way to each value upstream. It
-/// then tries those values as the start, the furthest first, until the whole rule fits.
+/// Matches a chain of steps, by longest paths in a DAG. A step such as `h + b` may continue through either operand, so
+/// this finds the longest chain back to each upstream value. It tries those values as the start, the furthest first,
+/// until the whole rule fits.
 void Matcher::match_steps(const Postponed& chain, Next next) {
   struct Path {
     Item step;
@@ -261,7 +264,7 @@ Matcher::Item Matcher::item_of(const Loop& loop, ValueId seen, std::size_t first
   return item;
 }
 
-/// Goes on with the body cleared, and with only those choices that were made on the way to shared names.
+/// Continues with the body's terms unbound, ready for the next item. Choices of spellings outside the body are kept.
 void Matcher::outside_item(const Loop& loop, Agenda outer, Next next) {
   std::ranges::copy_if(frames_, std::back_inserter(outer.frames),
                        [&](FrameId frame) { return !loop.has(pattern_[frame].call); });

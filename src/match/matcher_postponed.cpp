@@ -1,6 +1,7 @@
-// Backtracking would try a sum of nine products in 9! * 2^9 orders. The operands of such a term wait until the rest of
-// the rule has bound what it can. A bipartite matching then says which value each can have, and they are placed one by
-// one. Only an operand that binds a shared name is ever placed again, and the first whole match ends the search.
+// Commutative matching of many operands, by bipartite matching. Backtracking would try a sum of nine products in 9! *
+// 2^9 orders. Such a term is instead *postponed* until the rest of the rule has bound what it can. A bipartite matching
+// between its operands and the graph's then shows whether an assignment exists, and operands are placed one by one.
+// Only one that binds a shared name is backtracked into, and the first complete match ends the search.
 
 #include <algorithm>
 #include <iterator>
@@ -91,7 +92,7 @@ bool Matcher::arrange(const Postponed& postponed, Trials& trials, Arranged visit
   const Node& node = *graph_.producer(postponed.value);
   if (fuses_ && (bit(term.primitive) & chainable) != 0 && node.primitive == term.primitive) {
     if (regroup(postponed.term, node, trials, visit)) return true;
-    if (!can_forgive()) return false;  // a near miss may have a link too many or too few, which shows only as written
+    if (!can_forgive()) return false;  // a near miss is also tried as written, which shows an extra or missing operand
   }
   if (info(term.primitive).commutative) return visit({{term.operands, node.inputs}});
   std::vector<Pairing> in_order;
@@ -139,13 +140,14 @@ void Matcher::try_place(const Place& place, Next next) {
   const auto go_on = [&] {
     if (is_cut_ || (!is_misfit && (forgiven_.size() > forgiven || !holds_so_far(mark)))) return;
     next();
-    // A trace follows a misfit once, to show where it fails. A search for near misses wants each account of it.
+    // An operand with no value is tried once for a trace, to show where it fails, and in every way for a near miss.
     is_cut_ = is_misfit ? context_.forgive == 0 : place.kind == Place::Kind::free || completions_ > completions;
   };
   const std::size_t paired = paired_;
   bool has_looked_ahead = is_misfit || can_forgive();
   for (const std::size_t index : place.values) {
-    // What failed further on may fail wherever this term goes.
+    // A failure deeper in the search may not depend on this choice. One look-ahead rules that out before trying more
+    // values.
     if (paired_ > paired && !std::exchange(has_looked_ahead, true) && !can_pair_ahead(before, place.pairing)) break;
     pairings_ = without(before, place.pairing, place.term, index);
     match(term, before[place.pairing].values[index], go_on);
@@ -153,7 +155,8 @@ void Matcher::try_place(const Place& place, Next next) {
   }
 }
 
-/// A stricter `pair_up`: a term fits a value only if the names that it binds there leave a value for each other term.
+/// Forward checking: a term fits a value only if the names that it binds there leave a complete matching for the
+/// others.
 bool Matcher::can_pair_ahead(const std::vector<Pairing>& pairings, std::size_t index) {
   const Trial trial(*this);
   const Mark mark = this->mark();
@@ -229,7 +232,7 @@ bool Matcher::holds_so_far(const Mark& mark) {
     const std::vector since(postponed_.begin() + static_cast<std::ptrdiff_t>(mark.postponed), postponed_.end());
     holds = std::ranges::all_of(since, can_arrange);
   };
-  // A near miss forgives what is amiss outside the operand at its end.
+  // A near-miss search checks only this operand here. Other mismatches are forgiven once the match is complete.
   if (seeks_near_misses_) {
     check_deferred(mark.deferred, nested);
   } else {

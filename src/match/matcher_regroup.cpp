@@ -1,5 +1,6 @@
-// A postponed sum or product in a `fuse` rule. The pattern's side is a row of leaves. This cuts the graph's tree into
-// as many operands, and leaves it to a bipartite matching which leaf gets which.
+// Associative matching of a long sum or product in a `fuse` rule. The pattern's tree is flattened into n leaves. This
+// enumerates the ways to cut the graph's tree into n subtrees, and a bipartite matching then assigns them to the
+// leaves. A *link* is an inner node of either tree, and a *tip* is a leaf of the graph's.
 
 #include <algorithm>
 #include <iterator>
@@ -32,7 +33,7 @@ class Matcher::Regrouping {
     std::size_t count = 0;
   };
 
-  /// A value in the graph's tree. Each is followed by those under it.
+  /// A value in the graph's tree. They are stored in preorder.
   struct Operand {
     enum class Kind : std::uint8_t {
       tip,
@@ -42,9 +43,9 @@ class Matcher::Regrouping {
     };
     ValueId value;
     Kind kind = Kind::tip;
-    std::size_t end = 0;     // of those under it
+    std::size_t end = 0;     // one past the last of its subtree
     std::size_t reach = 0;   // the most leaves that the tips from here on can take
-    bool is_needed = false;  // by a leaf that fits no link
+    bool is_needed = false;  // some leaf can only fit here, so cuts try to expose it first
   };
 
   void add_leaves(TermId id) {
@@ -87,19 +88,20 @@ class Matcher::Regrouping {
     return most;
   }
 
-  /// Where the tree has tips to spare, names stand for whole subtrees. This finds tips for the other leaves, so that
-  /// the cut opens the way to those first. False if there are none.
+  /// A search order for when the graph has more tips than the pattern has leaves, so that some leaves take whole
+  /// subtrees. Leaves that cannot, such as `exp(x)` in a sum, are assigned tips in advance. False if that is
+  /// impossible.
   bool find_needed() {
     if (operands_.front().reach <= leaves_.size() || matcher_.can_forgive()) return true;
-    Pairing choosy;
+    Pairing tip_leaves;
     for (const Operand& operand : operands_) {
       if (most_leaves(operand) > 1) return true;
-      if (operand.value && operand.kind != Operand::Kind::link) choosy.values.push_back(operand.value);
+      if (operand.value && operand.kind != Operand::Kind::link) tip_leaves.values.push_back(operand.value);
     }
-    std::ranges::copy_if(leaves_, std::back_inserter(choosy.terms),
-                         [&](TermId leaf) { return (matcher_.pattern_[leaf].tops & bit(primitive_)) == 0; });
-    if (!matcher_.pair_up(choosy, trials_, 0).empty()) return false;
-    for (Operand& operand : operands_) operand.is_needed = std::ranges::count(choosy.values, operand.value) != 0;
+    std::ranges::copy_if(leaves_, std::back_inserter(tip_leaves.terms),
+                         [&](TermId leaf) { return (matcher_.pattern_[leaf].root_primitives & bit(primitive_)) == 0; });
+    if (!matcher_.pair_up(tip_leaves, trials_, 0).empty()) return false;
+    for (Operand& operand : operands_) operand.is_needed = std::ranges::count(tip_leaves.values, operand.value) != 0;
     return true;
   }
 
@@ -126,7 +128,7 @@ class Matcher::Regrouping {
     return ends;
   }
 
-  /// The operand is one leaf's.
+  /// Gives the operand's whole subtree to one leaf.
   bool keep(const Operand& operand, std::size_t left, std::size_t subtrees) {
     if (!has_room(operand.end, left - 1, subtrees - 1)) return false;
     const auto fits = [&](TermId leaf) { return matcher_.may_fit(leaf, operand.value, trials_); };
@@ -139,7 +141,7 @@ class Matcher::Regrouping {
     return ends;
   }
 
-  /// The operand is that of a link of the pattern, with all its leaves.
+  /// Gives the operand to one inner node of the pattern, with all the leaves under that.
   bool fill(const Operand& operand, std::size_t left, std::size_t subtrees) {
     return std::ranges::any_of(links_, [&](const Link& link) {
       const auto first = is_taken_.begin() + static_cast<std::ptrdiff_t>(link.first);

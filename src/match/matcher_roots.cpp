@@ -1,4 +1,5 @@
-// A root that the first does not reach is sought among the readers of a value that is already bound.
+// Rules with several roots, such as rope on both q and k. The first root is matched upstream from the given node. Each
+// further one is sought downstream of an *anchor*, a value that is already bound and that the root must read.
 
 #include <algorithm>
 #include <iterator>
@@ -24,7 +25,7 @@ void Matcher::match_remaining_roots(Next next) {
       unreached = root;
       const ValueId anchor = anchor_of(root);
       if (!anchor) continue;  // another root may bind what this one reads
-      if (is_doomed()) return;
+      if (has_failed_guard()) return;
       match_among(root, anchor, [&] { match_remaining_roots(next); });
       if (context_.thorough && !can_forgive()) {
         next();  // a further root is likely to differ as the first did
@@ -44,9 +45,8 @@ void Matcher::match_remaining_roots(Next next) {
 }
 
 /// Tries the readers nearest first: by distance from the anchor, then outwards from the first root.
-///
-/// Where every layer of a model reads one table, all pairs of its readers would match. A region can have only one
-/// partner, so among a crowd a `fuse` rule stops at the first that fits on each side.
+/// If every layer reads one table, all pairs of its readers would match, which is quadratic. A node can be in only one
+/// region, so among many readers a `fuse` rule stops at the first that fits on each side.
 void Matcher::match_among(TermId root, ValueId anchor, Next next) {
   constexpr std::size_t crowd = 16;
   const auto position = [&](NodeId node) { return graph_.position(node); };
@@ -78,7 +78,7 @@ void Matcher::match_among(TermId root, ValueId anchor, Next next) {
     if (keeps_footprint_) footprint_.searches[search].groups.push_back(tried);
   }
   if (!keeps_footprint_) return;
-  // Each way in which the earlier roots fit tends to search alike.
+  // Backtracking often repeats a search exactly, and the footprint needs it only once.
   const auto own = footprint_.searches.begin() + static_cast<std::ptrdiff_t>(search);
   if (std::find(footprint_.searches.begin(), own, *own) != own) footprint_.searches.erase(own);
 }
@@ -86,7 +86,7 @@ void Matcher::match_among(TermId root, ValueId anchor, Next next) {
 /// Of the bound values nearest to the root, the one with the fewest readers; or none.
 ValueId Matcher::anchor_of(TermId root) {
   std::vector<std::pair<TermId, ValueId>> bound;
-  for (const TermId term : always_read(taken(root))) {
+  for (const TermId term : always_read(resolved(root))) {
     const ValueId value = node_value(term) ? node_value(term) : bindings_[term.index].value;
     if (value) bound.emplace_back(term, skipped(value));
   }
@@ -129,18 +129,18 @@ const std::vector<TermId>& Matcher::always_read(TermId id) {
   return always_read_[id] = std::move(read);
 }
 
-/// Many matches may ask of one anchor.
+/// Memoised, since many attempts share an anchor.
 const Readers& Matcher::readers_near(ValueId anchor, TermId root) {
   const auto [entry, is_new] = readers_.try_emplace({anchor, root, can_forgive()});
   Readers& readers = entry->second;
   if (!is_new) return readers;
 
-  // How much deeper a chain can be in the graph than in the pattern.
+  // Reassociation can make a sum or product this much deeper in the graph than in the pattern.
   const int regrouping = static_cast<int>(std::max(pattern_.longest_chain, max_chain_leaves)) - 2;
   const Term& term = pattern_[root];
-  const PrimitiveSet passable = can_forgive() ? ~PrimitiveSet{0} : term.mentions | skippable;
+  const PrimitiveSet passable = can_forgive() ? ~PrimitiveSet{0} : term.primitives_below | skippable;
   const auto may_be_root = [&](const Node& node) {
-    return (bit(node.primitive) & term.tops) != 0 && !node.outputs.empty() &&
+    return (bit(node.primitive) & term.root_primitives) != 0 && !node.outputs.empty() &&
            (reports_failures() || admits(root, node.outputs[0]));
   };
   std::unordered_set<std::uint32_t> seen;

@@ -55,7 +55,8 @@ Difference describe(const Program& program, const Pattern& pattern, const Graph&
 /// Where in the rule files the mismatch is.
 const Span& span_of(const Pattern& pattern, const Mismatch& mismatch);
 
-/// Of the two values of a repeated name, the one that a single node computes from the other; else none.
+/// For a name that met two values, where one node computes one from the other, as with `x` and `abs(x)`: the later
+/// value. Else none.
 ValueId step_between(const Graph& graph, const Mismatch& mismatch);
 
 /// A datum for a person to read: a value by its name, or by its number if it is a splat.

@@ -203,7 +203,7 @@ class PatternCompiler {
         made.operands = compile_each(as<Expr::List>(parts)->items, id);
       } else if (primitive == Primitive::concat && !call.optional) {
         made.kind = Term::Kind::operation;
-        made.tops = bit(primitive);
+        made.root_primitives = bit(primitive);
         made.operands = {compile(parts, id)};
       } else if (i < row.required_operands || as<Expr::Omitted>(operand) == nullptr) {
         made.operands.push_back(compile(operand, id));
@@ -221,7 +221,7 @@ class PatternCompiler {
               .folds = builtin.folds.has_value()};
     for (const PrimitiveInfo& row : all_primitives()) {
       if (!builtin.stands_for(row.primitive)) continue;
-      made.tops |= bit(row.primitive);
+      made.root_primitives |= bit(row.primitive);
       made.primitive = row.primitive;  // they all have the same attributes
     }
     made.operands = {compile(call.arguments.front(), id)};

@@ -8,15 +8,15 @@
 #include "lang/program.h"
 #include "match/signature.h"
 
-// A rule's match with every op and pattern written out. A name is one term wherever it stands, so the terms form a
-// graph, and the choices between spellings stay choices.
+// The compiled form of a rule's `match`, with every op and pattern inlined. All uses of a name share one term, so terms
+// form a DAG. An op's spellings stay alternatives, one *frame* each, rather than being multiplied out.
 namespace fusible {
 
 using TermId = Id<struct TermTag>;
 using CallId = Id<struct CallTag>;
 using FrameId = Id<struct FrameTag>;
 
-/// A longer sum or product is postponed.
+/// A sum or product with more operands is matched by bipartite matching, not by backtracking.
 constexpr std::size_t max_chain_leaves = 6;
 
 struct TypeTerms {
@@ -34,7 +34,7 @@ struct Term {
     list,       // of `operands`
     primitive,  // on `operands`, with `attributes`
     result,     // result `index` of `call`
-    operation,  // any primitive of `tops`, whose operands fit the one list in `operands`
+    operation,  // any primitive of `root_primitives`, whose operands fit the one list in `operands`
     each,       // the list of loop `index`
     steps,      // the last step of loop `index`
   };
@@ -61,12 +61,12 @@ struct Term {
   CallId call;
   std::size_t index = 0;
 
-  // Derived.
-  Signature needs;
-  PrimitiveSet tops = 0;      // what the node that it fits may be
-  PrimitiveSet mentions = 0;  // what any node under it may be
+  // Filled in by `derive_needs` and `choose_postponed`.
+  Signature needs;                    // what must lie upstream of a value that it fits
+  PrimitiveSet root_primitives = 0;   // what the node that it fits may be
+  PrimitiveSet primitives_below = 0;  // what any node under it may be
   int height = 0;
-  bool may_fold = false;  // it is arithmetic that the graph may hold as one constant
+  bool may_fold = false;  // the graph may have constant-folded it, as with `1 / sqrt(2)`
   /// Its operands have too many orders to try them all: see matcher_postponed.cpp.
   bool is_postponed = false;
   std::vector<TermId> shared;  // if anything is postponed: the names in it that other parts of the rule read too
@@ -74,7 +74,7 @@ struct Term {
   [[nodiscard]] bool is_loop() const { return kind == Kind::each || kind == Kind::steps; }
 };
 
-/// The rule itself, or one way to take a call.
+/// A scope of names: the rule itself, or one alternative of a call, such as one spelling of an op.
 struct PatternFrame {
   CallId call;                         // none for the rule
   const Spelling* spelling = nullptr;  // null for the rule and for an optional step
@@ -125,8 +125,8 @@ struct Pattern {
   std::vector<std::vector<TermId>> guard_names;  // for each guard of the rule
   std::vector<const Expr*> preconditions;        // what its guards ask of the options and the target alone
   Signature needs;                               // of the first root
-  PrimitiveSet tops = 0;
-  bool asks_host = false;  // an extern fn, which may look anywhere in the graph
+  PrimitiveSet root_primitives = 0;
+  bool calls_extern_fn = false;  // which may look anywhere in the graph
   bool has_postponed = false;
   std::size_t longest_chain = 0;  // of those that are postponed, in leaves
 

@@ -1,4 +1,4 @@
-// What a graph must have for each term of a pattern to fit it.
+// Computes each term's `Signature`: a necessary condition on what lies upstream of a value that it fits.
 
 #include <algorithm>
 
@@ -49,7 +49,7 @@ class Deriver {
     bool begun = false;
     bool done = false;
     bool is_constant = false;  // it fits nothing but constants
-    Signature as_node;         // what it needs where it is known not to be folded
+    Signature as_node;         // its signature where the graph has not constant-folded it
   };
 
   void derive_leaf(Term& term, State& state) {
@@ -62,8 +62,8 @@ class Deriver {
         state.as_node.add_operand(Primitive::cast, Signature::of_cast_to(DType::f8e4m3));
       }
       term.needs = inner.needs;
-      term.tops = inner.tops;
-      term.mentions = inner.mentions;
+      term.root_primitives = inner.root_primitives;
+      term.primitives_below = inner.primitives_below;
       term.height = inner.height;
       term.may_fold = inner.may_fold;
       return;
@@ -72,7 +72,7 @@ class Deriver {
     const bool is_name = term.kind == Term::Kind::name;
     state.is_constant = !is_name || term.is_const;
     term.may_fold = true;
-    term.tops = is_name ? anything : bit(Primitive::full);
+    term.root_primitives = is_name ? anything : bit(Primitive::full);
     if (term.literal != nullptr &&
         (term.literal->get_if<double>() != nullptr || term.literal->get_if<Size>() != nullptr)) {
       term.needs = Signature::of_literal(term.literal->number());
@@ -80,7 +80,7 @@ class Deriver {
   }
 
   void derive_primitive(Term& term, State& state) {
-    term.tops = term.mentions = bit(term.primitive);
+    term.root_primitives = term.primitives_below = bit(term.primitive);
     const Term* to = term.primitive == Primitive::cast && term.attributes[0] ? &pattern_[term.attributes[0]] : nullptr;
     const DType* dtype = to != nullptr && to->literal != nullptr ? to->literal->get_if<DType>() : nullptr;
     state.as_node = dtype != nullptr ? Signature::of_cast_to(*dtype) : Signature::of(term.primitive);
@@ -100,16 +100,16 @@ class Deriver {
 
   void derive_operation(Term& term, State& state) {
     const Term& list = derive(term.operands.front());
-    term.mentions = term.tops;
+    term.primitives_below = term.root_primitives;
     include(term, list, term.folds ? any_height : 1);
-    if (term.tops == bit(term.primitive)) state.as_node = Signature::of(term.primitive);
+    if (term.root_primitives == bit(term.primitive)) state.as_node = Signature::of(term.primitive);
     term.may_fold = term.folds;
   }
 
   void derive_loop(Term& term, State& state, const Loop& loop) {
     for (const TermId part : term.operands) include(term, derive(part), loop.start ? any_height : 0);
     for (const TermId list : loop.lists) derive(list);
-    term.tops = pattern_[loop.body].tops;
+    term.root_primitives = pattern_[loop.body].root_primitives;
     state.as_node = as_node(loop.body);
   }
 
@@ -123,7 +123,7 @@ class Deriver {
       const Term& result = derive(pattern_[frame].results[term.index]);
       if (frame == call.frames.front()) state.as_node = result.needs;
       state.as_node.intersect(result.needs);
-      term.tops |= result.tops;
+      term.root_primitives |= result.root_primitives;
       include(term, result, 0);
     }
   }
@@ -132,17 +132,17 @@ class Deriver {
     const Definition& op = program_[call.definition];
     for (const TermId argument : call.arguments) include(term, derive(argument), 1);
     if (op.spellings.empty()) {
-      term.tops = bit(Primitive::opaque);
-      term.mentions |= term.tops;
+      term.root_primitives = bit(Primitive::opaque);
+      term.primitives_below |= term.root_primitives;
       state.as_node = Signature::of_foreign(op.name);
     } else {  // once opened, it is any number of any nodes
-      term.tops = term.mentions = anything;
+      term.root_primitives = term.primitives_below = anything;
       term.height += any_height;
     }
   }
 
   static void include(Term& term, const Term& part, int distance) {
-    term.mentions |= part.mentions;
+    term.primitives_below |= part.primitives_below;
     term.height = std::max(term.height, part.height + distance);
   }
 
@@ -151,7 +151,7 @@ class Deriver {
   std::vector<State> states_;
 };
 
-bool asks_host(const Program& program, const Expr& expr) {
+bool calls_extern_fn(const Program& program, const Expr& expr) {
   bool asks = false;
   const auto note = [&](const auto& self, const Expr& part) -> void {
     const DefinitionId id = called_definition(part);
@@ -167,8 +167,8 @@ bool asks_host(const Program& program, const Expr& expr) {
   return asks;
 }
 
-bool asks_host(const Program& program, const Pattern& pattern) {
-  const auto asks = [&](const Expr& expr) { return asks_host(program, expr); };
+bool calls_extern_fn(const Program& program, const Pattern& pattern) {
+  const auto asks = [&](const Expr& expr) { return calls_extern_fn(program, expr); };
   const auto in_term = [&](const Term& term) { return term.kind == Term::Kind::computed && asks(*term.expr); };
   const auto in_frame = [&](const PatternFrame& frame) {
     return frame.spelling != nullptr && frame.spelling->guard && asks(*frame.spelling->guard);
@@ -177,7 +177,8 @@ bool asks_host(const Program& program, const Pattern& pattern) {
          std::ranges::any_of(pattern.frames, in_frame);
 }
 
-/// Also from within the patterns that the condition calls.
+/// Collects the conjuncts of a guard that read no matched name, such as `target.vendor == "amd"`, also inside patterns
+/// that it calls.
 void find_preconditions(const Program& program, const Expr& condition, std::vector<const Expr*>& found) {
   for (const Expr* term : conjuncts(condition)) {
     bool has_names = false;
@@ -197,14 +198,14 @@ void find_preconditions(const Program& program, const Expr& condition, std::vect
 void derive_needs(const Program& program, Pattern& pattern) {
   Deriver deriver(program, pattern);
   for (std::uint32_t i = 0; i < pattern.terms.size(); ++i) deriver.derive({i});
-  pattern.asks_host = asks_host(program, pattern);
+  pattern.calls_extern_fn = calls_extern_fn(program, pattern);
   for (const Expr& guard : pattern.rule->guards) {
-    if (!pattern.asks_host) find_preconditions(program, guard, pattern.preconditions);
+    if (!pattern.calls_extern_fn) find_preconditions(program, guard, pattern.preconditions);
   }
   if (pattern.top().roots.empty()) return;
   const TermId root = pattern.top().roots.front();
   pattern.needs = deriver.as_node(root);
-  pattern.tops = pattern[root].tops;
+  pattern.root_primitives = pattern[root].root_primitives;
 }
 
 }  // namespace fusible

@@ -1,4 +1,5 @@
-// Which terms have too many orders of operands to try them all, and which names tie those operands together.
+// Chooses the terms for matcher_postponed.cpp, by estimating how many operand orders backtracking would try. Then finds
+// the names that their operands share with the rest of the rule.
 
 #include <algorithm>
 #include <cmath>
@@ -31,7 +32,8 @@ class Postponer {
   }
 
  private:
-  /// Each order of what surrounds a postponed term repeats all the work on it, so there far fewer are too many.
+  /// The limit for a term that contains a postponed one. It is low, since each order repeats that term's bipartite
+  /// matching.
   static constexpr double few_orders = 64;
 
   struct Count {
@@ -80,9 +82,9 @@ class Postponer {
       whole.leaves += links ? part.leaves : 1;
       whole.orders *= part.orders / (links ? factorial(std::min(part.leaves, max_chain_leaves)) : 1);
       whole.has_postponed |= part.has_postponed;
-      whole.has_spelled_link |=
-          links ? part.has_spelled_link
-                : pattern_[operand].kind == Term::Kind::result && (pattern_[operand].tops & bit(term.primitive)) != 0;
+      whole.has_spelled_link |= links ? part.has_spelled_link
+                                      : pattern_[operand].kind == Term::Kind::result &&
+                                            (pattern_[operand].root_primitives & bit(term.primitive)) != 0;
       continues_postponed |= links && pattern_[operand].is_postponed;
     }
     if (info(term.primitive).commutative) whole.orders *= factorial(std::min(whole.leaves, max_chain_leaves));
@@ -105,7 +107,7 @@ class Postponer {
            !(regroups(term) && count.has_spelled_link);
   }
 
-  /// With its links, and with the parts that would be slow to try on many values.
+  /// Also postpones the rest of its sum or product, and any operand that would be slow to try against many values.
   void postpone(TermId id) {
     Term& term = pattern_.terms[id.index];
     if (std::exchange(term.is_postponed, true)) return;
@@ -134,8 +136,8 @@ class Postponer {
   std::vector<Count> counts_;
 };
 
-/// The matcher takes each root, each operand of a postponed term and the rule's guards at a time of its own. A name is
-/// shared if two of those read it.
+/// Finds shared names. Each root, each operand of a postponed term, and the rule's guards are matched or checked
+/// separately. A name is shared if two of these read it.
 class Sharing {
  public:
   explicit Sharing(Pattern& pattern) : pattern_(pattern), readers_(pattern.terms.size()), done_(pattern.terms.size()) {}
@@ -152,7 +154,7 @@ class Sharing {
       if (!term.is_postponed) continue;
       for (const TermId operand : term.operands) read(operand, ++last_reader_);
     }
-    // A trial does not match the items of a `for`, so what holds one must count as tied.
+    // Speculative matching skips the items of a `for`, so every name in one counts as shared.
     for (const Loop& loop : pattern_.loops) {
       for (const TermId list : loop.lists) read(list, several);
       read(loop.body, several);

@@ -12,7 +12,8 @@ RuleIndex::RuleIndex(const Program& program) {
 RulePicker::RulePicker(const RuleIndex& index, std::span<const RuleId> rules) : branches_(all_primitives().size()) {
   for (const RuleId rule : rules) {
     for (std::size_t i = 0; i < branches_.size(); ++i) {
-      if ((index[rule].tops & bit(static_cast<Primitive>(i))) != 0) branches_[i].rules.push_back(&index[rule]);
+      if ((index[rule].root_primitives & bit(static_cast<Primitive>(i))) != 0)
+        branches_[i].rules.push_back(&index[rule]);
     }
   }
 }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <set>
 
-#include "match/precedents.h"
+#include "match/search_memo.h"
 #include "support/interrupt.h"
 
 namespace fusible {
@@ -26,10 +26,10 @@ class Searcher {
     unobserved_.observer = nullptr;
     const auto fuses = [&](RuleId rule) { return context.program[rule].action == Action::fuse; };
     if (!context.wants_variables && context.observer == nullptr && std::ranges::any_of(rules, fuses)) {
-      precedents_.emplace(graph_, *context.signatures,
-                          [this](const Pattern& pattern, ValueId anchor, TermId root) -> const Readers& {
-                            return quiet(pattern).readers_near(anchor, root);
-                          });
+      memo_.emplace(graph_, *context.signatures,
+                    [this](const Pattern& pattern, ValueId anchor, TermId root) -> const Readers& {
+                      return quiet(pattern).readers_near(anchor, root);
+                    });
     }
   }
 
@@ -40,8 +40,8 @@ class Searcher {
     const auto picked = picker_.has_rules_for(node.primitive) ? picker_.pick(node.primitive, signature) : Patterns();
     if (context_.observer != nullptr) {
       search_observed(id, signature, picked);
-    } else if (precedents_ && !picked.empty() && node.outputs.size() == 1) {
-      search_once_for_equals(id, picked);
+    } else if (memo_ && !picked.empty() && node.outputs.size() == 1) {
+      search_memoised(id, picked);
     } else {
       for (const Pattern* pattern : picked) attempt(quiet(*pattern), id);
     }
@@ -63,8 +63,8 @@ class Searcher {
   }
   Matcher& quiet(const Pattern& pattern) { return matcher_for(quiet_, unobserved_, pattern); }
 
-  void search_once_for_equals(NodeId id, Patterns picked) {
-    if (const auto* to_redo = precedents_->replay(id, [&](Candidate& match) { add(match); })) {
+  void search_memoised(NodeId id, Patterns picked) {
+    if (const auto* to_redo = memo_->replay(id, [&](Candidate& match) { add(match); })) {
       for (const Pattern* pattern : *to_redo) attempt(quiet(*pattern), id);
       return;
     }
@@ -82,14 +82,15 @@ class Searcher {
       }
       add_found();
     }
-    precedents_->add(id, std::move(attempts));
+    memo_->add(id, std::move(attempts));
   }
 
   void search_observed(NodeId id, const Signature& signature, Patterns picked) {
     for (const RuleId rule : rules_) {
       const Pattern& pattern = index_[rule];
       const Interest interest = context_.observer->interest(graph_, pattern.rule->name, id);
-      const bool is_close = interest == Interest::if_close && (pattern.tops & bit(graph_[id].primitive)) != 0 &&
+      const bool is_close = interest == Interest::if_close &&
+                            (pattern.root_primitives & bit(graph_[id].primitive)) != 0 &&
                             signature.nearly_covers(pattern.needs);
       if (interest != Interest::always && !is_close && std::ranges::count(picked, &pattern) == 0) continue;
       attempt(interest == Interest::none ? quiet(pattern) : matcher_for(observed_, context_, pattern), id);
@@ -121,7 +122,7 @@ class Searcher {
   RulePicker& picker_;
   Matchers quiet_;
   Matchers observed_;
-  std::optional<Precedents> precedents_;
+  std::optional<SearchMemo> memo_;
   std::set<std::pair<RuleId, std::vector<NodeId>>> seen_;
   std::vector<Candidate> found_;
   Candidates candidates_;

@@ -11,7 +11,7 @@
 namespace fusible {
 namespace {
 
-/// The lowest bit is kept for casts to codes.
+/// Hashes to one bit. The lowest is reserved for casts to quantised types.
 std::uint64_t label(std::size_t hash) { return std::uint64_t{2} << ((hash_combine(0, hash) >> 32U) % 63U); }
 
 /// Numbers that agree in bf16 share a label. Adding zero turns -0 into 0.
@@ -28,7 +28,7 @@ Signature uniform(Signature::Level level) {
 Signature of_splat(const Node& node) {
   const std::optional<double> number = constant_number(node.attributes["value"]);
   const auto* narrowest = node.attributes["narrowest"].get_if<DType>();
-  // Literals that are far apart round to one value of an 8-bit float.
+  // Very different literals round to one 8-bit float, so such a constant gets every label.
   const bool coarse = narrowest != nullptr && is_float(*narrowest) && bit_width(*narrowest) < 16;
   return uniform({in_one_word(bit(Primitive::full)), coarse || !number ? ~std::uint64_t{0} : number_label(*number)});
 }
@@ -81,7 +81,7 @@ bool Signature::nearly_covers(const Signature& needs, std::size_t slack) const {
   const bool one_differs = std::popcount(in_place.primitives & ~in_one_word(bit(Primitive::full))) <= 1 &&
                            std::popcount(in_place.labels) <= 1;
   if (one_differs) return true;
-  // A node in the middle of a chain puts what lies beyond it two steps further away.
+  // One extra node inside a sum or product splits it in two, and so adds 2 to the distance of what lies beyond.
   const Level moved = missing(slack + 2);
   return (moved.primitives & ~chainable) == 0 && moved.labels == 0;
 }

@@ -14,8 +14,8 @@ static_assert(static_cast<unsigned>(Primitive::region) < 128);
 
 constexpr PrimitiveSet bit(Primitive primitive) { return PrimitiveSet{1} << static_cast<unsigned>(primitive); }
 
-/// The set in one word, for a signature. The last primitives share their bits with rare ones: `matmul` with
-/// `logical_xor`.
+/// Folds the set into 64 bits. Primitives past the 64th share bits with rare ones, such as `matmul` with `logical_xor`,
+/// which can only cause false positives.
 constexpr std::uint64_t in_one_word(PrimitiveSet set) {
   constexpr int shift = static_cast<int>(Primitive::logical_xor) - (static_cast<int>(Primitive::matmul) - 64);
   return static_cast<std::uint64_t>(set) | static_cast<std::uint64_t>(set >> 64) << shift;
@@ -24,12 +24,13 @@ constexpr std::uint64_t in_one_word(PrimitiveSet set) {
 /// The views that a `fuse` rule looks through.
 constexpr PrimitiveSet skippable =
     bit(Primitive::cast) | bit(Primitive::reshape) | bit(Primitive::broadcast) | bit(Primitive::transpose);
-/// The operators whose trees a `fuse` rule regroups.
+/// The operators that a `fuse` rule reassociates.
 constexpr PrimitiveSet chainable = bit(Primitive::add) | bit(Primitive::mul);
 
-/// What lies within each distance upstream of a value, or must lie there for a pattern to fit. Testing one against
-/// the other rules out most attempts in a few instructions. A skippable view or a link of a chain adds no distance,
-/// so the test holds however the matcher skips and regroups.
+/// A Bloom filter, for each distance, of the primitives and constants within that distance upstream of a value. A
+/// pattern has one too, of what it requires: `exp(x - y)` needs `exp` at 0 and `sub` within 1. A subset test then
+/// rejects most attempts in a few instructions. Skippable views and nested sums or products add no distance, so there
+/// are no false negatives however the matcher skips and reassociates.
 struct Signature {
   static constexpr std::size_t depth = 6;
   struct Level {
@@ -41,7 +42,7 @@ struct Signature {
 
   static Signature of(Primitive primitive);
   static Signature of_foreign(std::string_view op);
-  /// A cast to a type of codes: most casts are not, so this rules out much.
+  /// A cast to a quantised type, of 8 bits or fewer, has a label of its own. Few casts are such, so it filters well.
   static Signature of_cast_to(DType to);
   /// What every constant that equals the literal has.
   static Signature of_literal(double literal);

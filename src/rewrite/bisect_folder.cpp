@@ -18,8 +18,9 @@ namespace {
 constexpr const char* limits_file = "limits.json";
 constexpr const char* record_extension = ".graph";
 
-/// Strings may hold a device or an address, and so are left out. So are the numbers of a graph with collectives, which
-/// may depend on the rank: ranks that applied different matches would wait for each other for ever.
+/// Identifies a graph across runs and ranks. String attributes may hold a device or an address, and so are left out. In
+/// a graph with collectives all attributes are, since they may depend on the rank, and ranks that applied different
+/// matches would deadlock.
 std::string graph_key(const Graph& graph, const Report& unlimited) {
   std::string text;
   for (const GraphInput& input : graph.inputs()) text += to_string(graph.type(input.value)) + "\n";

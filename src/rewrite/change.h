@@ -32,20 +32,21 @@ bool contains(const std::vector<Item>& items, const Item& item) {
   return std::ranges::find(items, item) != items.end();
 }
 
-/// The nodes with effects, across which nothing may move and which themselves never do; and the collectives, which
-/// keep their order.
+/// The constraints on reordering. Nodes with side effects never move, and nothing moves across one. Collectives keep
+/// their relative order, or ranks would deadlock.
 class Effects {
  public:
   explicit Effects(const Graph& graph);
 
-  /// One of them from `first` to `last`, or none.
+  /// A node with side effects from `first` to `last`, or none.
   [[nodiscard]] NodeId between(NodeId first, NodeId last) const;
   [[nodiscard]] bool empty() const { return nodes_.empty(); }
   /// Why the nodes, which are in order, may not go to just after `last`.
   [[nodiscard]] std::optional<Refusal> check_moving(const std::vector<NodeId>& nodes, NodeId last) const;
   /// The last collective among the nodes, or none.
   [[nodiscard]] NodeId last_collective(const std::vector<NodeId>& nodes) const;
-  /// What a rewrite built for a collective, and may communicate, counts as one from now on.
+  /// When a rewrite replaces a collective, the opaque operators and collectives that it built are ordered as
+  /// collectives from then on.
   void note_replaced(const std::vector<NodeId>& matched, const Change& change);
 
  private:
@@ -58,13 +59,14 @@ class Effects {
 bool is_view(const Node& node);
 /// A collective, or an opaque operator, which may hold one.
 bool may_communicate(const Node& node);
-/// A value that a kernel computes from nothing, and so needs no input for.
+/// A constant or `iota` that a kernel computes inline, with no input tensor.
 bool is_generated(const Node& node);
 
 /// The host's operator that the node is a part of, if it was opened into several.
 const Source* opened_source(const Graph& graph, const Node& node);
 
-/// Whether a node of one of the host's operators yields it, but the operator does not: the host has no name for it.
+/// Whether the value is an intermediate of a decomposed operator, such as a `Gemm`'s product before its bias. The
+/// host's graph has no such value.
 bool is_inside_operator(const Graph& graph, ValueId value);
 
 /// The user's name for a node, quoted for a message.

@@ -12,7 +12,7 @@ namespace fusible {
 /// How the text of a culprit's graph begins.
 inline constexpr std::string_view culprit_heading = "# Found by bisection";
 
-/// One applied match, with a small graph that shows it.
+/// The match that a bisection blames, with a minimal graph that reproduces it.
 struct Culprit {
   Report::Applied match;
   std::string rule_location;   // "mine.fuse:3:6"

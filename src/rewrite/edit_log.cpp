@@ -38,7 +38,7 @@ EditLog::SlotId EditLog::slot_of(ValueId value) {
 
 void EditLog::add_operator(Operator op, std::span<const ValueId> operands, std::span<const ValueId> results) {
   for (const ValueId operand : operands) {
-    // An identity does not keep its operand in use: whatever replaces the one replaces the other.
+    // An identity shares its operand's slot, so it is no reader of it: replacing the one replaces the other.
     if (!operand || std::ranges::count(results, operand) != 0) continue;
     op.operands.push_back(slot_of(operand));
     ++slots_[op.operands.back()].readers;
@@ -57,7 +57,8 @@ void EditLog::record(const std::string& rule, Action action, const Change& chang
   slot_by_value_.resize(graph_.value_slots());
   Edit& edit = edits_.emplace_back(rule, action);
 
-  // Each replaced value hands its readers on. Its holders go to a new slot, which only the added operators can read.
+  // The readers of a replaced value move to its replacement. Its old holders move to a fresh slot, which only the added
+  // operators can read.
   std::vector<std::pair<SlotId, SlotId>> left;
   for (const auto& [from, to] : change.replaced) {
     const SlotId emptied = slot_of(from);
@@ -149,9 +150,10 @@ EditLog::SlotId EditLog::current(SlotId slot) const {
 
 bool EditLog::is_live(SlotId slot) const { return slots_[slot].value && graph_.is_live(slots_[slot].value); }
 
-/// The normal form takes short cuts that the host's graph lacks: it reads a slice beside an update from the tensor
-/// before the update. If a rule then takes the updating operator, the host's slice would keep that operator running
-/// too, and it may run in place. So the host gets the short cut. It also gets the primitives of an altered operator.
+/// The normal form bypasses nodes that the host's graph still goes through: a slice that misses an update reads the
+/// tensor before the update. If a rule then replaces the update, the host's slice would keep the original alive, and
+/// that may write in place. So final edits give the host the same bypass. They also replace by its primitives any
+/// operator inside which a rule rewrote a value.
 std::vector<Edit> EditLog::take() && {
   const auto live = [&](SlotId slot) { return is_live(slot); };
   std::vector<bool> is_obsolete(slots_.size());
@@ -176,7 +178,7 @@ std::vector<Edit> EditLog::take() && {
   return std::move(edits_);
 }
 
-/// From the operator `first` on, since later holders may be copies of its result.
+/// Replaces the slot's holders from the operator `first` on, since later ones may be copies of its result.
 void EditLog::replace_holders(SlotId slot, std::uint32_t first) {
   auto& holders = slots_[slot].holders;
   const auto begin = std::ranges::find_if(holders, [&](const auto& holder) { return holder.first == first; });

@@ -13,8 +13,9 @@
 
 namespace fusible {
 
-/// Tells each change in the host's terms. It follows the host's own graph, which differs from the normal form: there
-/// an operator is whole, equal ones are not merged, and identities and shape arithmetic are still in place.
+/// Translates changes to the normal form into `Edit`s of the host's own graph. The two differ: the host's operators are
+/// not decomposed, duplicates are not merged, and identities and shape arithmetic remain. So this keeps a
+/// reference-counted shadow of the host's graph, and removes an operator when its results lose their last reader.
 class EditLog {
  public:
   /// Before any change.
@@ -41,12 +42,13 @@ class EditLog {
     Few<SlotId> results;
   };
 
-  /// A value as the host has it: the results of one or more operators, which the graph holds as one.
+  /// One value of the normal form, with its *holders*: the host's results that equal it. CSE and dropped identities
+  /// give it several.
   struct Slot {
     ValueId value;                                         // none once it is replaced
     Few<std::pair<std::uint32_t, std::uint32_t>> holders;  // operator and index of result, the earliest first
     std::uint32_t readers = 0;
-    std::optional<SlotId> moved_to;  // where the readers that it had went
+    std::optional<SlotId> moved_to;  // the slot that took over its readers
   };
 
   SlotId slot_of(ValueId value);

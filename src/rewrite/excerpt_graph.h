@@ -7,8 +7,8 @@
 
 namespace fusible {
 
-/// Some nodes as a graph of their own, which rules see as they saw those: the nodes keep their names and their host's
-/// operators. Its outputs are the values that anything else reads, or that nothing does.
+/// A subgraph copied out so that rules match it as they did in place: nodes keep their names and their `Source`. Its
+/// outputs are the values that are read outside it, or not at all.
 struct ExcerptGraph {
   /// None of the nodes is a region. Generated constants come along, and any other operand becomes an input.
   ExcerptGraph(const Graph& whole, const std::set<NodeId>& nodes);

@@ -37,7 +37,8 @@ RuleSet rules_for(const RuleSet& given, const ast::File& file) {
   return load_rules(request);
 }
 
-/// The process that wrote a dump may have lacked the user's declarations.
+/// Decomposes the opaque operators that the user's files declare. The process that wrote a dump may have lacked those
+/// files.
 bool open_newly_declared(Graph& graph, const Program& program) {
   bool has_opened = false;
   for (const NodeId id : graph.nodes()) {

@@ -9,7 +9,7 @@
 
 namespace fusible {
 
-/// Numbered lists that stand end to end in one array, as the rows of a sparse matrix do.
+/// Many short lists in one array, in compressed sparse row (CSR) form.
 template <class Item>
 class Lists {
  public:

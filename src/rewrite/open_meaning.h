@@ -4,7 +4,8 @@
 
 namespace fusible {
 
-/// Puts the meaning of an opaque node's `extern op` in its place, as an importer would have. False if none fits.
+/// Decomposes an opaque node into the primitives that its `extern op` declares, as an importer would have. False if no
+/// spelling fits.
 bool open_meaning(Graph& graph, const Program& program, NodeId id);
 
 }  // namespace fusible

@@ -9,7 +9,7 @@ namespace fusible {
 /// Applies the rules of the normal form until none fits.
 void normalize(Graph& graph, const RuleSet& rules);
 
-/// `rewrite`, but deaf to the environment's requests for a dump, a trace or a bisection. It applies only the first
+/// `rewrite`, ignoring the environment variables that ask for a dump, a trace or a bisection. It applies only the first
 /// `match_limit` matches.
 RewriteResult run_pipeline(Graph graph, const RuleSet& rules, const RewriteOptions& options,
                            std::size_t match_limit = SIZE_MAX);

@@ -10,7 +10,7 @@ namespace {
 /// No spelling of a norm has more steps from a cast to its reduction, or from there to the root.
 constexpr int most_steps_upstream = 16;
 
-/// By a ring, which sends the least.
+/// The bytes that one rank sends under the ring algorithm, which is bandwidth-optimal.
 Size sent_by(const Graph& graph, const Node& collective, const Attributes& options) {
   const Datum& stated = collective.attributes["world_size"];
   const Size* ranks = (stated.is_none() ? options["world_size"] : stated).get_if<Size>();
@@ -46,7 +46,8 @@ const Node* upstream(const Graph& graph, const Region* region, const Node* node,
   return nullptr;
 }
 
-/// A tensor counts as normalised where the root of a reduction of it is taken, and in the type that it is widened from.
+/// Recognises a norm by its `sqrt` of a reduction, and gives the bytes of the reduced tensor, counted before any
+/// upcast.
 Size normalized_by(const Graph& graph, const Region* region, const Node& root) {
   const Node* reduction =
       upstream(graph, region, &root, [](const Node& it) { return info(it.primitive).family == Family::reduction; });

@@ -16,8 +16,8 @@ ValueId mapped(std::span<const std::pair<ValueId, ValueId>> mapping, ValueId val
   return found == mapping.end() ? ValueId{} : found->second;
 }
 
-/// The shape that does to `now` what `result` did to `before`: the dimensions that passed through at either end still
-/// do.
+/// Adapts a reshape from `before` to `result` to a new operand `now`. Leading and trailing dimensions that passed
+/// through still do: [t, 64] to [t, 8, 8] takes [u, 64] to [u, 8, 8].
 Shape reshaped_alike(const Shape& before, Shape result, const Shape& now) {
   if (before.size() != now.size()) throw Error("the rank has changed");
   const std::size_t shared = std::min(before.size(), result.size());

@@ -9,7 +9,8 @@
 
 namespace fusible {
 
-/// Rebuilds the ops that a match used as they were matched: their nodes, copied onto new arguments.
+/// Builds an op that a `rewrite` calls by copying the nodes that matched it onto the new arguments. So a moved
+/// `rms_norm` keeps the model's own spelling and casts, rather than taking the op's first spelling.
 class Rebuilder {
  public:
   /// The builder is within a source that is a copy of `own`.

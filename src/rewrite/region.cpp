@@ -33,7 +33,7 @@ class RegionPlanner {
     }
     if (const NodeId effect = crossed_effect()) return crosses_effect(graph_, effect);
 
-    leave_second_names();
+    leave_aliasing_reshapes();
     plan_.node = region_node(rule);
     if (plan_.node.outputs.empty()) return Refusal{"nothing reads its results"};
     plan_.moved = dependents_before(graph_, plan_.node.outputs, plan_.taken, plan_.last);
@@ -76,8 +76,9 @@ class RegionPlanner {
     }
   }
 
-  /// After a result that has one reader: narrowing casts, transposes that keep rows whole, and reshapes into a
-  /// stated layout, which the host would otherwise copy to, or of a value that the host has no name for.
+  /// Takes in the views after a result with one reader, where that saves memory traffic: narrowing casts, and
+  /// transposes that keep the last axis. A reshape joins if its result has given strides, which the host would need a
+  /// copy for, or if its operand is internal to a decomposed operator.
   void take_output_edges() {
     for (std::size_t i = 0, count = members_.size(); i < count; ++i) {
       if (!graph_.is_live(members_[i])) continue;
@@ -103,7 +104,8 @@ class RegionPlanner {
     return node.primitive == Primitive::transpose && keeps_last_axis(node);
   }
 
-  /// Before an operand: widening casts, slices, broadcasts, transposes that keep rows whole, and views of generators.
+  /// Takes in the views before an operand, where that saves memory traffic: widening casts, slices, broadcasts,
+  /// transposes that keep the last axis, and views of generated constants.
   void take_input_edges() {
     for (std::size_t i = 0, count = members_.size(); i < count; ++i) {
       for (ValueId value : graph_[members_[i]].inputs) {
@@ -147,7 +149,8 @@ class RegionPlanner {
     return bit_width(graph_.type(cast.outputs[0]).dtype) - bit_width(graph_.type(cast.inputs[0]).dtype);
   }
 
-  // Taking a view at an edge must not lay bare a value that the host has no name for.
+  // A region's inputs and outputs must exist in the host's graph, so its boundary may not fall inside a decomposed
+  // operator.
   [[nodiscard]] bool is_inside_operator(ValueId value) const { return fusible::is_inside_operator(graph_, value); }
   [[nodiscard]] bool is_end_of_operator(const Node& view) const {
     const Node* before = graph_.producer(view.inputs[0]);
@@ -163,9 +166,10 @@ class RegionPlanner {
     }
   }
 
-  /// The region then reads the result of such a node, as its readers in the graph do.
+  /// Drops the members that an earlier region took and that cannot be recomputed here, because an operand is no longer
+  /// available or the graph has side effects. The region reads their results as inputs instead.
   void drop_uncopyable() {
-    const auto is_at_hand = [&](ValueId value) {
+    const auto is_available = [&](ValueId value) {
       const NodeId producer = graph_[value].producer;
       if (graph_[value].replacement) return false;
       return !producer || member_for(value) || is_generated(graph_[producer]) ||
@@ -173,7 +177,7 @@ class RegionPlanner {
     };
     for (std::size_t i = 0; i < members_.size();) {
       if (graph_.is_live(members_[i]) ||
-          (effects_.empty() && std::ranges::all_of(graph_[members_[i]].inputs, is_at_hand))) {
+          (effects_.empty() && std::ranges::all_of(graph_[members_[i]].inputs, is_available))) {
         ++i;
       } else {
         members_.erase(members_.begin() + static_cast<std::ptrdiff_t>(i));
@@ -213,8 +217,9 @@ class RegionPlanner {
            std::ranges::any_of(graph_[value].users, [&](NodeId user) { return !contains(plan_.taken, user); });
   }
 
-  /// A reshape of a result stays in the graph for its other readers, or the same elements would be stored twice.
-  void leave_second_names() {
+  /// If both a result and a reshape of it are read outside, the reshape stays outside, where it is a free view. The
+  /// kernel would otherwise store the same elements twice.
+  void leave_aliasing_reshapes() {
     for (const NodeId member : std::views::reverse(plan_.members)) {
       const Node& node = graph_[member];
       if (node.primitive != Primitive::reshape || member == plan_.last || !contains(plan_.taken, member)) continue;

@@ -119,7 +119,7 @@ class Replacer {
         result.get_if<ValueId>() != nullptr
             ? result.value()
             : builder.add(Primitive::full, {}, {{"shape", type.dims()}, {"value", result}, {"dtype", type.dtype}});
-    for (const ValueId from : stand_ins(bound, graph_.type(to).dtype)) {
+    for (const ValueId from : values_to_replace(bound, graph_.type(to).dtype)) {
       if (from == to) continue;
       if (!fit_type(to, graph_.type(from), contains(builder.added(), graph_[to].producer))) {
         throw Error(fmt::format("'{}' is {}, but its replacement is {}", name, to_string(graph_.type(from)),
@@ -129,8 +129,9 @@ class Replacer {
     }
   }
 
-  /// Under `through cast`, a result is whichever of its casts has the type of the replacement.
-  [[nodiscard]] std::vector<ValueId> stand_ins(ValueId bound, DType dtype) const {
+  /// The values to replace. Under `through cast` they are the casts of `bound`, before or after it, that have the
+  /// replacement's type.
+  [[nodiscard]] std::vector<ValueId> values_to_replace(ValueId bound, DType dtype) const {
     if (!match_.rule().through_cast || dtype == DType::unknown || graph_.type(bound).dtype == dtype) return {bound};
     for (ValueId value = bound;
          contains(match_.nodes, graph_[value].producer) && is_precision_cast(graph_, *graph_.producer(value));) {
@@ -146,7 +147,8 @@ class Replacer {
     return casts.empty() ? std::vector{bound} : casts;
   }
 
-  /// A new value takes from the old what nobody stated of it.
+  /// Checks the replacement's type against the original's. A new value inherits any element type, shape or strides that
+  /// it leaves unknown.
   bool fit_type(ValueId to, const TensorType& wanted, bool is_new) {
     TensorType type = graph_.type(to);
     if (is_new) {
@@ -167,7 +169,8 @@ class Replacer {
     return std::ranges::count(change_.replaced, value, &std::pair<ValueId, ValueId>::first) != 0;
   }
 
-  /// A costly node that other readers keep alive may not be built again.
+  /// Refuses a rewrite that builds a matmul, collective or opaque operator while outside readers keep a matched one
+  /// alive, since the work would then be done twice.
   [[nodiscard]] std::optional<Refusal> check_runs_once() const {
     const auto is_costly = [&](NodeId node) { return runs_once(graph_[node].primitive); };
     if (std::ranges::none_of(change_.added, is_costly)) return std::nullopt;
@@ -191,7 +194,8 @@ class Replacer {
     return std::nullopt;
   }
 
-  /// The readers of the replaced values must follow the replacements, so those may not need them.
+  /// The cycle check: readers of the replaced values must come after the replacements, so no replacement may depend on
+  /// one.
   std::optional<Refusal> check_order() {
     std::vector<ValueId> replaced;
     std::vector<ValueId> needed;
@@ -216,7 +220,7 @@ class Replacer {
     return std::nullopt;
   }
 
-  /// What is built stands at the end of the match, ahead of the moved nodes.
+  /// New nodes are inserted at the end of the match, before the moved ones. Neither may reorder collectives.
   [[nodiscard]] std::optional<Refusal> check_collectives(const Effects& effects) const {
     if (auto refusal = effects.check_moving(moved_, last_)) return refusal;
     const NodeId matched = effects.last_collective(match_.nodes);

@@ -9,10 +9,11 @@
 
 namespace fusible {
 
-/// Stops a `repeat` pass whose rules feed each other without end.
+/// Detects non-termination of a `repeat` pass, as when one rule undoes another. A rewrite makes progress if it consumes
+/// a node that was there before the pass; a *streak* is a chain of rewrites that do not.
 class Settling {
  public:
-  /// How often rules may rewrite what the pass itself built, in a row and without using up a node that was there.
+  /// The longest streak that is allowed.
   static constexpr int max_streak = 256;
 
   Settling(const Program& program, const Pass& pass, const Graph& graph);
@@ -32,7 +33,7 @@ class Settling {
   const Graph& graph_;
   std::size_t node_limit_;
   std::unordered_map<std::uint32_t, Origin> origins_;  // of the nodes that the pass built
-  std::set<Edge> feeds_;                               // between rules
+  std::set<Edge> feeds_;                               // an edge from each rule to those that matched its output
 };
 
 }  // namespace fusible

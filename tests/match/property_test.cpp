@@ -310,7 +310,7 @@ Graph random_layers(Dice& dice, const RuleSet& rules) {
   return builder.finish();
 }
 
-TEST(Precedents, GiveWhatASearchAtEveryNodeGives) {
+TEST(SearchMemo, GivesWhatASearchAtEveryNodeGives) {
   std::size_t total = 0;
   for (int seed = 0; seed < 40; ++seed) {
     Dice dice(seed);

@@ -15,24 +15,23 @@ namespace fusible {
 struct Attempts {
   std::vector<Candidate> matches;  // with no variables
   Footprint footprint;
-  std::vector<const Pattern*> to_redo;  // the rules that left no footprint, and so have no part in the above
+  std::vector<const Pattern*> to_redo;  // rules that cannot be memoised, and are searched anew at each node
 };
 
-/// The layers of a model are alike, so the search at one node serves its equals. Two nodes are equal if all that the
-/// search saw from the first is there for the second: the same values by structure, type and number of readers.
-class Precedents {
+/// Memoises the search, since a model repeats its layers. The matches at one node are reused at another if the subgraph
+/// that the search inspected, its `Footprint`, is isomorphic there, with equal types, attributes and reader counts.
+class SearchMemo {
  public:
   using FindReaders = std::function<const Readers&(const Pattern& pattern, ValueId anchor, TermId root)>;
 
-  Precedents(const Graph& graph, const Signatures& signatures, FindReaders find_readers);
+  SearchMemo(const Graph& graph, const Signatures& signatures, FindReaders find_readers);
 
   void add(NodeId node, Attempts attempts);
-  /// Visits the matches of an equal node, moved to this one, and gives the rules to redo. Null if there is no such
-  /// node.
+  /// On a hit, visits the memoised matches mapped onto this node, and gives the rules to redo. Null on a miss.
   const std::vector<const Pattern*>* replay(NodeId node, FunctionRef<void(Candidate&)> visit);
 
  private:
-  /// Values take slots in the order in which a walk comes to them, from the root's on.
+  /// A value's number in a breadth-first walk upstream from the root. Equal slots correspond under the isomorphism.
   using Slot = std::uint32_t;
 
   struct Moved {
@@ -41,10 +40,10 @@ class Precedents {
     std::vector<Slot> roots;
     std::vector<DefinitionId> uses;
   };
-  struct Precedent {
+  struct Entry {
     std::vector<ValueId> values;                          // by slot
     std::vector<bool> is_opened;                          // by slot
-    std::vector<Slot> walk;                               // the slot of each value that it comes to, again or not
+    std::vector<Slot> walk;                               // the slot of each value visited, repeats included
     std::vector<std::pair<Slot, ReaderSearch>> searches;  // each with its anchor
     std::vector<Moved> matches;
     std::vector<const Pattern*> to_redo;
@@ -58,15 +57,15 @@ class Precedents {
 
   template <class Visit>
   bool visit_readers(const ReaderSearch& search, ValueId anchor, NodeId node, Visit visit) const;
-  bool record_walk(NodeId node, Footprint footprint, Precedent& precedent);
-  bool repeats_walk(NodeId node, const Precedent& precedent);
+  bool record_walk(NodeId node, Footprint footprint, Entry& entry);
+  bool repeats_walk(NodeId node, const Entry& entry);
   bool are_alike(ValueId value, ValueId earlier);
 
   const Graph& graph_;
   const Signatures& signatures_;
   FindReaders find_readers_;
-  std::vector<std::vector<Precedent>> precedents_;  // by signature, the latest last
-  std::vector<Note> notes_;                         // by value
+  std::vector<std::vector<Entry>> entries_;  // by signature, the latest last
+  std::vector<Note> notes_;                  // by value
   std::uint32_t walk_ = 0;
   std::vector<ValueId> image_;  // by slot
   Candidate match_;

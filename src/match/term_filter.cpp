@@ -1,10 +1,10 @@
-#include "match/sieve.h"
+#include "match/term_filter.h"
 
 #include <algorithm>
 
 namespace fusible {
 
-bool Sieve::decide(TermId id, ValueId value, std::size_t slack) const {
+bool TermFilter::decide(TermId id, ValueId value, std::size_t slack) const {
   const Term& term = pattern_[id];
   std::vector<Answers>& row = answers_[signatures_.number(value)];
   row.resize(pattern_.terms.size());
@@ -15,7 +15,7 @@ bool Sieve::decide(TermId id, ValueId value, std::size_t slack) const {
   return may_fit;
 }
 
-bool Sieve::parts_pass(const Term& term, ValueId value, std::size_t slack) const {
+bool TermFilter::parts_pass(const Term& term, ValueId value, std::size_t slack) const {
   if (term.inner) return passes(term.inner, value, slack);
   if (term.kind == Term::Kind::primitive) {
     return slack + 1 >= Signature::depth ||

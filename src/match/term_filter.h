@@ -7,11 +7,11 @@
 
 namespace fusible {
 
-/// Rules out the terms of one pattern that cannot fit a value. A term's `needs` hold only what all its spellings share,
-/// so this asks spelling by spelling, and keeps the answer for each distinct signature.
-class Sieve {
+/// A finer filter than `Signature::covers`. A term's `needs` are only what all its spellings have in common, so this
+/// tests each spelling, recursively. Answers are memoised for each distinct signature.
+class TermFilter {
  public:
-  Sieve(const Pattern& pattern, const Signatures& signatures)
+  TermFilter(const Pattern& pattern, const Signatures& signatures)
       : pattern_(pattern), signatures_(signatures), answers_(signatures.distinct()) {}
 
   /// False only if the term fits neither the value nor, with `slack`, one that far upstream of it.

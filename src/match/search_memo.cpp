@@ -1,4 +1,4 @@
-#include "match/precedents.h"
+#include "match/search_memo.h"
 
 #include <algorithm>
 #include <ranges>
@@ -9,27 +9,28 @@
 namespace fusible {
 namespace {
 
-// These bound what a graph with no repeats pays.
-constexpr std::size_t most_precedents = 8;
+// These bound the overhead on a graph that repeats nothing.
+constexpr std::size_t most_entries_per_signature = 8;
 constexpr std::size_t longest_walk = 512;
 
-/// The matcher or a guard may look behind it, without opening it.
+/// A view or cast, whose operand the matcher or a guard may inspect without recording that in the footprint.
 bool is_transparent(const Node& node) {
   return node.primitive == Primitive::cast || (node.inputs.size() == 1 && info(node.primitive).family == Family::view);
 }
 
 }  // namespace
 
-Precedents::Precedents(const Graph& graph, const Signatures& signatures, FindReaders find_readers)
+SearchMemo::SearchMemo(const Graph& graph, const Signatures& signatures, FindReaders find_readers)
     : graph_(graph),
       signatures_(signatures),
       find_readers_(std::move(find_readers)),
-      precedents_(signatures.distinct()),
+      entries_(signatures.distinct()),
       notes_(graph.value_slots()) {}
 
-/// Visits the result of each reader that the search would try from this node. False if it would go otherwise.
+/// Replays a search for a further root from this node, and visits each reader's result. False if the readers differ in
+/// number.
 template <class Visit>
-bool Precedents::visit_readers(const ReaderSearch& search, ValueId anchor, NodeId node, Visit visit) const {
+bool SearchMemo::visit_readers(const ReaderSearch& search, ValueId anchor, NodeId node, Visit visit) const {
   const auto position = [&](NodeId id) { return graph_.position(id); };
   const auto visit_side = [&](const ReaderSearch::Side& side, auto readers) {
     if (side.ran_out ? readers.size() != side.tried : readers.size() < side.tried) return false;
@@ -45,9 +46,9 @@ bool Precedents::visit_readers(const ReaderSearch& search, ValueId anchor, NodeI
   return std::ranges::equal(search.groups, find_readers_(*search.pattern, anchor, search.root), visit_group);
 }
 
-void Precedents::add(NodeId node, Attempts attempts) {
-  Precedent precedent{.to_redo = std::move(attempts.to_redo)};
-  if (!record_walk(node, std::move(attempts.footprint), precedent)) return;
+void SearchMemo::add(NodeId node, Attempts attempts) {
+  Entry entry{.to_redo = std::move(attempts.to_redo)};
+  if (!record_walk(node, std::move(attempts.footprint), entry)) return;
   const auto slots = [&](const std::vector<NodeId>& nodes) {
     std::vector<Slot> all;
     all.reserve(nodes.size());
@@ -55,52 +56,51 @@ void Precedents::add(NodeId node, Attempts attempts) {
     return all;
   };
   for (Candidate& match : attempts.matches) {
-    precedent.matches.push_back({match.pattern, slots(match.nodes), slots(match.roots), std::move(match.uses)});
+    entry.matches.push_back({match.pattern, slots(match.nodes), slots(match.roots), std::move(match.uses)});
   }
-  std::vector<Precedent>& known = precedents_[signatures_.number(precedent.values[0])];
-  if (known.size() == most_precedents) known.erase(known.begin());
-  known.push_back(std::move(precedent));
+  std::vector<Entry>& known = entries_[signatures_.number(entry.values[0])];
+  if (known.size() == most_entries_per_signature) known.erase(known.begin());
+  known.push_back(std::move(entry));
 }
 
 /// Goes upstream from the node, and then from the readers of each search. False if that is too far to be kept.
-bool Precedents::record_walk(NodeId node, Footprint footprint, Precedent& precedent) {
+bool SearchMemo::record_walk(NodeId node, Footprint footprint, Entry& entry) {
   ++walk_;
   for (const NodeId id : footprint.opened) notes_[graph_[id].outputs[0].index].opened_in = walk_;
   const auto visit = [&](ValueId value) {
     Note& note = notes_[value.index];
     if (std::exchange(note.walk, walk_) != walk_) {
-      note.slot = static_cast<Slot>(precedent.values.size());
-      precedent.values.push_back(value);
+      note.slot = static_cast<Slot>(entry.values.size());
+      entry.values.push_back(value);
     }
-    precedent.walk.push_back(note.slot);
-    return precedent.walk.size() <= longest_walk;
+    entry.walk.push_back(note.slot);
+    return entry.walk.size() <= longest_walk;
   };
   const auto go_upstream = [&] {
-    while (precedent.is_opened.size() < precedent.values.size()) {
-      const ValueId value = precedent.values[precedent.is_opened.size()];
+    while (entry.is_opened.size() < entry.values.size()) {
+      const ValueId value = entry.values[entry.is_opened.size()];
       const Node* made = graph_.producer(value);
-      precedent.is_opened.push_back(made != nullptr &&
-                                    (notes_[value.index].opened_in == walk_ || is_transparent(*made)));
-      if (precedent.is_opened.back() && !std::ranges::all_of(made->inputs, visit)) return false;
+      entry.is_opened.push_back(made != nullptr && (notes_[value.index].opened_in == walk_ || is_transparent(*made)));
+      if (entry.is_opened.back() && !std::ranges::all_of(made->inputs, visit)) return false;
     }
     return true;
   };
   return visit(graph_[node].outputs[0]) && go_upstream() &&
          std::ranges::all_of(footprint.searches, [&](const ReaderSearch& search) {
-           precedent.searches.emplace_back(notes_[search.anchor.index].slot, search);
+           entry.searches.emplace_back(notes_[search.anchor.index].slot, search);
            return visit_readers(search, search.anchor, node, visit) && go_upstream();
          });
 }
 
-const std::vector<const Pattern*>* Precedents::replay(NodeId node, FunctionRef<void(Candidate&)> visit) {
+const std::vector<const Pattern*>* SearchMemo::replay(NodeId node, FunctionRef<void(Candidate&)> visit) {
   const auto move_here = [&](const std::vector<Slot>& slots, std::vector<NodeId>& nodes) {
     nodes.resize(slots.size());
     std::ranges::transform(slots, nodes.begin(), [&](Slot slot) { return graph_[image_[slot]].producer; });
   };
   const auto position = [&](NodeId id) { return graph_.position(id); };
-  for (const Precedent& precedent : std::views::reverse(precedents_[signatures_.number(graph_[node].outputs[0])])) {
-    if (!repeats_walk(node, precedent)) continue;
-    for (const Moved& match : precedent.matches) {
+  for (const Entry& entry : std::views::reverse(entries_[signatures_.number(graph_[node].outputs[0])])) {
+    if (!repeats_walk(node, entry)) continue;
+    for (const Moved& match : entry.matches) {
       match_.pattern = match.pattern;
       match_.uses = match.uses;
       move_here(match.roots, match_.roots);
@@ -108,38 +108,38 @@ const std::vector<const Pattern*>* Precedents::replay(NodeId node, FunctionRef<v
       if (!std::ranges::is_sorted(match_.nodes, {}, position)) std::ranges::sort(match_.nodes, {}, position);
       visit(match_);
     }
-    return &precedent.to_redo;
+    return &entry.to_redo;
   }
   return nullptr;
 }
 
-/// Maps the precedent's values one to one onto those around the node.
-bool Precedents::repeats_walk(NodeId node, const Precedent& precedent) {
+/// Maps the entry's values one to one onto those around the node.
+bool SearchMemo::repeats_walk(NodeId node, const Entry& entry) {
   ++walk_;
   image_.clear();
-  auto step = precedent.walk.begin();
+  auto step = entry.walk.begin();
   const auto visit = [&](ValueId value) {
     const Slot slot = *step++;
     if (slot < image_.size()) return value == image_[slot];
     image_.push_back(value);
-    return std::exchange(notes_[value.index].walk, walk_) != walk_ && are_alike(value, precedent.values[slot]);
+    return std::exchange(notes_[value.index].walk, walk_) != walk_ && are_alike(value, entry.values[slot]);
   };
   Slot reached = 0;
   const auto go_upstream = [&] {
     for (; reached < image_.size(); ++reached) {
-      if (precedent.is_opened[reached] && !std::ranges::all_of(graph_.producer(image_[reached])->inputs, visit))
+      if (entry.is_opened[reached] && !std::ranges::all_of(graph_.producer(image_[reached])->inputs, visit))
         return false;
     }
     return true;
   };
   return visit(graph_[node].outputs[0]) && go_upstream() &&
-         std::ranges::all_of(precedent.searches, [&](const auto& search) {
+         std::ranges::all_of(entry.searches, [&](const auto& search) {
            return visit_readers(search.second, image_[search.first], node, visit) && go_upstream();
          });
 }
 
-/// In all that the matcher or a guard can learn of a value without going on to its operands.
-bool Precedents::are_alike(ValueId value, ValueId earlier) {
+/// Whether two values agree in all that the matcher or a guard can see without following their operands.
+bool SearchMemo::are_alike(ValueId value, ValueId earlier) {
   const auto first_like = [&](ValueId id) { return notes_[id.index].like ? notes_[id.index].like : id; };
   if (first_like(value) == first_like(earlier)) return true;
   const Value& a = graph_[value];
