@@ -1,4 +1,4 @@
-# make demo | test | test-all | test-vllm | lint | format | sanitize | fuzz | site.
+# make demo | test | test-quick | test-all | test-vllm | lint | format | sanitize | fuzz | site.
 # The one prerequisite is micromamba, mamba or conda.
 # The environment and the compiler's cache stay outside the checkout, so that every checkout shares them.
 
@@ -34,7 +34,7 @@ FUZZ_SECONDS ?= 1800
 VLLM_VERSIONS ?= 0.25.1 newest
 cpp_files = $(shell git ls-files '*.h' '*.cpp' '*.cuh')
 
-.PHONY: environment build build-all build-address demo test test-all test-vllm lint format sanitize fuzz site
+.PHONY: environment build build-all build-address demo test test-quick test-all test-vllm lint format sanitize fuzz site
 
 build: $(BASE_ENV)
 	test -f build/build.ninja || $(call configure,OFF)
@@ -54,6 +54,14 @@ demo: build
 test: build-all
 	ctest --test-dir build --output-on-failure --parallel $(shell nproc)
 	python -m pytest --numprocesses $(shell nproc) --dist loadfile --slow=$(SLOW)
+
+# For the inner loop: the C++ tests less the simulator and the long property tests, and a little of all the rest.
+test-quick: build-all
+	GTEST_FILTER='-*/sm_*:*/gfx*:*Random*:Planted.*:Matcher.*:Differential.*' \
+		ctest --test-dir build --output-on-failure --parallel $(shell nproc)
+	python -m pytest --quiet --numprocesses $(shell nproc) --dist loadfile \
+		tests/patterns/test_standard_rules.py::test_the_rules_match_as_their_tests_say tests/onnx/test_traps.py \
+		tests/cli/test_readme.py tests/cli/test_debugging_docs.py tests/python/test_python_page.py
 
 test-all: SLOW := all
 test-all: test
