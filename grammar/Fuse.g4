@@ -38,7 +38,7 @@ ruleDefinition : 'rule' name ('priority' expression)? '{' clause* '}' ;
 clause         : matching | through | guard | fuse | rewrite ;
 matching       : 'match' (lines | line | expression) ;
 through        : 'through' name ;
-fuse           : 'fuse' grow='grow'? ;
+fuse           : 'fuse' (grow='grow' ('as' name)?)? ;
 rewrite        : 'rewrite' (lines | line) ;
 lines          : '{' line* '}' ;
 

@@ -55,7 +55,7 @@ class RuleChecker {
       if (clause.expr && clause.kind == Clause::through) check_through(clause.expr->name);
       if (clause.expr && clause.kind == Clause::where) add_guard(*clause.expr);
     }
-    rule_.grow = action != nullptr && action->kind == Clause::fuse_grow;
+    if (action != nullptr && action->kind == Clause::fuse_grow) check_growth(*action);
     if (action != nullptr && action->kind == Clause::rewrite) check_rewrite(*action);
     return std::move(rule_);
   }
@@ -104,6 +104,13 @@ class RuleChecker {
     rule_.through_cast = true;
     if (!name.is("cast"))
       findings_.error(name.span, fmt::format("a rule can look through 'cast', but not '{}'", name.text));
+  }
+
+  void check_growth(const ast::Clause& action) {
+    rule_.growth = action.expr ? Growth::as_host : Growth::always;
+    if (!action.expr || action.expr->name.is("host")) return;
+    const ast::Name& name = action.expr->name;
+    findings_.error(name.span, fmt::format("a region can grow as 'host', but not as '{}'", name.text));
   }
 
   void add_guard(const ast::Expr& source) {

@@ -137,6 +137,9 @@ struct Replacement {
   Span span;
 };
 
+/// `fuse`, `fuse grow as host` and `fuse grow`.
+enum class Growth : std::uint8_t { none, as_host, always };
+
 struct Rule {
   std::string name;
   Span span;    // of the name
@@ -148,7 +151,7 @@ struct Rule {
   bool through_cast = false;
   std::vector<Expr> guards;  // the terms of the `where`, split at `and`
   Action action = Action::fuse;
-  bool grow = false;
+  Growth growth = Growth::none;
   std::vector<std::variant<Line, Replacement>> rewrite;
 };
 

@@ -38,7 +38,7 @@ constexpr auto keywords = std::to_array<Keyword>({
     {"where", Kind::keyword, "A guard. It must be proved: one that is unknown does not match."},
     {"through", Kind::keyword, "`through cast` lets a `rewrite` rule skip casts."},
     {"fuse", Kind::keyword, "Moves the matched nodes into one region, which becomes one kernel."},
-    {"grow", Kind::keyword, "Also takes in the pointwise readers that no other rule claimed."},
+    {"grow", Kind::keyword, "Also takes in unclaimed neighbours: with `as host`, only those that the host would fuse."},
     {"rewrite", Kind::keyword, "Replaces matched values: `y -> ...`."},
     {"priority", Kind::keyword, "Among overlapping matches, the higher priority wins."},
     {"const", Kind::keyword, "Binds only a constant."},

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <iterator>
-#include <map>
 
 #include "rewrite/grow.h"
 #include "rewrite/products.h"
@@ -31,8 +30,7 @@ Chooser::Chooser(const Graph& graph, const Effects& effects, const RegionCheck& 
       is_free_(std::move(is_free)),
       costs_(costs_of(check)),
       groups_(graph, costs_, true),
-      holders_(graph.node_slots()),
-      is_near_product_(graph.node_slots()) {
+      holders_(graph.node_slots()) {
   if (costs_ != nullptr && !costs_->host_fuses()) operators_.emplace(graph, costs_, false);
 }
 
@@ -42,9 +40,22 @@ std::optional<std::string> Chooser::why_declined(const RegionPlan& plan) const {
 
 std::optional<Microseconds> Chooser::weigh(std::span<const Node* const> regions) const {
   if (costs_ == nullptr) return std::nullopt;
-  const bool multiplies = std::ranges::any_of(regions, [](const Node* node) { return has_product(*node->region); });
+  std::vector<NodeId> products;
+  for (const Node* region : regions) {
+    for (const Node& member : region->region->nodes) {
+      if (member.primitive == Primitive::matmul) products.push_back(groups_.producer(member.outputs[0]));
+    }
+  }
   return fusible::weigh(graph_, *costs_, operators_ ? *operators_ : groups_, regions, [&](NodeId node) {
-    return (multiplies && is_near_product_[node.index]) || (!graph_.is_live(node) && !holders_[node.index]);
+    return may_join_other_products(node, products) || (!graph_.is_live(node) && !holders_[node.index]);
+  });
+}
+
+bool Chooser::may_join_other_products(NodeId node, const std::vector<NodeId>& products) const {
+  const auto found = products_near_.find(node);
+  if (products.empty() || found == products_near_.end()) return false;
+  return std::ranges::any_of(found->second, [&](const std::vector<NodeId>& others) {
+    return std::ranges::find_first_of(others, products) == others.end();
   });
 }
 
@@ -116,7 +127,8 @@ Chooser::Choice Chooser::grow(const Rule& rule, RegionPlan plan) const {
   const bool is_call = calls_library(*plan.node.region);
   const bool multiplies = has_product(*plan.node.region);
   Choice choice = appraised(std::move(plan));
-  if (rule.grow && (multiplies || !rule.is_standard || !host_fuses())) {
+  const bool takes_readers = rule.growth == Growth::always;
+  if (takes_readers && (multiplies || !rule.is_standard || !host_fuses())) {
     RegionPlan wider = with_readers(graph_, effects_, choice.plan, is_free_);
     choice.plan.left_out = wider.left_out;
     if (wider.members.size() > choice.plan.members.size() && rule.is_standard && host_fuses()) {
@@ -132,7 +144,7 @@ Chooser::Choice Chooser::grow(const Rule& rule, RegionPlan plan) const {
       join_neighbours(rule, choice);
       widen(rule, choice, own_groups(groups_, *choice.plan.node.region));  // a neighbour may have lain in between
     }
-  } else if (!multiplies || (rule.grow && host_fuses())) {
+  } else if (!multiplies || (takes_readers && host_fuses())) {
     // An epilogue. A product's has no room for a reduction.
     std::vector<GroupId> readers = reading_groups(groups_, choice.plan.node);
     std::erase_if(readers, [&](GroupId group) { return multiplies && groups_.reduces(group); });
@@ -215,8 +227,14 @@ std::optional<RegionPlan> Chooser::merge(const std::vector<NodeId>& batch) const
   return std::move(*plan);
 }
 
-void Chooser::note_product_match(std::span<const NodeId> nodes) {
-  for (const NodeId node : nodes) is_near_product_[node.index] = true;
+void Chooser::note_match(std::span<const NodeId> nodes) {
+  std::vector<NodeId> products;
+  std::ranges::copy_if(nodes, std::back_inserter(products),
+                       [&](NodeId node) { return graph_[node].primitive == Primitive::matmul; });
+  if (products.empty()) return;
+  for (const NodeId node : nodes) {
+    if (groups_.group_of(node)) products_near_[node].insert(products);
+  }
 }
 
 void Chooser::note_committed(const Rule& rule, NodeId region) {

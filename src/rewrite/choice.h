@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "lang/program.h"
@@ -28,8 +30,9 @@ class Chooser {
   Chooser(const Graph& graph, const Effects& effects, const RegionCheck& check, std::function<bool(NodeId)> is_free);
 
   [[nodiscard]] const CostModel* costs() const { return costs_; }
-  /// Beside a host that fuses every standard rule does, since its region would otherwise cut the host's kernel.
-  [[nodiscard]] bool grows(const Rule& rule) const { return rule.grow || (rule.is_standard && host_fuses()); }
+  [[nodiscard]] bool grows(const Rule& rule) const {
+    return rule.growth == Growth::always || (rule.growth == Growth::as_host && host_fuses());
+  }
   [[nodiscard]] std::optional<std::string> why_declined(const RegionPlan& plan) const;
   [[nodiscard]] std::optional<Microseconds> weigh(std::span<const Node* const> regions) const;
   /// Whether the host would run a kernel for the node, into which it could fuse others.
@@ -49,13 +52,14 @@ class Chooser {
   /// One region for the batch, if that is faster.
   [[nodiscard]] std::optional<RegionPlan> merge(const std::vector<NodeId>& batch) const;
 
-  /// A match with a product covers these nodes, so they are not left to the host if another product passes them by.
-  void note_product_match(std::span<const NodeId> nodes);
+  /// If the match has products, its nodes are not left to the host when a region of other products passes them by.
+  void note_match(std::span<const NodeId> nodes);
   void note_committed(const Rule& rule, NodeId region);
 
  private:
   [[nodiscard]] bool host_fuses() const { return costs_ != nullptr && costs_->host_fuses(); }
   [[nodiscard]] bool calls_library(const Region& region) const;
+  [[nodiscard]] bool may_join_other_products(NodeId node, const std::vector<NodeId>& products) const;
   [[nodiscard]] NodeId holder(NodeId node, bool merges) const;
   /// The wider plan takes the choice's place if it saves as much, and `rival` microseconds on top.
   void keep_better(Choice& choice, RegionPlan plan, double rival = 0) const;
@@ -72,7 +76,7 @@ class Chooser {
   KernelGroups groups_;
   std::optional<KernelGroups> operators_;  // the kernels of a host that does not fuse
   std::vector<NodeId> holders_;            // by node: the region that has it, if that may merge with others
-  std::vector<bool> is_near_product_;      // by node
+  std::map<NodeId, std::set<std::vector<NodeId>>> products_near_;  // of each match that covers the node
 };
 
 }  // namespace fusible

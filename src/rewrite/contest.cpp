@@ -67,8 +67,8 @@ std::vector<std::size_t> Contests::later_sharers(std::size_t first, const Candid
 std::optional<Microseconds> Contests::outrun(std::size_t index, const Candidate& match, const RegionPlan& plan,
                                              Planner planner) const {
   if (has_product(*plan.node.region) && chooser_.why_declined(plan)) return std::nullopt;
-  // Its own parts are no threat to a match that is as fast as a copy, that is judged beside the vendor's product, or
-  // into which they would grow.
+  // Its own parts are not worth an estimate beside a match that is as fast as a copy, that is judged beside the
+  // vendor's product, or into which they would grow.
   const bool beats_its_parts = has_product(*plan.node.region) ||
                                (chooser_.grows(match.rule()) && chooser_.costs()->host_fuses()) ||
                                chooser_.costs()->appraise(graph_, plan.node).is_near_copy;
@@ -76,16 +76,11 @@ std::optional<Microseconds> Contests::outrun(std::size_t index, const Candidate&
     return std::ranges::all_of(other.nodes,
                                [&](NodeId node) { return contains(match.nodes, node) || is_view(graph_[node]); });
   };
-  Candidate other;
-  const auto is_threat = [&](std::size_t sharer) {
-    candidates_.unpack(sharer, other);
-    return have_one_rank(match.rule(), other.rule()) && overlap(match, other) && !(beats_its_parts && is_part(other));
-  };
-  if (std::ranges::none_of(later_sharers(index, match), is_threat)) return std::nullopt;
 
   std::vector<Entrant> entrants{{index, match, plan}};
   entrants.reserve(most_entrants);
   std::vector<std::size_t> seen;
+  Candidate other;
   for (std::size_t i = 0; i < entrants.size() && seen.size() < 4 * most_entrants; ++i) {
     for (const std::size_t sharer : later_sharers(index, entrants[i].match)) {
       if (entrants.size() == most_entrants || contains(seen, sharer)) continue;
@@ -96,6 +91,7 @@ std::optional<Microseconds> Contests::outrun(std::size_t index, const Candidate&
       if (std::optional<RegionPlan> region = planner(other)) entrants.push_back({sharer, other, std::move(*region)});
     }
   }
+  if (entrants.size() == 1) return std::nullopt;
   std::vector<EntrantSet> rivals(entrants.size());
   for (std::size_t a = 0; a < entrants.size(); ++a) {
     for (std::size_t b = 0; b < entrants.size(); ++b) {

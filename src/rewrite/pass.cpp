@@ -98,13 +98,12 @@ class Round {
 
   void prepare_to_fuse(const Candidates& candidates) {
     Candidate match;
-    const auto is_product = [&](NodeId node) { return graph_[node].primitive == Primitive::matmul; };
     for (std::size_t i = 0; i < candidates.size(); ++i) {
       candidates.unpack(i, match);
       if (match.rule().action != Action::fuse) continue;
       if (!chooser_)
         chooser_.emplace(graph_, *effects_, session_.check_region, [this](NodeId node) { return is_free(node); });
-      if (std::ranges::any_of(match.nodes, is_product)) chooser_->note_product_match(match.nodes);
+      chooser_->note_match(match.nodes);
     }
     if (chooser_ && chooser_->costs() != nullptr) contests_.emplace(graph_, candidates, *chooser_);
   }
@@ -298,7 +297,7 @@ class Round {
   /// A match of one node, which is worth fusing only for what it grows into. So it waits until the others have grown.
   [[nodiscard]] bool is_seed(const Candidate& match) const {
     const auto computes = [&](NodeId node) { return !is_view(graph_[node]) && !is_generated(graph_[node]); };
-    return match.rule().grow && std::ranges::count_if(match.nodes, computes) <= 1 &&
+    return match.rule().growth == Growth::always && std::ranges::count_if(match.nodes, computes) <= 1 &&
            (match.rule().is_standard || runs_once(graph_[match.roots[0]].primitive));
   }
 

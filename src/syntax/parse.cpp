@@ -142,7 +142,10 @@ class FileReader {
     const Span keyword = syntax_.span(context->start);
     if (auto* it = context->through()) return {.kind = through, .keyword = keyword, .expr = variable(it->name())};
     if (auto* it = context->guard()) return {.kind = where, .keyword = keyword, .expr = expr(it->expression())};
-    if (auto* it = context->fuse()) return {.kind = it->grow != nullptr ? fuse_grow : fuse, .keyword = keyword};
+    if (auto* it = context->fuse()) {
+      if (it->name() != nullptr) return {.kind = fuse_grow, .keyword = keyword, .expr = variable(it->name())};
+      return {.kind = it->grow != nullptr ? fuse_grow : fuse, .keyword = keyword};
+    }
     if (auto* it = context->rewrite())
       return {.kind = rewrite, .keyword = keyword, .lines = lines(it->lines(), it->line())};
     P::MatchingContext* matching = context->matching();
