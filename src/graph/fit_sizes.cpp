@@ -18,9 +18,11 @@ namespace fusible {
 namespace {
 
 constexpr std::int64_t small_values = 16;
+constexpr std::int64_t greatest_factor = 256;
 constexpr int most_trials = 20'000;  // for one condition
 
-/// A constraint on the symbols: that `size` can be evaluated or, if it is null, that shape inference accepts `node`.
+/// A constraint on the symbols: that `size` has a value and is not negative or, if it is null, that shape inference
+/// accepts `node`.
 struct Condition {
   const Node* node;
   const Size* size = nullptr;
@@ -31,9 +33,15 @@ void add_conditions(const Graph& graph, const Node& node, std::vector<Condition>
     for (const Node& member : node.region->nodes) add_conditions(graph, member, conditions);
   }
   if (info(node.primitive).family == Family::foreign || node.primitive == Primitive::weight) return;
-  for (const Size& size : graph.type(node.outputs[0]).dims()) {
-    if (!size.is_constant() && size.as_symbol() == nullptr) conditions.push_back({&node, &size});
+  const auto add_sizes = [&](ValueId value) {
+    for (const Size& size : graph.type(value).dims()) {
+      if (!size.is_constant() && size.as_symbol() == nullptr) conditions.push_back({&node, &size});
+    }
+  };
+  for (const ValueId input : node.inputs) {
+    if (!graph[input].producer) add_sizes(input);
   }
+  add_sizes(node.outputs[0]);
   conditions.push_back({&node});
 }
 
@@ -66,7 +74,8 @@ std::set<std::string> symbols_in(const Graph& graph, const Condition& condition)
 
 void check_condition(const Graph& graph, const Condition& condition, const SizeValues& sizes) {
   if (condition.size != nullptr) {
-    std::ignore = condition.size->evaluate(sizes);
+    if (condition.size->evaluate(sizes) < 0)
+      throw Error(fmt::format("the size {} is negative", to_string(*condition.size)));
     return;
   }
   const Node& node = *condition.node;
@@ -123,7 +132,9 @@ class SizeFitter {
     }
   }
 
-  /// First the sizes that occur in the condition, since most conditions are equalities. Then small numbers.
+  /// First the sizes that occur in the condition, since most conditions are equalities. Then their fractions and
+  /// multiples, for a size such as `length - 2 * window` that is negative while its symbols are equal. Then small
+  /// numbers.
   [[nodiscard]] std::vector<std::int64_t> values_to_try(const Condition& condition) const {
     std::vector<std::int64_t> values;
     const auto add = [&](std::int64_t value) {
@@ -134,6 +145,13 @@ class SizeFitter {
     }
     for (const Size& size : sizes_in(graph_, condition)) {
       if (const Condition has_value{condition.node, &size}; holds(&has_value)) add(size.evaluate(sizes_));
+    }
+    const std::vector<std::int64_t> standing = condition.size != nullptr ? values : std::vector<std::int64_t>();
+    for (std::int64_t factor = 4; factor <= greatest_factor; factor *= 2) {
+      for (const std::int64_t value : standing) {
+        add(value / factor);
+        if (value <= INT32_MAX) add(value * factor);
+      }
     }
     for (std::int64_t value = small_values; value > 0; --value) add(value);
     return values;

@@ -47,44 +47,6 @@ Tensor random_tile(DType dtype) {
   return tile;
 }
 
-/// By how much the region's negative extents fall short of 1, in all.
-std::int64_t shortfall(const Graph& region, const SizeValues& sizes) {
-  std::int64_t total = 0;
-  for (ValueId value{0}; value.index < region.value_slots(); ++value.index) {
-    if (!region.is_live(value) || !region.type(value).shape) continue;
-    for (const Size& size : region.type(value).dims()) {
-      try {
-        if (const std::int64_t extent = size.evaluate(sizes); extent < 0) total += 1 - extent;
-      } catch (const Error&) {
-        continue;  // sizes that do not broadcast are fitted later
-      }
-    }
-  }
-  return total;
-}
-
-/// An extent such as `length - 2 * window` is negative if its symbols are equal. This halves or doubles those that are
-/// not `given`, one at a time, for as long as that helps.
-void avoid_negative_extents(const Graph& region, const SizeValues& given, SizeValues& sizes) {
-  for (std::int64_t least = shortfall(region, sizes); least > 0;) {
-    SizeValues best = sizes;
-    for (const auto& [symbol, value] : sizes) {
-      if (given.contains(symbol)) continue;
-      for (const std::int64_t usual : {value / 2, value * 2}) {
-        SizeValues tried = sizes;
-        tried.erase(symbol);
-        choose_sizes(region, std::max<std::int64_t>(usual, 1), tried);
-        if (const std::int64_t left = shortfall(region, tried); left < least) {
-          least = left;
-          best = std::move(tried);
-        }
-      }
-    }
-    if (best == sizes) return;
-    sizes = std::move(best);
-  }
-}
-
 }  // namespace
 
 void choose_sizes(const Graph& region, std::int64_t usual, SizeValues& sizes) {
@@ -111,7 +73,6 @@ void choose_sizes(const Graph& region, std::int64_t usual, SizeValues& sizes) {
 SizeValues usual_sizes(const Graph& region, const SizeValues& given) {
   SizeValues sizes = given;
   choose_sizes(region, static_cast<std::int64_t>(kernel::typical(Size::symbol("any"))), sizes);
-  avoid_negative_extents(region, given, sizes);
   if (sizes != given) fit_sizes(region, given, sizes);
   bind_strides(region, Workload(region, sizes).inputs(), sizes);
   return sizes;
