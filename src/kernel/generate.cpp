@@ -22,6 +22,7 @@
 #include "kernel/plan/plan.h"
 #include "kernel/product_plans.h"
 #include "kernel/schedule/candidates.h"
+#include "kernel/schedule/coalescing.h"
 #include "kernel/schedule/cost.h"
 
 namespace fusible::kernel {
@@ -39,6 +40,21 @@ std::optional<std::string> why_unfit(const TensorType& type) {
   }
   if (type.rank() > most_dimensions) return fmt::format("a kernel takes at most {} dimensions", most_dimensions);
   return std::nullopt;
+}
+
+// An epilogue walks a tile of rows and columns. A tensor that is contiguous along the batch instead, as a bias whose
+// heads lie side by side, takes a request for each element.
+double scattered_microseconds(const LoopNest& nest, std::span<const Buffer> buffers, const Speed& speed) {
+  constexpr double cycles_per_element = 1.6;  // of a processor, on an H200
+  const CoreUse& use = nest.core.value();
+  const AxisSet tile = only(use.rows) | only(use.columns);
+  double elements = 0;
+  for (const Access& access : accesses_of(nest, buffers)) {
+    if ((access.axes & tile) != tile || access.contiguous.empty() || contains(tile, access.contiguous[0])) continue;
+    const double apart = typical_count(nest.exprs, only(access.contiguous[0])) * access.bytes / sector_bytes;
+    if (apart >= 0.5) elements += typical_count(nest.exprs, nest.parallel_axes()) * std::min(apart, 1.0);
+  }
+  return elements * cycles_per_element / speed.processors / speed.cycles_per_microsecond;
 }
 
 class Generator {
@@ -218,6 +234,8 @@ class Generator {
     kernel.schedule = to_string(schedule, 0);
     kernel.moved_bytes = cost.bytes;
     kernel.microseconds = launch_microseconds(*machine_) + cost.microseconds();
+    for (const LoopNest* nest : cores.nests)
+      kernel.microseconds += scattered_microseconds(*nest, program_.buffers, timed_machine().speed);
     cores_.push_back({problem, tile, cores.nests.size(), kernel.microseconds});
     return kernel;
   }

@@ -104,6 +104,16 @@ double host_microseconds(const Outline& plain, const Machine& machine, const Rem
   return total + bytes / machine.speed.bytes_per_microsecond;
 }
 
+// Then no plan can bring a product to the matrix unit.
+bool has_only_wide_numbers(const Graph& region) {
+  const auto is_wide = [&](ValueId value) {
+    const DType dtype = region.type(value).dtype;
+    return dtype == DType::boolean || bit_width(dtype) >= 32;
+  };
+  return std::ranges::all_of(region.nodes(),
+                             [&](NodeId id) { return std::ranges::all_of(region[id].inputs, is_wide); });
+}
+
 // Why the model cannot speak for the core, if it cannot.
 std::optional<std::string_view> circumstance(const CoreChoice& core, const Machine& machine) {
   if (core.tile.engine->is_fitted) return std::nullopt;
@@ -150,8 +160,9 @@ std::optional<Comparison> compare_with_vendor(const Graph& region, const Machine
   if (plain.cores.empty())
     return Comparison{.why_slower = "no core suits its product, and the vendor's is faster than a plain sum"};
   const Remainder remainder = remainder_of(region, *product);
-  // On the CPU there is no model of either time, so any core loses.
-  if (machine.is_cpu()) return Comparison{.why_slower = why_slower(plain, plain, machine, remainder, {})};
+  // On the CPU there is no model of either time, so any core loses. So it does in f32, unless a plain sum may serve.
+  if (machine.is_cpu() || (has_only_wide_numbers(region) && !has_few_rows(region)))
+    return Comparison{.why_slower = why_slower(plain, plain, machine, remainder, {})};
   const Outline ours = outline(region, machine);
   Comparison comparison{microseconds_of(ours.program), host_microseconds(plain, machine, remainder)};
   comparison.why_slower = why_slower(ours, plain, machine, remainder, comparison);

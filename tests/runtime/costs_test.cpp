@@ -105,6 +105,38 @@ TEST(Costs, AProductKeepsAllOfItsUnpacking) {
   }
 }
 
+// The bias alone would leave the activation to a kernel of its own, and must be charged for that.
+TEST(Costs, APartOfADeclinedMatchCountsWhatItLeaves) {
+  const Chosen outcome = chosen(R"((x: bf16[5408, 512], w: bf16[512, 1000], bias: bf16[1000]) {
+    return mean(reshape(relu(matmul(x, w) + bias), [32, 169, 1000]), axis=1) })");
+  EXPECT_EQ(outcome.result.report.count("matmul_epilogue"), 0);
+  EXPECT_EQ(outcome.regions, 1);
+}
+
+TEST(Costs, AnEpilogueDoesNotGatherABiasWhoseHeadsLieSideBySide) {
+  const auto products_fused = [](const char* strides) {
+    const std::string graph = fmt::format(R"((q: bf16[8, 16, 512, 64], k: bf16[8, 16, 64, 512],
+        bias: bf16[16, 512, 512] strides [{}]) {{ return matmul(q, k) + bias }})",
+                                          strides);
+    return chosen(graph).result.report.count("matmul_epilogue");
+  };
+  EXPECT_EQ(products_fused("262144, 512, 1"), 1);
+  EXPECT_EQ(products_fused("1, 8192, 16"), 0);
+}
+
+TEST(Costs, ARuleThatGrowsAsTheHostTakesWhatTheHostWouldFuse) {
+  const std::string graph = "(x: f32[512, 512]) { return sum(tanh(exp(x + 1)), axis=-1) }";
+  const RuleSet rules = Context().load_text("rule mine { match y = tanh(exp(x)) fuse grow as host }");
+  const auto nodes_taken = [&](bool host_fuses) {
+    const RewriteOptions options{
+        .target = "sm_90",
+        .check_region = runtime::policy_check("sm_90", {.weighs_small_products = host_fuses}, rules)};
+    return rewrite(parse_graph(rules, "graph " + graph).graph, rules, options).report.matches.at(0).nodes.size();
+  };
+  EXPECT_EQ(nodes_taken(true), 4);
+  EXPECT_EQ(nodes_taken(false), 2);
+}
+
 TEST(Costs, TimingOverrulesACloseEstimateAndIsKept) {
   const std::string graph = "(x: f32[1024, 1024]) { return silu(x) }";
   int timings = 0;
