@@ -157,6 +157,31 @@ def test_a_result_stays_a_view_of_another(graphs, as_on_a_gpu):
     assert_same(got, want)
 
 
+@pytest.mark.parametrize(
+    "results",
+    [
+        lambda y: (part := y[:, 2:6].t(), part.softmax(0)),
+        lambda y: (spread := y.sum(1, keepdim=True).expand(8, 16), (spread * y).sum(0)),
+        lambda y: (windows := y.unfold(1, 4, 2), windows.softmax(-1)),
+        lambda y: (top := y[:5], bottom := y[3:], (top * bottom).softmax(-1)),
+        lambda y: ((part := y[:, :4]).as_strided((4, 4), (16, 2)) + 1, part.softmax(0)),
+    ],
+    ids=["gaps", "repeats", "windows", "overlap", "as_strided"],
+)
+def test_a_view_that_a_region_also_reads_lies_as_in_eager(graphs, as_on_a_gpu, results):
+    def function(x):
+        return results(F.silu(x) * 2)
+
+    def layouts(tensors):
+        return [(it.stride(), it.storage_offset(), it.untyped_storage().nbytes()) for it in tensors]
+
+    x = torch.randn(8, 16)
+    got, want = compiled(function)(x), function(x)
+    assert _operator.operator in calls(graphs[0])
+    assert_same(got, want)
+    assert layouts(got) == layouts(want)
+
+
 def test_dropout_after_a_convolution_draws_as_eager_does(graphs, as_on_a_gpu):
     def function(x, weight):
         torch.manual_seed(0)

@@ -21,6 +21,7 @@ Path = tuple[int, ...]
 SIZE_QUERIES = (aten.sym_size.int, aten.sym_numel.default, aten.sym_stride.int, aten.sym_storage_offset.default)
 METADATA_READERS = (*SIZE_QUERIES, aten._assert_tensor_metadata.default)
 _SPLITS = (aten.split, aten.split_with_sizes, aten.chunk, aten.unbind)
+_BY_STRIDES = (aten.as_strided, aten.as_strided_scatter, aten.as_strided_copy, aten.resize, aten.resize_as)
 _UNINITIALISED = (aten.empty, aten.empty_like, aten.empty_strided, aten.empty_permuted, aten.new_empty)
 
 
@@ -119,6 +120,11 @@ def storage_of(node: fx.Node) -> fx.Node:
         if aliases or call.target is aten._unsafe_view.default:
             return storage_of(call.args[0])
     return node
+
+
+def reads_by_strides(node: fx.Node) -> bool:
+    """Whether its result depends on how its first operand lies in memory."""
+    return getattr(node.target, "overloadpacket", None) in _BY_STRIDES
 
 
 def traced_from(node: fx.Node) -> str:

@@ -1,5 +1,6 @@
 """Replays a rewrite on the FX graph that it was read from. A node that no rule took stays as it is."""
 
+import collections
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 from torch import fx
 from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
 from torch._inductor.pattern_matcher import stable_topological_sort
+from torch.utils._pytree import tree_leaves
 
 from fusible import _core
 from fusible.torch import _calls, _collectives, _foreign, _one_shot, _operator, _primitives, _schemas
@@ -37,7 +39,7 @@ class Exporter:
         graph = self._editor.graph
         kept = {node for node in graph.nodes if not node.users and _may_have_effects(node)}
         storages = [storage_of(node) for node in self._outputs()]
-        self._aliases = self._views_of_outputs()
+        self._aliases = self._views_that_show()
         for edit in self._result.edits:
             self._replay(edit)
         stable_topological_sort(graph)
@@ -63,13 +65,20 @@ class Exporter:
             staying = made | self._aliases if fuses and old in self._aliases else made
             old.replace_all_uses_with(new, lambda user, staying=staying: user not in staying)
 
-    def _views_of_outputs(self) -> set[fx.Node]:
-        """The output node, and the views that lead to it from another output. A region's result would be a copy."""
-        outputs = set(self._outputs())
-        views = {self._editor.graph.output_node()}
-        for node in outputs:
+    def _views_that_show(self) -> set[fx.Node]:
+        """The nodes that can tell a view from a region's dense copy of it, and the views that lead to them."""
+        graph, outputs = self._editor.graph, set(self._outputs())
+        results = tree_leaves(graph.output_node().args[0])
+        places = graph.output_node().meta.get("user_visible_output_idxs", range(len(results)))
+        visible = {results[place] for place in places if isinstance(results[place], fx.Node)}
+        sharers = collections.Counter(map(storage_of, visible))
+        readers = list(filter(_calls.reads_by_strides, graph.nodes))
+        shown = [node for node in outputs if storage_of(node) in outputs]
+        shown += [node for node in visible if sharers[storage_of(node)] > 1 or _is_view_with_gaps(node)]
+        views = {graph.output_node(), *readers}
+        for node in shown + [reader.all_input_nodes[0] for reader in readers]:
             base = storage_of(node)
-            while base in outputs and node is not base:
+            while node is not base:
                 views.add(node)
                 node = node.all_input_nodes[0]
         return views
@@ -329,6 +338,14 @@ class Exporter:
             for user in list(query.users):
                 user.args, user.kwargs = fx.map_arg((user.args, user.kwargs), lambda it: answer if it is query else it)
         self._editor.graph.erase_node(query)
+
+
+def _is_view_with_gaps(node: fx.Node) -> bool:
+    """Or with repeats."""
+    tensor = example(node)
+    if storage_of(node) is node or not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided:
+        return False
+    return not has_strides(tensor, dense_strides(tensor.shape, memory_order(tensor)))
 
 
 def _is_impure(node: fx.Node) -> bool:

@@ -21,7 +21,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
-from fusible.torch._calls import example, is_random, locate, mutated_by, named_arguments, storage_of
+from fusible.torch._calls import example, is_random, locate, mutated_by, named_arguments, reads_by_strides, storage_of
 from fusible.torch._editor import Editor
 from fusible.torch._types import dense_strides, has_strides, memory_order
 
@@ -30,7 +30,6 @@ aten = torch.ops.aten
 _CHANNELS_LAST = [0, 2, 3, 1]
 # With fewer results cuBLAS splits the depth, and its kernels that also add a bias then take up to three times as long.
 _MOST_SPLIT_RESULTS = 1 << 17
-_BY_STRIDES = (aten.as_strided, aten.as_strided_scatter, aten.as_strided_copy, aten.resize, aten.resize_as)
 
 
 def unblock_attention(module: fx.GraphModule) -> None:
@@ -75,7 +74,7 @@ def _follow_saved_layouts(module: fx.GraphModule, inputs: Sequence[Any]) -> None
     pairs = zip(map(example, module.graph.find_nodes(op="placeholder")), inputs, strict=True)
     if not any(torch.is_tensor(traced) and not has_strides(traced, given.stride()) for traced, given in pairs):
         return
-    readers = (node for node in module.graph.nodes if getattr(node.target, "overloadpacket", None) in _BY_STRIDES)
+    readers = filter(reads_by_strides, module.graph.nodes)
     pinned = {it: example(it) for it in (storage_of(node.args[0]) for node in readers)}
     view_to_reshape(module)
     _trace_again(module, inputs)
@@ -254,7 +253,7 @@ def _depends_on_strides(node: fx.Node) -> bool:
     if node.op != "call_function" or node.target in (aten.convolution.default, operator.getitem):
         return False
     op = node.target
-    if not isinstance(op, OpOverload) or op.namespace not in ("aten", "prims") or op.overloadpacket in _BY_STRIDES:
+    if not isinstance(op, OpOverload) or op.namespace not in ("aten", "prims") or reads_by_strides(node):
         return True
     has_new_sizes = bool(locate(node)[0].meta.get("unbacked_bindings"))
     asks = op in (aten.sym_stride.int, aten._assert_tensor_metadata.default, aten.view.dtype)
