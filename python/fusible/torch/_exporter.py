@@ -72,9 +72,10 @@ class Exporter:
         places = graph.output_node().meta.get("user_visible_output_idxs", range(len(results)))
         visible = {results[place] for place in places if isinstance(results[place], fx.Node)}
         sharers = collections.Counter(map(storage_of, visible))
-        readers = list(filter(_calls.reads_by_strides, graph.nodes))
+        telling = [node for node in visible if sharers[storage_of(node)] > 1 or _is_view_with_gaps(node)]
+        readers = [node for node in graph.nodes if _calls.reads_by_strides(node) and not _views_mutated_tensor(node)]
         shown = [node for node in outputs if storage_of(node) in outputs]
-        shown += [node for node in visible if sharers[storage_of(node)] > 1 or _is_view_with_gaps(node)]
+        shown += [node for node in telling if not _views_mutated_tensor(node)]
         views = {graph.output_node(), *readers}
         for node in shown + [reader.all_input_nodes[0] for reader in readers]:
             base = storage_of(node)
@@ -346,6 +347,18 @@ def _is_view_with_gaps(node: fx.Node) -> bool:
     if storage_of(node) is node or not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided:
         return False
     return not has_strides(tensor, dense_strides(tensor.shape, memory_order(tensor)))
+
+
+def _views_mutated_tensor(node: fx.Node) -> bool:
+    """Keeping such a view would keep the mutating operator, and run it beside the region that took it."""
+    pending = [node]
+    while pending:
+        maker = _calls.locate(storage_of(pending.pop()))[0]
+        if _calls.is_wrapper(maker):
+            return True
+        if maker.target is aten.slice_scatter.default:
+            pending += maker.all_input_nodes
+    return False
 
 
 def _is_impure(node: fx.Node) -> bool:
