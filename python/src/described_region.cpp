@@ -8,6 +8,7 @@
 
 #include "fusible/graph_text.h"
 #include "graph/builder.h"
+#include "graph/copy_nodes.h"
 #include "runtime/folder.h"
 #include "widen.h"
 
@@ -32,25 +33,6 @@ std::set<std::string> symbols_of(const Graph& graph) {
     for (const auto& [name, datum] : graph[node].attributes) collect_symbols(datum, symbols);
   }
   return symbols;
-}
-
-/// Copies the nodes, without names and layouts, onto the given inputs. Gives the outputs.
-std::vector<ValueId> copy_nodes(const Graph& from, Graph& to, const std::vector<ValueId>& inputs) {
-  std::vector<ValueId> copies(from.value_slots());
-  for (std::size_t i = 0; i < inputs.size(); ++i) copies[from.inputs()[i].value.index] = inputs[i];
-  for (const NodeId id : from.nodes()) {
-    Node node = from[id];
-    node.source = {};
-    for (ValueId& input : node.inputs) input = input ? copies[input.index] : input;
-    for (ValueId& output : node.outputs) {
-      ValueId& copy = copies[output.index];
-      output = copy = to.add_value({from.type(output).dtype, from.type(output).shape});
-    }
-    to.insert(std::move(node));
-  }
-  std::vector<ValueId> outputs;
-  for (const GraphOutput& output : from.outputs()) outputs.push_back(copies[output.value.index]);
-  return outputs;
 }
 
 /// Sizes are not negative, so each holds 32 bits of a number.

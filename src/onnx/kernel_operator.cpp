@@ -11,6 +11,7 @@
 
 #include "fusible/graph_text.h"
 #include "graph/builder.h"
+#include "graph/copy_nodes.h"
 #include "onnx/element_type.h"
 #include "onnx/function_writer.h"
 
@@ -51,21 +52,11 @@ Graph anonymous_graph(const Graph& graph, const Node& region) {
   Graph plain;
   plain.name = named.name;
   plain.facts = named.facts;
-  std::map<ValueId, ValueId> copies;
-  for (const GraphInput& input : named.inputs()) {
-    copies[input.value] = plain.add_input(fmt::format("input{}", plain.inputs().size()), named.type(input.value));
-  }
-  for (const NodeId id : named.nodes()) {
-    Node node = named[id];
-    node.source = {};
-    for (ValueId& input : node.inputs) input = copies.at(input);
-    for (ValueId& output : node.outputs)
-      output = copies.emplace(output, plain.add_value(named.type(output))).first->second;
-    plain.insert(std::move(node));
-  }
-  for (const GraphOutput& output : named.outputs()) {
-    plain.add_output(fmt::format("output{}", plain.outputs().size()), copies.at(output.value));
-  }
+  std::vector<ValueId> inputs;
+  for (const GraphInput& input : named.inputs())
+    inputs.push_back(plain.add_input(fmt::format("input{}", inputs.size()), named.type(input.value)));
+  for (const ValueId output : copy_nodes(named, plain, inputs))
+    plain.add_output(fmt::format("output{}", plain.outputs().size()), output);
   return plain;
 }
 

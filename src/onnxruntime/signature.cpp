@@ -1,14 +1,15 @@
 #include "onnxruntime/signature.h"
 
 #include <cstddef>
-#include <map>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <fmt/format.h>
 
 #include "fusible/diagnostic.h"
 #include "graph/builder.h"
+#include "graph/copy_nodes.h"
 #include "support/text.h"
 
 namespace fusible::ort {
@@ -35,26 +36,19 @@ Graph with_signature(const Graph& region, const Signature& signature) {
   Graph graph;
   graph.name = region.name;
   graph.facts = region.facts;
-  std::map<ValueId, ValueId> copies;
+  std::vector<ValueId> inputs;
   for (std::size_t index = 0; index < region.inputs().size(); ++index) {
     const ValueId input = region.inputs()[index].value;
     TensorType type = region.type(input);
     const DType own = std::exchange(type.dtype, signature.inputs[index]);
     check_element_type(type.dtype, own, "input", index);
-    copies[input] = cast_to(own, graph.add_input(region[input].name, type), graph);
+    inputs.push_back(cast_to(own, graph.add_input(region[input].name, type), graph));
   }
-  for (const NodeId id : region.nodes()) {
-    Node node = region[id];
-    node.source = {};
-    for (ValueId& input : node.inputs) input = copies.at(input);
-    for (ValueId& output : node.outputs)
-      output = copies.emplace(output, graph.add_value(region.type(output))).first->second;
-    graph.insert(std::move(node));
-  }
+  const std::vector<ValueId> outputs = copy_nodes(region, graph, inputs);
   for (std::size_t index = 0; index < region.outputs().size(); ++index) {
     const auto& [name, output] = region.outputs()[index];
     check_element_type(signature.outputs[index], region.type(output).dtype, "output", index);
-    graph.add_output(name, cast_to(signature.outputs[index], copies.at(output), graph));
+    graph.add_output(name, cast_to(signature.outputs[index], outputs[index], graph));
   }
   return graph;
 }
