@@ -2,7 +2,8 @@ find_package(ONNX CONFIG REQUIRED)
 find_program(PATCHELF patchelf REQUIRED)
 
 # A process may register ONNX's messages only once in a libprotobuf, and Python's `onnx` package does so in the shared
-# one. So the library links copies under names of its own.
+# one. So the library links copies under names of its own. No build option does that for a prebuilt library: conda-forge's
+# ONNX comes only as a shared one that needs the shared protobuf, and ONNX_NAMESPACE would take a build of ONNX itself.
 function(fusible_private_copy name original)
   get_target_property(source ${original} LOCATION)
   cmake_path(GET source PARENT_PATH source_folder)
