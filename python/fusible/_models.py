@@ -166,11 +166,14 @@ class OnnxModel(Model):
         began = time.perf_counter()
         if isinstance(model, str | os.PathLike):
             self.name = _name_of(model)
-            self._model = _core.OnnxModel.load(self.pipeline.rules, _arguments.path("model", model))
+            self._model = self._read(_arguments.path("model", model))
         else:
-            data = model if isinstance(model, bytes) else model.SerializeToString()
-            self._model = _core.OnnxModel.parse(self.pipeline.rules, data)
+            self._model = self._read(model if isinstance(model, bytes) else model.SerializeToString())
         self._seconds = time.perf_counter() - began
+
+    def _read(self, model: Path | bytes) -> _core.OnnxModel:
+        rules = self.pipeline.rules
+        return _core.OnnxModel.parse(rules, model) if isinstance(model, bytes) else _core.OnnxModel.load(rules, model)
 
     @property
     def imported(self) -> _core.Graph:

@@ -1,9 +1,8 @@
 """ONNX Runtime sessions in which regions run as generated kernels, on the CPU."""
 
-import contextlib
+import functools
 import os
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -12,12 +11,10 @@ import onnxruntime  # type: ignore[import-untyped]
 from fusible import _arguments, _core, _models
 from fusible._models import Rewritten
 from fusible._pipeline import Options, Pipeline
+from fusible._session_options import BorrowedOptions, Probe
 from fusible._sources import File
 
 __all__ = ["library_path", "register", "rewrite", "session"]
-
-_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
-_loading = threading.RLock()
 
 
 class _Pipeline(Pipeline):
@@ -49,33 +46,36 @@ class _Model(_models.OnnxModel):
         return self._model.serialize_for_runtime(self._as_written(graph))
 
 
+class _ModelUnderOptions(_Model):
+    """It has the weights that the user's session options give it."""
+
+    def __init__(self, model: Any, options: Options, borrowed: BorrowedOptions) -> None:
+        self._borrowed = borrowed
+        super().__init__(model, options)
+
+    def _read(self, model: Path | bytes) -> _core.OnnxModel:
+        file, data = (
+            (Path(self._borrowed.users_folder, "<model>"), model) if isinstance(model, bytes) else (model, None)
+        )
+        probe = functools.partial(Probe, self._borrowed)
+        return _core.OnnxModel.load_for_runtime(self.pipeline.rules, file, data, probe)
+
+
 class _Session(onnxruntime.InferenceSession):  # type: ignore[misc]
-    """One with external data and the user's options. They name the data's folder only while it loads.
+    """One with external data. Its options name the data's folder only while it loads."""
 
-    Any other session made with them would read its weights from that folder, even one that is given a file.
-    """
-
-    def __init__(self, content: bytes, sess_options: Any, providers: Sequence[Any], data_folder: Path) -> None:
-        self.__options, self.__data_folder = sess_options, data_folder
-        with self.__own_folder():
-            super().__init__(content, sess_options, providers)
+    def __init__(self, content: bytes, borrowed: BorrowedOptions, providers: Sequence[Any], data_folder: Path) -> None:
+        self.__options, self.__data_folder = borrowed.options, data_folder
+        borrowed.use_data_folder(data_folder)
+        super().__init__(content, borrowed.options, providers)
+        borrowed.restore(self.get_session_options())
 
     def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
         """Loads the model again. `run` calls it too, when a provider fails."""
-        with self.__own_folder():
+        with BorrowedOptions(self.__options) as borrowed:
+            borrowed.use_data_folder(self.__data_folder)
             super().set_providers(providers, provider_options)
-
-    @contextlib.contextmanager
-    def __own_folder(self) -> Iterator[None]:
-        with _loading:
-            before = ""  # an entry cannot be removed, but an empty one is ignored
-            with contextlib.suppress(RuntimeError):
-                before = self.__options.get_session_config_entry(_DATA_FOLDER)
-            self.__options.add_session_config_entry(_DATA_FOLDER, str(self.__data_folder))
-            try:
-                yield
-            finally:
-                self.__options.add_session_config_entry(_DATA_FOLDER, before)
+            borrowed.restore(self.get_session_options())
 
 
 def library_path() -> Path:
@@ -112,9 +112,9 @@ def session(
 ) -> onnxruntime.InferenceSession:
     """Rewrites an ONNX model, its bytes or its file, and loads the result. The keywords are `fusible.Options`."""
     registered = register(sess_options)
-    content, data_folder = _Model(model, options).serialized()
-    if data_folder is not None:
-        if sess_options is not None:
-            return _Session(content, registered, providers, data_folder)
-        registered.add_session_config_entry(_DATA_FOLDER, str(data_folder))
-    return onnxruntime.InferenceSession(content, registered, providers)
+    with BorrowedOptions(registered) as borrowed:
+        loaded = _Model(model, options) if sess_options is None else _ModelUnderOptions(model, options, borrowed)
+        content, data_folder = loaded.serialized()
+        if data_folder is None:
+            return onnxruntime.InferenceSession(content, registered, providers)
+        return _Session(content, borrowed, providers, data_folder)

@@ -9,7 +9,6 @@
 namespace fusible::python {
 
 void bind_kernels(nb::module_& module) {
-  module.def("all_targets", &all_targets);
   module.def("target_for", &target_for);
   module.def("why_no_kernels", &why_no_kernels);
   module.def("add_package_folder", &cuda::add_package_folder);

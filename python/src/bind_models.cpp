@@ -1,5 +1,6 @@
 // Models from files, their tensors, and the kernels of whole graphs.
 #include <algorithm>
+#include <functional>
 #include <tuple>
 
 #include <nanobind/ndarray.h>
@@ -8,10 +9,12 @@
 #include "fusible/onnx.h"
 #include "lang/region_policy.h"
 #include "long_call.h"
+#include "onnx/element_type.h"
 #include "onnx/export.h"
 #include "onnx/import.h"
 #include "onnx/kernel_operator.h"
 #include "onnx/onnxruntime_policy.h"
+#include "onnx/runtime_weights.h"
 #include "rewrite/graph_file.h"
 #include "settings.h"
 #include "support/files.h"
@@ -40,6 +43,25 @@ void bind_tensor(nb::module_& module) {
   });
 }
 
+/// The bytes, and the folder of the external data if there is any.
+nb::tuple as_tuple(const onnx::ModelInMemory& model) {
+  return nb::make_tuple(nb::bytes(model.bytes.data(), model.bytes.size()),
+                        model.data_folder.empty() ? std::nullopt : std::optional(model.data_folder));
+}
+
+/// `load` is `fusible._session_options.Probe`, with its options bound.
+onnx::ProbeSession load_probe(nb::handle load, const onnx::ModelInMemory& probe) {
+  using Read = std::function<void(std::string, int, std::vector<std::int64_t>, std::uintptr_t, std::size_t)>;
+  const nb::gil_scoped_acquire lock;
+  const nb::object session = load(*as_tuple(probe));
+  const auto replaced = nb::cast<std::vector<std::string>>(session.attr("replaced"));
+  return {.replaced = {replaced.begin(), replaced.end()},
+          .read = [read = nb::cast<Read>(session.attr("read"))](const std::string& name, Tensor& into) {
+            const auto address = reinterpret_cast<std::uintptr_t>(into.bytes().data());
+            read(name, onnx::code_of(into.dtype()), into.shape(), address, into.bytes().size());
+          }};
+}
+
 void bind_files(nb::module_& module) {
   nb::class_<OnnxModel>(module, "OnnxModel")
       .def_static("load", &onnx::load_model, long_call)
@@ -49,6 +71,15 @@ void bind_files(nb::module_& module) {
                     const LongCall call;
                     return onnx::parse_model(rules, data);
                   })
+      .def_static(
+          "load_for_runtime",
+          [](const RuleSet& rules, const std::filesystem::path& file, const std::optional<nb::bytes>& bytes,
+             nb::handle load) {
+            const auto data = bytes ? std::optional(std::string_view(bytes->c_str(), bytes->size())) : std::nullopt;
+            const LongCall call;
+            return onnx::load_for_runtime(rules, file, data, std::bind_front(load_probe, load));
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def(
           "for_kernels",
           [](const OnnxModel& model, const RuleSet& rules, bool names_agree) {
@@ -65,12 +96,10 @@ void bind_files(nb::module_& module) {
           long_call)
       .def("serialize_for_runtime",
            [](const OnnxModel& model, const Graph& graph) {
-             const auto [bytes, folder] = [&] {
+             return as_tuple([&] {
                const LongCall call;
                return onnx::serialize_for_runtime({graph, model.origin});
-             }();
-             return std::pair(nb::bytes(bytes.data(), bytes.size()),
-                              folder.empty() ? std::nullopt : std::optional(folder));
+             }());
            })
       .def("serialize", [](const OnnxModel& model, const Graph& graph) {
         std::string bytes;

@@ -60,7 +60,8 @@ fs::path folder_of(const fs::path& file) { return fs::weakly_canonical(fs::absol
 
 bool leads_outside(const fs::path& relative) { return relative.is_absolute() || *relative.begin() == ".."; }
 
-fs::path data_file(const pb::TensorProto& proto, const fs::path& model_file) {
+/// It need not exist.
+fs::path named_file(const pb::TensorProto& proto, const fs::path& model_file) {
   const std::string* location = entry(proto, "location");
   if (location == nullptr || location->empty()) throw Error("its external data has no location");
   const auto outside = [&] {
@@ -70,14 +71,20 @@ fs::path data_file(const pb::TensorProto& proto, const fs::path& model_file) {
   const fs::path folder = folder_of(model_file);
   std::error_code error;
   fs::path file = fs::canonical(folder / *location, error);
-  if (error || !fs::is_regular_file(file)) {
-    throw Error(fmt::format("its external data, {}, is missing", quote(*location)));
-  }
+  if (error) return (folder / *location).lexically_normal();
   if (leads_outside(file.lexically_relative(folder)) &&
       leads_outside(file.lexically_relative(fs::weakly_canonical(fs::absolute(model_file)).parent_path()))) {
     throw outside();
   }
   return file;
+}
+
+fs::path data_file(const pb::TensorProto& proto, const fs::path& model_file) {
+  fs::path file = named_file(proto, model_file);
+  if (std::error_code error; fs::is_regular_file(file, error)) return file;
+  const std::string_view hint =
+      model_file == model_in_memory ? " from the working folder: give the model as a file, to seek it beside that" : "";
+  throw Error(fmt::format("its external data, {}, is missing{}", quote(*entry(proto, "location")), hint));
 }
 
 /// The kernel does the copying, so no byte passes through this process. Holes stay holes.
@@ -146,19 +153,20 @@ bool has_external_data(const ModelFile& file) {
   return found;
 }
 
-fs::path resolve_locations(pb::ModelProto& model, const fs::path& model_file) {
-  std::vector<std::pair<pb::TensorProto*, fs::path>> files;
+fs::path resolve_locations(pb::ModelProto& model, const ModelFile& file) {
   fs::path folder;
+  for_each_tensor(*file.model, [&](const pb::TensorProto& tensor) {
+    if (!is_external(tensor)) return;
+    if (folder.empty()) folder = folder_of(file.path);
+    const fs::path data = named_file(tensor, file.path);
+    while (leads_outside(data.lexically_relative(folder))) folder = folder.parent_path();
+  });
   for_each_tensor(model, [&](pb::TensorProto& tensor) {
     if (!is_external(tensor)) return;
-    const fs::path& file = files.emplace_back(&tensor, data_file(tensor, model_file)).second;
-    if (folder.empty()) folder = file.parent_path();
-    while (leads_outside(file.lexically_relative(folder))) folder = folder.parent_path();
+    const std::string location = named_file(tensor, file.path).lexically_relative(folder).string();
+    std::ranges::find(*tensor.mutable_external_data(), "location", &pb::StringStringEntryProto::key)
+        ->set_value(location);
   });
-  for (const auto& [tensor, file] : files) {
-    std::ranges::find(*tensor->mutable_external_data(), "location", &pb::StringStringEntryProto::key)
-        ->set_value(file.lexically_relative(folder).string());
-  }
   return folder;
 }
 

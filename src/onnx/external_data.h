@@ -18,6 +18,9 @@ namespace fusible::onnx {
 /// How the file starts that a clone without Git LFS has in place of a large one.
 constexpr std::string_view lfs_pointer_start = "version https://git-lfs";
 
+/// The name of a model that has no file.
+constexpr std::string_view model_in_memory = "<model>";
+
 struct DataRange {
   std::filesystem::path file;
   std::uint64_t offset = 0;
@@ -37,9 +40,9 @@ std::set<std::filesystem::path> data_files(const ModelFile& file);
 
 bool has_external_data(const ModelFile& file);
 
-/// Gives the tensors of `model`, which came from `model_file`, locations with no link in them. Returns the folder that
-/// those start from, which is empty if there are none.
-std::filesystem::path resolve_locations(pb::ModelProto& model, const std::filesystem::path& model_file);
+/// Gives the tensors of `model`, which came from `file`, locations with no link in them. Returns the folder that those
+/// start from, which is empty if `file` has no external data. A missing file is left for the runtime to report.
+std::filesystem::path resolve_locations(pb::ModelProto& model, const ModelFile& file);
 
 /// Writes the external data of a model that was read from `from` and is saved as `to`, into files named after it.
 class DataWriter {

@@ -22,7 +22,6 @@
 #include "onnx/reading.h"
 #include "onnx/regroup.h"
 #include "onnx/stored_tensors.h"
-#include "onnx/tensor_proto.h"
 #include "onnx/traversal.h"
 #include "onnx/types.h"
 #include "rewrite/graph_builder.h"
@@ -98,7 +97,7 @@ class Importer {
   void add_input(const std::string& name, const pb::TensorProto* fallback) try {
     TensorType type = main_.types.input_type(name);
     if (type.is_known()) std::ignore = type.bytes();  // throws if the size overflows
-    if (fallback != nullptr) checked_type(*fallback, file_->path);
+    if (fallback != nullptr) stored_type(*fallback, *file_);
     const ValueId input =
         graph().add_input(name, std::move(type), fallback != nullptr ? loader_of(*fallback, file_) : nullptr);
     bind(name, known_.contains(name) ? builder_->constant(known_.at(name)) : input);

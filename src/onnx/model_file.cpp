@@ -10,6 +10,7 @@
 #include "onnx/external_data.h"
 #include "onnx/import.h"
 #include "onnx/origin.h"
+#include "onnx/runtime_weights.h"
 #include "onnx/text_format.h"
 #include "support/files.h"
 
@@ -51,22 +52,38 @@ std::string serialize(::onnx::ModelProto& proto, OnnxFormat format) {
   return proto.SerializeAsString();
 }
 
-}  // namespace
-
-OnnxModel onnx::load_model(const RuleSet& rules, const std::filesystem::path& file) {
+std::string read_model_file(const std::filesystem::path& file) {
   if (std::error_code error; std::filesystem::file_size(file, error) > max_file_bytes && !error) {
     throw Error(fmt::format("{}: an ONNX file has at most 2 GiB: larger weights go in external data", file.string()));
   }
-  return parse_model(rules, read_file(file), format_of(file), file);
+  return read_file(file);
+}
+
+std::shared_ptr<onnx::ModelFile> parsed(std::string_view bytes, OnnxFormat format, const std::filesystem::path& path) {
+  auto file = std::make_shared<onnx::ModelFile>();
+  file->path = path;
+  parse(bytes, format, *file->model);
+  return file;
+}
+
+}  // namespace
+
+OnnxModel onnx::load_model(const RuleSet& rules, const std::filesystem::path& file) {
+  return parse_model(rules, read_model_file(file), format_of(file), file);
 }
 
 OnnxModel onnx::parse_model(const RuleSet& rules, std::string_view bytes, OnnxFormat format,
                             const std::filesystem::path& file) {
-  return onnx::about(file, [&] {
-    const auto parsed = std::make_shared<onnx::ModelFile>();
-    parsed->path = file;
-    parse(bytes, format, *parsed->model);
-    return onnx::import_model(parsed, rules);
+  return about(file, [&] { return import_model(parsed(bytes, format, file), rules); });
+}
+
+OnnxModel onnx::load_for_runtime(const RuleSet& rules, const std::filesystem::path& file,
+                                 std::optional<std::string_view> bytes, const ProbeLoader& load_probe) {
+  const std::string read = bytes ? "" : read_model_file(file);
+  return about(file, [&] {
+    const std::shared_ptr<ModelFile> model = parsed(bytes.value_or(read), format_of(file), file);
+    adopt_runtime_weights(*model, load_probe);
+    return import_model(model, rules);
   });
 }
 
@@ -104,8 +121,9 @@ std::vector<std::filesystem::path> external_data_files(const OnnxModel& model) {
 onnx::ModelInMemory onnx::serialize_for_runtime(const OnnxModel& model) {
   const ModelFile saved;
   export_model(model, *saved.model);
-  const std::filesystem::path file = model.origin ? model.origin->file->path : "";
-  std::filesystem::path folder = about(file, [&] { return resolve_locations(*saved.model, file); });
+  keep_runtime_weights(model, *saved.model);
+  const ModelFile& file = model.origin ? *model.origin->file : saved;
+  std::filesystem::path folder = about(file.path, [&] { return resolve_locations(*saved.model, file); });
   return {serialize(*saved.model, OnnxFormat::binary), std::move(folder)};
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -15,6 +16,7 @@
 #include <onnx/onnx_pb.h>
 
 #include "fusible/datum.h"
+#include "fusible/graph.h"
 #include "onnx/operator_name.h"
 #include "onnx/proto.h"
 
@@ -67,6 +69,9 @@ struct ModelFile {
   std::filesystem::path path;
   google::protobuf::Arena arena;
   pb::ModelProto* model = google::protobuf::Arena::Create<pb::ModelProto>(&arena);
+  // For a session of ONNX Runtime: see runtime_weights.h.
+  std::map<const pb::TensorProto*, std::shared_ptr<const TensorLoader>> supplied;
+  std::set<std::string> replaced;
 };
 
 }  // namespace fusible::onnx

@@ -28,7 +28,12 @@ Tensor numbers(DType dtype, std::vector<std::int64_t> shape, const Elements& ele
 
 }  // namespace
 
+TensorType stored_type(const pb::TensorProto& tensor, const ModelFile& file) {
+  return file.supplied.contains(&tensor) ? declared_type(tensor) : checked_type(tensor, file.path);
+}
+
 std::shared_ptr<const TensorLoader> loader_of(const pb::TensorProto& tensor, const SharedFile& file) {
+  if (const auto supplied = file->supplied.find(&tensor); supplied != file->supplied.end()) return supplied->second;
   // The tensor of an inlined node does not live as long as the file.
   const auto copy = tensor.GetArena() == nullptr ? std::make_shared<const pb::TensorProto>(tensor) : nullptr;
   return std::make_shared<const TensorLoader>([held = copy ? copy.get() : &tensor, copy, file] {
@@ -37,9 +42,10 @@ std::shared_ptr<const TensorLoader> loader_of(const pb::TensorProto& tensor, con
 }
 
 ValueId add_stored(const pb::TensorProto& tensor, const SharedFile& file, Builder& builder) {
-  TensorType type = checked_type(tensor, file->path);
+  TensorType type = stored_type(tensor, *file);
   if (type.is_known() && type.count().offset() <= (is_external(tensor) ? largest_external_read : largest_read)) {
-    return builder.constant(read_tensor(tensor, file->path));
+    return builder.constant(file->supplied.contains(&tensor) ? (*file->supplied.at(&tensor))()
+                                                             : read_tensor(tensor, file->path));
   }
   return builder.weight(std::move(type), loader_of(tensor, file));
 }

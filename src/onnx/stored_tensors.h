@@ -10,6 +10,8 @@ namespace fusible::onnx {
 
 using SharedFile = std::shared_ptr<const ModelFile>;
 
+/// Throws `Error` if its data should be in a file, and is not there in full.
+TensorType stored_type(const pb::TensorProto& tensor, const ModelFile& file);
 std::shared_ptr<const TensorLoader> loader_of(const pb::TensorProto& tensor, const SharedFile& file);
 
 ValueId add_stored(const pb::TensorProto& tensor, const SharedFile& file, Builder& builder);

@@ -46,13 +46,13 @@ std::uint64_t stored_bytes(const pb::TensorProto& proto, DType dtype, const std:
   return held.bytes.size() / held.width * unit_bytes(dtype);
 }
 
+}  // namespace
+
 TensorType declared_type(const pb::TensorProto& proto) {
   if (std::ranges::any_of(proto.dims(), [](std::int64_t dim) { return dim < 0; })) throw Error("a size is negative");
   if (proto.data_type() == pb::TensorProto::UNDEFINED) throw Error("it has no element type");
   return {.dtype = dtype_of_code(proto.data_type()), .shape = Shape(proto.dims().begin(), proto.dims().end())};
 }
-
-}  // namespace
 
 TensorType checked_type(const pb::TensorProto& proto, const std::filesystem::path& model_file) try {
   TensorType type = declared_type(proto);

@@ -8,6 +8,8 @@
 
 namespace fusible::onnx {
 
+TensorType declared_type(const pb::TensorProto& proto);
+
 /// Throws `Error` if the sizes are absurd or the data, external or not, is not there in full. It reads no data.
 /// `model_file` is the file that holds the message.
 TensorType checked_type(const pb::TensorProto& proto, const std::filesystem::path& model_file);

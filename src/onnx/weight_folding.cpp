@@ -102,6 +102,17 @@ bool WeightFolding::folds_any() const {
   return std::ranges::any_of(std::views::keys(known_), [&](ValueId value) { return folds(value); });
 }
 
+std::set<std::string> WeightFolding::weights_left() const {
+  std::set<std::string> names;
+  for (const auto& [value, known] : known_) {
+    if (!known.follows_rewrite || folds(value)) continue;
+    for (const Node* node : recipe(value)) {
+      if (node->primitive == Primitive::weight) names.insert(graph_[node->outputs.front()].name);
+    }
+  }
+  return names;
+}
+
 std::string WeightFolding::stem(ValueId value) const {
   const std::vector<const Node*> nodes = recipe(value);
   const std::string& name = graph_[(*std::ranges::find(nodes, Primitive::weight, &Node::primitive))->outputs[0]].name;

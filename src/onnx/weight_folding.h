@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -25,6 +26,8 @@ class WeightFolding {
   /// False also for a value that is much larger than its weights, as after a broadcast or a dequantisation.
   [[nodiscard]] bool folds(ValueId value) const;
   [[nodiscard]] bool folds_any() const;
+  /// The names of the weights from which a rewrite computes a value that does not fold.
+  [[nodiscard]] std::set<std::string> weights_left() const;
 
   // For values that fold.
   /// Equal for those that are computed alike from the same weights, as in the two branches of a merged decoder.

@@ -167,10 +167,12 @@ OrtCustomOpDomain* make_domain(const OrtApi& api) {
 
 void add_domain(const OrtApi& api, Ort::UnownedSessionOptions options) {
   static OrtCustomOpDomain* const domain = make_domain(api);
-  // Options may serve many sessions, and with a domain twice they serve none.
+  // Options may serve many sessions, and with a domain twice they serve none. The mark is their address, because the
+  // copy that Python's `get_session_options` gives has their entries, but not their domains.
   constexpr const char* mark = "fusible.registered";
-  if (options.HasConfigEntry(mark)) return;
-  options.Add(domain).AddConfigEntry(mark, "1");
+  const std::string address = fmt::to_string(fmt::ptr(static_cast<OrtSessionOptions*>(options)));
+  if (options.HasConfigEntry(mark) && options.GetConfigEntry(mark) == address) return;
+  options.Add(domain).AddConfigEntry(mark, address.c_str());
 }
 
 }  // namespace

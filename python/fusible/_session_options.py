@@ -1,0 +1,94 @@
+"""What ONNX Runtime's session options say about a model's weights. They cannot be copied, and tell little."""
+
+import contextlib
+import ctypes
+import os
+import threading
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy
+import onnxruntime  # type: ignore[import-untyped]
+from onnx import TensorProto
+
+from fusible import _core
+
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+# A probe writes no file, and its weights stay as they are.
+_PROBE_SETTINGS = {
+    "optimized_model_filepath": "",
+    "enable_profiling": False,
+    "graph_optimization_level": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
+}
+_locks = weakref.WeakKeyDictionary[Any, threading.RLock]()
+
+
+class BorrowedOptions(contextlib.ExitStack):
+    """Options that one load has to itself. It leaves them as they were, or other models would read its weights."""
+
+    def __init__(self, options: onnxruntime.SessionOptions) -> None:
+        super().__init__()
+        self.options = options
+        self.enter_context(_locks.setdefault(options, threading.RLock()))
+        self.users_folder = _data_folder(options)
+        self.callback(self.restore, options)
+
+    def use_data_folder(self, folder: Path) -> None:
+        _set_data_folder(self.options, str(folder))
+
+    def restore(self, options: onnxruntime.SessionOptions) -> None:
+        """These options, or a session's copy of them."""
+        _set_data_folder(options, self.users_folder)
+
+
+def _data_folder(options: onnxruntime.SessionOptions) -> str:
+    try:
+        return str(options.get_session_config_entry(_DATA_FOLDER))
+    except UnicodeDecodeError as error:
+        return os.fsdecode(error.object)
+    except RuntimeError:
+        return ""  # an entry cannot be removed, but an empty one is ignored
+
+
+def _set_data_folder(options: onnxruntime.SessionOptions, folder: str) -> None:
+    if folder != _data_folder(options):  # the runtime warns of each entry that is overwritten
+        options.add_session_config_entry(_DATA_FOLDER, os.fsencode(folder))
+
+
+class Probe:
+    """A session of a model whose outputs are another's weights: see src/onnx/runtime_weights.h."""
+
+    def __init__(self, borrowed: BorrowedOptions, model: bytes, data_folder: Path | None) -> None:
+        if data_folder is not None:
+            borrowed.use_data_folder(data_folder)
+        with contextlib.ExitStack() as changes:
+            for name, value in _PROBE_SETTINGS.items():
+                changes.callback(setattr, borrowed.options, name, getattr(borrowed.options, name))
+                setattr(borrowed.options, name, value)
+            self._session = onnxruntime.InferenceSession(model, borrowed.options, ["CPUExecutionProvider"])
+        names = [output.name for output in self._session.get_outputs()]
+        self.replaced = _added_initializers(self._session.get_session_options(), names)
+
+    def read(self, name: str, element_type: int, shape: list[int], address: int, size: int) -> None:
+        (value,) = self._session.run_with_ort_values([name], {})
+        given, wanted = _describe(value.element_type(), value.shape()), _describe(element_type, shape)
+        if given != wanted:
+            raise _core.Error(f"the session options give '{name}' as {given}, but the model has it as {wanted}")
+        if size > 0:
+            ctypes.memmove(address, value.data_ptr(), size)
+
+
+def _describe(element_type: int, shape: list[int]) -> str:
+    return f"{TensorProto.DataType.Name(element_type).lower()}{shape}"
+
+
+def _added_initializers(copy: onnxruntime.SessionOptions, names: list[str]) -> list[str]:
+    """The only sign that `add_initializer` has been given a name is that it refuses the name a second time."""
+    added, blank = [], onnxruntime.OrtValue.ortvalue_from_numpy(numpy.zeros(1))
+    for name in names:
+        try:
+            copy.add_initializer(name, blank)
+        except RuntimeError:
+            added.append(name)
+    return added
