@@ -76,6 +76,14 @@ test-vllm-%: build-all
 		$(if $(filter newest,$*),vllm,vllm==$*)
 	PATH=$(vllm)/bin:$$PATH LD_PRELOAD=$(ENV)/lib/libstdc++.so.6 python -m pytest tests/vllm
 
+# `test-torch-newest`, or a release as in `test-torch-2.12.0`: the Python tests with PyTorch from PyPI, which takes 6 GB.
+test-torch-%: torch = $(FUSIBLE_HOME)/torch-$*
+test-torch-%: build-all
+	test -x $(torch)/bin/uv || { python -m venv $(torch) && $(torch)/bin/python -m pip install --quiet uv; }
+	$(torch)/bin/uv pip install --quiet --python $(torch)/bin/python --upgrade pytest onnx onnxruntime transformers \
+		$(if $(filter newest,$*),torch,torch==$*)
+	LD_PRELOAD=$(ENV)/lib/libstdc++.so.6 $(torch)/bin/python -m pytest tests/python
+
 lint: build-all
 	@clang-format --dry-run --Werror $(cpp_files)
 	ruff check

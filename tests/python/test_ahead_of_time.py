@@ -119,6 +119,15 @@ def test_stored_kernels_that_cannot_be_read_are_an_error(damage, message):
         _operator.operator(description + damage(stored), False, [x], [])
 
 
+def test_stored_kernels_say_which_strides_they_need():
+    description, x = description_of_norm(8), torch.randn(8, 4).t()
+    stored = _stored_kernels.store(_operator.read_region(description, False), "cpu", [], {})
+    assert_same(_operator.operator(description + stored, False, [x.contiguous()], []), [rms_norm(x, 1)])
+    message = r"strides of its example: 'rms_unit' got .* \[4, 8\] with strides \[1, 4\], and was compiled for \[8, 1\]"
+    with pytest.raises(fusible.Error, match=message):
+        _operator.operator(description + stored, False, [x], [])
+
+
 def regions_in(program):
     return sum("fusible.region" in str(node.target) + str(node.args[:1]) for node in program.graph.nodes)
 

@@ -180,7 +180,7 @@ def test_names_stay_text_in_the_generated_code(hostile_rule, device, cpp_wrapper
     got, (code, *_) = torch._inductor.utils.run_and_get_code(compiled, *ours)
     assert_same((got, ours), (cached_layer(*theirs), theirs))
     assert HOSTILE_NAME in counts(fusible.torch.last_report())
-    assert "fusible.region.update" in code
+    assert re.search(r'fusible.region.update|"fusible::region", "update"', code)
     quoted = re.compile(r"""[\w ,:=()\[\].~%-]+(['"]|$|\{}\)$)""")
     assert [rest for rest in re.findall("version 1(.*)", code) if not quoted.match(rest)] == []
 

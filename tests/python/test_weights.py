@@ -78,9 +78,13 @@ def test_run_reads_the_modules_own_weights():
     torch.testing.assert_close(torch.tensor(result), model(x), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("freezing", [False, True])
-def test_weights_fold_only_when_they_are_frozen(compiled, monkeypatch, freezing):
-    monkeypatch.setattr("torch._inductor.config.freezing", freezing)
+@pytest.fixture(params=[False, True])
+def freezing(request):
+    with torch._inductor.config.patch(freezing=request.param):
+        yield request.param
+
+
+def test_weights_fold_only_when_they_are_frozen(compiled, freezing):
     model, x = TwoScales().eval(), torch.randn(4, 16)
     fast = compiled(model, FACTOR)
     torch.testing.assert_close(fast(x), model(x), rtol=1e-4, atol=1e-4)

@@ -327,4 +327,4 @@ def test_max_autotune_times_close_decisions_once(monkeypatch):
         assert_same(compiled(rms_norm, mode="max-autotune-no-cudagraphs")(x, w), rms_norm(x, w))
         monkeypatch.setattr(_timing, "time_region", lambda *_: pytest.fail("the cache has the answer"))
         report = fusible.torch.last_report()
-        assert all(it["microseconds"]["measured"] for it in report["matches"][:1] or report["declined"][:1])
+        assert (report["matches"] or report["declined"])[0]["microseconds"]["measured"]

@@ -7,16 +7,21 @@ from typing import Any, NoReturn, cast
 
 import torch
 from torch import Tensor, fx
-from torch._dynamo.convert_frame import compile_lock
-from torch._guards import detect_fake_mode
-from torch._inductor.custom_graph_pass import CustomGraphPass
-from torch._subclasses.fake_tensor import FakeTensorConverter, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.utils._pytree import tree_leaves
 
 from fusible import _core
 from fusible.torch import _backend
 from fusible.torch._calls import example, storage_of, traced_from
+from fusible.torch._internals import (
+    CustomGraphPass,
+    FakeTensorConverter,
+    FakeTensorMode,
+    compile_lock,
+    copy_signature,
+    detect_fake_mode,
+    tree_leaves,
+)
+from fusible.torch._types import without_autocast
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
@@ -41,7 +46,7 @@ def of_exported(exported: fx.GraphModule) -> fx.GraphModule | None:
     if mode is None or mode.shape_env is None:
         return None
     guards = len(mode.shape_env.guards)
-    with torch._C._DisableAutocast():
+    with without_autocast():
         module, _ = _lowered(exported, list(map(example, inputs)), [node.name for node in inputs], mode)
     if len(mode.shape_env.guards) > guards or any(node.target in _BY_STRIDES for node in module.graph.nodes):
         return None
@@ -113,7 +118,7 @@ def _lowered(
     results = iter(cast(Any, graph.graph_copy(lowered.graph, dict(zip(placeholders, sources, strict=True)))))
     graph.output(fx.node.map_aggregate(module.graph.output_node().args[0], lambda _: next(results)))
     _return_views_of_inputs(graph)
-    graph.set_codegen(module.graph._codegen)
+    copy_signature(module.graph, graph)
     constants = {it.target: getattr(lowered, it.target) for it in lowered.graph.find_nodes(op="get_attr")}
     return fx.GraphModule(state | constants, graph), detach.found
 

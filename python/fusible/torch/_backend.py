@@ -10,11 +10,11 @@ from typing import Any, Protocol
 
 import torch
 from torch import fx
-from torch._inductor.custom_graph_pass import CustomGraphPass
 
 from fusible._arguments import check_type
-from fusible.torch import _mutation, _operator, _subgraphs, _weights
+from fusible.torch import _constant_masks, _host_choices, _inductor_passes, _mutation, _operator, _subgraphs, _weights
 from fusible.torch._graphs import TorchPipeline
+from fusible.torch._internals import CustomGraphPass, compile_fx, functorch_config, get_donated_idxs, inductor
 from fusible.torch._memory import MemoryPeak
 from fusible.torch._symbols import Bounds
 from fusible.torch._types import target_of, why_no_kernels
@@ -28,15 +28,10 @@ def backend(
     options: dict[str, Any] | None = None,
 ) -> Any:
     """`torch.compile(model, backend="fusible")`. Options that are Inductor's go to Inductor."""
-    from torch._inductor.compile_fx import compile_fx_inner
-    from torch._inductor.utils import get_donated_idxs
-
-    from fusible.torch import _host_choices, _inductor_passes
-
-    known = set(torch._inductor.list_options())
+    known = set(inductor.list_options())
     patches = {name: value for name, value in (options or {}).items() if name in known}
     ours: Any = {name: value for name, value in (options or {}).items() if name not in known}
-    patches = torch._inductor.list_mode_options(mode or "default") | patches
+    patches = inductor.list_mode_options(mode or "default") | patches
     check_type("set", ours.get("set", {}), Mapping)
     ours["set"] = {"fuse_chains": True, **ours.get("set", {})}
     pipeline = TorchPipeline({"tune": bool(patches.get("max_autotune"))} | ours)
@@ -52,7 +47,7 @@ def backend(
                 _inductor_passes.keep_roundings(each.graph)
                 each.recompile()
         with _inductor_passes.after_rules(), _operator.compiling_meanwhile(graph):
-            return compile_fx_inner(graph, inputs, **kwargs)
+            return compile_fx.compile_fx_inner(graph, inputs, **kwargs)
 
     _host_choices.unblock_attention(module)
     return lower(module, example_inputs, compile_graph, patches)
@@ -62,17 +57,13 @@ def lower(
     module: fx.GraphModule, inputs: Sequence[Any], compile_graph: Callable[..., Any], patches: dict[str, Any]
 ) -> Any:
     """All that comes between Dynamo and the rules: Inductor's early passes, AOTAutograd and its decompositions."""
-    from torch._inductor.compile_fx import compile_fx
-
-    from fusible.torch import _constant_masks, _inductor_passes
-
     # AOTAutograd's cache would skip the rewrite and cannot tell it from none. Inductor's sees the rewritten graph.
     with (
-        torch._functorch.config.patch(enable_autograd_cache=False, enable_remote_autograd_cache=False),
+        functorch_config.patch(enable_autograd_cache=False, enable_remote_autograd_cache=False),
         _inductor_passes.before_rules(),
         _constant_masks.dropped(),
     ):
-        return compile_fx(module, inputs, inner_compile=compile_graph, config_patches=patches)
+        return compile_fx.compile_fx(module, inputs, inner_compile=compile_graph, config_patches=patches)
 
 
 class Range(Protocol):

@@ -7,10 +7,15 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._higher_order_ops.auto_functionalize import auto_functionalized, auto_functionalized_v2
-from torch._ops import HigherOrderOperator, OpOverload
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
+from fusible.torch._internals import (
+    HigherOrderOperator,
+    OpOverload,
+    auto_functionalized,
+    auto_functionalized_v2,
+    schema_of,
+)
 from fusible.torch._schemas import first_mutated_place, is_mutated, mutated_names
 
 aten = torch.ops.aten
@@ -59,7 +64,7 @@ def locate(node: fx.Node) -> tuple[fx.Node, Path]:
 
 def named_arguments(node: fx.Node) -> dict[str, Any]:
     assert isinstance(node.target, OpOverload)
-    names = [argument.name for argument in node.target._schema.arguments]
+    names = [argument.name for argument in schema_of(node.target).arguments]
     return dict(zip(names, node.args, strict=False)) | node.kwargs
 
 
@@ -87,7 +92,7 @@ def read_call(node: fx.Node) -> Call | None:
         for name in places:
             call.arguments.pop(f"_{name}_alias", None)
     call.mutated = {name: (own_count + place,) for name, place in places.items()}
-    is_whole = call.arguments.keys() <= {argument.name for argument in op._schema.arguments}
+    is_whole = call.arguments.keys() <= {argument.name for argument in schema_of(op).arguments}
     return call if is_whole and all(isinstance(call.arguments[name], fx.Node) for name in places) else None
 
 
@@ -116,7 +121,7 @@ def storage_of(node: fx.Node) -> fx.Node:
     """The node that made the memory which this one views."""
     call, _ = locate(node)
     if isinstance(call.target, OpOverload) and call.args and isinstance(call.args[0], fx.Node):
-        aliases = any(result.alias_info is not None for result in call.target._schema.returns)
+        aliases = any(result.alias_info is not None for result in schema_of(call.target).returns)
         if aliases or call.target is aten._unsafe_view.default:
             return storage_of(call.args[0])
     return node
@@ -149,7 +154,7 @@ def mutated_by(node: fx.Node) -> list[fx.Node]:
         return []
     if isinstance(node.target, OpOverload):
         arguments, changed = named_arguments(node), list[fx.Node]()
-        for argument in filter(is_mutated, node.target._schema.arguments):
+        for argument in filter(is_mutated, schema_of(node.target).arguments):
             fx.map_arg(arguments.get(argument.name), changed.append)
         return changed
     if node.op not in ("call_function", "call_method", "call_module") or node.target is operator.getitem:
@@ -161,7 +166,7 @@ def mutated_by(node: fx.Node) -> list[fx.Node]:
 def is_random(node: fx.Node) -> bool:
     if not isinstance(node.target, OpOverload) or torch.Tag.nondeterministic_seeded not in node.target.tags:
         return False
-    has_dropout = any(argument.name == "dropout_p" for argument in node.target._schema.arguments)
+    has_dropout = any(argument.name == "dropout_p" for argument in schema_of(node.target).arguments)
     return not has_dropout or bool(named_arguments(node).get("dropout_p", 0) != 0)
 
 

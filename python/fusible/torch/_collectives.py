@@ -8,12 +8,9 @@ import torch.distributed as dist
 from torch import Tensor
 
 from fusible import _core
+from fusible.torch._internals import process_group
 
 NAMES = ("all_reduce", "reduce_scatter", "all_gather")
-
-
-def process_group(name: Any) -> Any:
-    return dist.distributed_c10d._resolve_process_group(name)  # type: ignore[attr-defined]
 
 
 def name_in_torch(vllm_name: str) -> str:

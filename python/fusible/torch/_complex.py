@@ -8,6 +8,7 @@ from torch import fx
 
 from fusible.torch._calls import example, storage_of
 from fusible.torch._editor import Editor
+from fusible.torch._internals import is_erased
 
 aten = torch.ops.aten
 
@@ -48,5 +49,5 @@ def real_views_added(editor: Editor) -> Iterator[None]:
                     added.append(editor.call(aten.view_as_real.default, factor))
     yield
     for view in added:
-        if not view.users and not view._erased:
+        if not view.users and not is_erased(view):
             editor.graph.erase_node(view)

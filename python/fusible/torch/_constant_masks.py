@@ -13,12 +13,9 @@ from unittest import mock
 
 import torch
 from torch import Tensor, fx
-from torch._inductor import compile_fx
-from torch._ops import OpOverload
-from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_leaves
 
 from fusible.torch._calls import example, is_random, is_uninitialised, mutated_by, named_arguments
+from fusible.torch._internals import OpOverload, compile_fx, disable_current_modes, schema_of, tree_leaves
 
 # The least f16, which PyTorch itself may add for a `False`.
 _HIDING_BIAS = -65504
@@ -57,7 +54,7 @@ def drop(module: fx.GraphModule) -> None:
         if mask not in numbers:
             continue
         if numbers[mask] not in kinds:
-            with _disable_current_modes():
+            with disable_current_modes():
                 kinds[numbers[mask]] = _kind_of(_evaluate(mask))
         if kinds[numbers[mask]] is not _Mask.OTHER:
             _set_argument(node, name, None)
@@ -130,7 +127,7 @@ def _kind_of(bias: Tensor) -> _Mask:
 def _set_argument(node: fx.Node, name: str, value: Any) -> None:
     """Positional arguments that were left out get their defaults."""
     assert isinstance(node.target, OpOverload)
-    parameters = [it for it in node.target._schema.arguments if not it.kwarg_only]
+    parameters = [it for it in schema_of(node.target).arguments if not it.kwarg_only]
     given = named_arguments(node) | {name: value}
     node.args = tuple(given.pop(it.name, it.default_value) for it in parameters)
     node.kwargs = given

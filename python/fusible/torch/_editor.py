@@ -8,13 +8,17 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._dispatch.python import enable_python_dispatcher
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils import _pytree as pytree
 
 from fusible.torch import _calls
 from fusible.torch._calls import Path, example
+from fusible.torch._internals import (
+    FakeTensor,
+    FakeTensorMode,
+    enable_python_dispatcher,
+    select_decomp_table,
+    tree_leaves,
+)
 
 
 class Editor:
@@ -25,7 +29,7 @@ class Editor:
 
     @functools.cached_property
     def mode(self) -> FakeTensorMode:
-        examples = (leaf for node in self.graph.nodes for leaf in pytree.tree_leaves(example(node)))
+        examples = (leaf for node in self.graph.nodes for leaf in tree_leaves(example(node)))
         return next((each.fake_mode for each in examples if isinstance(each, FakeTensor)), None) or FakeTensorMode()
 
     @contextlib.contextmanager
@@ -54,7 +58,6 @@ class Editor:
 
     def trace(self, function: Callable[..., Sequence[Any]], *args: Any) -> list[Any]:
         """Adds the operators that `function` runs, in the form that Inductor lowers. Arguments may nest nodes."""
-        from torch._inductor.decomposition import select_decomp_table
 
         nodes: list[fx.Node] = []
         fx.map_arg(args, nodes.append)

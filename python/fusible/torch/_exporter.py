@@ -7,15 +7,20 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
-from torch._inductor.pattern_matcher import stable_topological_sort
-from torch.utils._pytree import tree_leaves
 
 from fusible import _core
 from fusible.torch import _calls, _collectives, _foreign, _one_shot, _operator, _primitives, _schemas
 from fusible.torch._calls import example, storage_of
 from fusible.torch._editor import Editor
 from fusible.torch._importer import Importer
+from fusible.torch._internals import (
+    auto_functionalized_v2,
+    inductor,
+    is_erased,
+    schema_of,
+    stable_topological_sort,
+    tree_leaves,
+)
 from fusible.torch._types import TORCH_DTYPES, dense_strides, has_strides, memory_order, to_torch
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -175,10 +180,7 @@ class Exporter:
         tensor = example(node)
         if tensor.device == device:
             return node
-        if (
-            tensor.dtype not in (torch.float32, torch.float16, torch.bfloat16)
-            or torch._inductor.config.triton.cudagraphs
-        ):
+        if tensor.dtype not in (torch.float32, torch.float16, torch.bfloat16) or inductor.config.triton.cudagraphs:
             return self._editor.call(prims.device_put.default, node, device)
         source = node.all_input_nodes[0] if node.target is prims.convert_element_type.default else node
         return source if example(source).is_floating_point() and tensor.dtype == torch.float32 else node
@@ -199,7 +201,7 @@ class Exporter:
         }
         given = _foreign.arguments_by_name(parameters, inputs, added.attributes)
         pairs = _schemas.pair_up(op, parameters)
-        for argument in op._schema.arguments:
+        for argument in schema_of(op).arguments:
             name = pairs[argument.name].name if argument.name in pairs else ""
             value = given.get(name)
             if (
@@ -320,7 +322,7 @@ class Exporter:
                     self._answer(user)
                 graph.erase_node(node)
         for node in reversed(self._editor.made):
-            if not node.users and not node._erased and _calls.is_number(example(node)):
+            if not node.users and not is_erased(node) and _calls.is_number(example(node)):
                 graph.erase_node(node)
         stable_topological_sort(graph)
 

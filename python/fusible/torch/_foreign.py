@@ -4,13 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._higher_order_ops.auto_functionalize import auto_functionalized
-from torch._ops import OpOverload
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.utils import _pytree as pytree
 
 from fusible import _core
 from fusible.torch import _schemas
+from fusible.torch._internals import FakeTensorMode, OpOverload, auto_functionalized, schema_of, tree_leaves
 from fusible.torch._symbols import Symbols
 from fusible.torch._types import TORCH_DTYPES, to_torch
 
@@ -38,9 +35,9 @@ def call(
     Mutation is wrapped, so that the graph stays functional. Inductor takes the wrapper off and works in place.
     """
     if op.namespace in _schemas.OWN_NAMESPACES:
-        absent = {it.name: None for it in op._schema.arguments if _is_optional(it) and not it.has_default_value()}
-        return list(pytree.tree_leaves(op.overloadpacket(**(absent | dict(given)))))
-    schema, pairs = op._schema, _schemas.pair_up(op, parameters)
+        absent = {it.name: None for it in schema_of(op).arguments if _is_optional(it) and not it.has_default_value()}
+        return list(tree_leaves(op.overloadpacket(**(absent | dict(given)))))
+    schema, pairs = schema_of(op), _schemas.pair_up(op, parameters)
     mutated = _schemas.mutated_names(op)
     written = [name for parameter in parameters for name in mutated if name in pairs and pairs[name] is parameter]
     layouts = dict(zip(written, results[len(schema.returns) :], strict=False))
@@ -58,9 +55,9 @@ def call(
     if not mutated:
         returned = op(**arguments)
         is_started = op.namespace == "_c10d_functional"
-        return list(pytree.tree_leaves(torch.ops._c10d_functional.wait_tensor(returned) if is_started else returned))
+        return list(tree_leaves(torch.ops._c10d_functional.wait_tensor(returned) if is_started else returned))
     returned = auto_functionalized(op, **arguments)
-    own = pytree.tree_leaves(returned[: len(schema.returns)])
+    own = tree_leaves(returned[: len(schema.returns)])
     return [*own, *(returned[mutated.index(name) - len(mutated)] for name in written)]
 
 
@@ -70,7 +67,7 @@ def _is_optional(argument: torch.Argument) -> bool:
 
 def result_types(op: OpOverload, arguments: Sequence[Any], symbols: Symbols, device: torch.device) -> list[Any]:
     """`[dtype, shape]` of the operator's own results, for arguments in its schema's order. Empty if unknown."""
-    if len(arguments) != len(op._schema.arguments):
+    if len(arguments) != len(schema_of(op).arguments):
         return []
     values = symbols.examples()
 
@@ -79,11 +76,11 @@ def result_types(op: OpOverload, arguments: Sequence[Any], symbols: Symbols, dev
             return torch.empty(to_torch(argument.shape, values), dtype=TORCH_DTYPES[argument.dtype], device=device)
         return [*map(example, argument)] if isinstance(argument, list) else to_torch(argument, values)
 
-    pairs = zip(op._schema.arguments, arguments, strict=True)
+    pairs = zip(schema_of(op).arguments, arguments, strict=True)
     given = {it.name: value for it, value in pairs if value is not None or not it.has_default_value()}
     try:
         with FakeTensorMode(shape_env=symbols.environment):
-            results = pytree.tree_leaves(op(**{name: example(value) for name, value in given.items()}))
+            results = tree_leaves(op(**{name: example(value) for name, value in given.items()}))
     except (RuntimeError, KeyError, _core.Error):  # an `out` buffer is missing, or an operand's type is unknown
         return []
     return (

@@ -10,19 +10,21 @@ from typing import Any, cast
 
 import torch
 from torch import fx
-from torch._dispatch.python import enable_python_dispatcher
-from torch._inductor.compile_fx import fake_tensor_prop
-from torch._inductor.fx_passes.post_grad import view_to_reshape
-from torch._inductor.graph import GraphLowering
-from torch._inductor.lowering import maybe_layout_constraints
-from torch._inductor.utils import is_pointwise_use
-from torch._ops import OpOverload
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
-from torch.utils._pytree import tree_leaves
 
 from fusible.torch._calls import example, is_random, locate, mutated_by, named_arguments, reads_by_strides, storage_of
 from fusible.torch._editor import Editor
+from fusible.torch._internals import (
+    FakeTensor,
+    GraphLowering,
+    OpOverload,
+    compile_fx,
+    enable_python_dispatcher,
+    is_pointwise_use,
+    lowering,
+    post_grad,
+    tree_leaves,
+)
 from fusible.torch._types import dense_strides, has_strides, memory_order
 
 aten = torch.ops.aten
@@ -76,7 +78,7 @@ def _follow_saved_layouts(module: fx.GraphModule, inputs: Sequence[Any]) -> None
         return
     readers = filter(reads_by_strides, module.graph.nodes)
     pinned = {it: example(it) for it in (storage_of(node.args[0]) for node in readers)}
-    view_to_reshape(module)
+    post_grad.view_to_reshape(module)
     _trace_again(module, inputs)
     moved = [node for node, traced in pinned.items() if not has_strides(example(node), traced.stride())]
     for node in moved:
@@ -88,7 +90,7 @@ def _follow_saved_layouts(module: fx.GraphModule, inputs: Sequence[Any]) -> None
 def _trace_again(module: fx.GraphModule, inputs: Sequence[Any]) -> None:
     module.recompile()
     with torch.no_grad():
-        fake_tensor_prop(module, inputs)
+        compile_fx.fake_tensor_prop(module, inputs)
 
 
 def _restore(editor: Editor, node: fx.Node, order: list[int]) -> fx.Node:
@@ -259,4 +261,4 @@ def _depends_on_strides(node: fx.Node) -> bool:
     asks = op in (aten.sym_stride.int, aten._assert_tensor_metadata.default, aten.view.dtype)
     if is_random(node):  # it draws in the order of memory
         return True
-    return asks or has_new_sizes or bool(mutated_by(node)) or maybe_layout_constraints(op) is not None
+    return asks or has_new_sizes or bool(mutated_by(node)) or lowering.maybe_layout_constraints(op) is not None

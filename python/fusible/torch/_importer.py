@@ -5,17 +5,16 @@ import operator
 import os
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import fx
-from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 from torch.fx.experimental.symbolic_shapes import statically_known_true
-from torch.utils import _pytree as pytree
 
 from fusible import _core
 from fusible.torch import _calls, _complex, _schemas, _weights
 from fusible.torch._calls import Call, Path, example, locate, storage_of
+from fusible.torch._internals import FakeTensor, schema_of, tree_leaves, unset_fake_temporarily
 from fusible.torch._symbols import Bounds, Symbols
 from fusible.torch._types import DTYPES, dense_strides, has_strides, is_host_scalar
 
@@ -48,7 +47,7 @@ class Importer:
         self._values: dict[tuple[fx.Node, Path], int] = {}
 
         nodes = list(graph.nodes)
-        tensors = [leaf for node in nodes for leaf in pytree.tree_leaves(example(node)) if torch.is_tensor(leaf)]
+        tensors = [leaf for node in nodes for leaf in tree_leaves(example(node)) if torch.is_tensor(leaf)]
         self.device = next((each.device for each in tensors if each.device.type != "cpu"), torch.device("cpu"))
         # Copies into the inputs end a functional graph. Nothing can cross them, so they only read.
         self._epilogue = set(filter(_is_epilogue, itertools.takewhile(_may_end_graph, reversed(nodes))))
@@ -82,7 +81,7 @@ class Importer:
             for index, read in enumerate(self._read_by(node)):
                 self._builder.output(f"{node.name}_{index}", read)
         elif not self._add_complex_product(node):
-            plainer = _constant_call(node) or _undecomposed_call(node) or _reshaping_call(node)
+            plainer = _constant_call(node) or _undecomposed_call(node) or _reshaping_call(node) or _unguarded_call(node)
             self._add_call(node, plainer or _calls.read_call(_started_by(node)))
 
     def _add_complex_product(self, node: fx.Node) -> bool:
@@ -99,7 +98,9 @@ class Importer:
             return
         inputs, attributes = self._operands(call) if call else (list(self._read_by(node)), {})
         if call and name and (lacking := self._undeclared_argument(call, name)):
-            attributes["misfit"] = f"the declaration has no parameter for '{lacking}' of its schema, {call.op._schema}"
+            attributes["misfit"] = (
+                f"the declaration has no parameter for '{lacking}' of its schema, {schema_of(call.op)}"
+            )
         paths = [*call.results, *call.mutated.values()] if call else _calls.paths_in(example(node))
         name = call.op.name() if call else f"fx::{getattr(node.target, '__name__', node.target)}"
         while self.rules.parameters(name) is not None:
@@ -115,7 +116,7 @@ class Importer:
         if call.op.namespace == "_c10d_functional" and _started_by(node) is node:
             return False
         results = [example(node, path) for path in (*call.results, *call.mutated.values())]
-        given = [example(each) for each in pytree.tree_leaves(call.arguments) if isinstance(each, fx.Node)]
+        given = [example(each) for each in tree_leaves(call.arguments) if isinstance(each, fx.Node)]
         given = [tensor for tensor in given if torch.is_tensor(tensor)]
         is_copy = call.op.overloadpacket in (aten._to_copy, aten.to, aten.copy) and not _fills_with_constant(call)
         placed = [tensor for tensor in given if is_copy or not is_host_scalar(tensor)]
@@ -127,7 +128,7 @@ class Importer:
         known = set(_schemas.pair_up(call.op, self.rules.parameters(name) or []))
         if call.op.namespace in _schemas.OWN_NAMESPACES:
             known.update(_PLACEMENT_ARGUMENTS)
-        others = (it for it in call.op._schema.arguments if it.name not in known)
+        others = (it for it in schema_of(call.op).arguments if it.name not in known)
         return next(
             (it.name for it in others if call.arguments.get(it.name, it.default_value) != it.default_value), None
         )
@@ -139,7 +140,7 @@ class Importer:
         pairs = _schemas.pair_up(call.op, parameters)
         is_own = call.op.namespace in _schemas.OWN_NAMESPACES
         given: dict[str, Any] = {}
-        for argument in call.op._schema.arguments:
+        for argument in schema_of(call.op).arguments:
             value = call.arguments.get(argument.name, argument.default_value)
             parameter = pairs.get(argument.name)
             if parameter is None:
@@ -153,7 +154,7 @@ class Importer:
 
         written = {
             pairs[each.name].name: each.name
-            for each in call.op._schema.arguments
+            for each in schema_of(call.op).arguments
             if each.name in pairs and _schemas.is_mutated(each)
         }
         paths: list[Path | None] = [*call.results]
@@ -184,7 +185,7 @@ class Importer:
         inputs: list[int | None] = []
         attributes: dict[str, Any] = {}
         for name, argument in call.arguments.items():
-            values = [self._value(leaf) for leaf in pytree.tree_leaves(argument)]
+            values = [self._value(leaf) for leaf in tree_leaves(argument)]
             if any(value is not None for value in values):
                 inputs += values
             elif argument is not None:
@@ -258,7 +259,7 @@ def _has_effects(node: fx.Node) -> bool:
 
 def _gives_values(node: fx.Node) -> bool:
     """Integers and booleans are sizes and attributes, not values of the graph."""
-    leaves = pytree.tree_leaves(example(node))
+    leaves = tree_leaves(example(node))
     return not all(isinstance(leaf, int | torch.SymInt | torch.SymBool | None) for leaf in leaves)
 
 
@@ -300,6 +301,17 @@ def _undecomposed_call(node: fx.Node) -> Call | None:
     given = _calls.named_arguments(node)
     arguments = {"self": given["self"], "dim": len(given["indices"]) - 1, "index": given["indices"][-1]}
     return Call(original, arguments | ({"source": given["values"]} if "values" in given else {}), [()])
+
+
+def _unguarded_call(node: fx.Node) -> Call | None:
+    """The `s - amax(s)` of a softmax of scaled scores. Inductor makes it a choice: the same as written, for a row that
+    is not finite, or else with the scale applied last."""
+    if node.target is not aten.where.self or _calls.traced_from(node) == "aten.where.self":
+        return None
+    is_finite, _, written = cast(tuple[fx.Node, ...], node.args)
+    if _calls.traced_from(is_finite) != "aten.all.dims" or getattr(written, "target", None) is not aten.sub.Tensor:
+        return None
+    return _calls.read_call(written) if written.all_input_nodes[-1].target is aten.amax.default else None
 
 
 def _reshaping_call(node: fx.Node) -> Call | None:

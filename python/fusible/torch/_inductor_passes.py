@@ -15,18 +15,26 @@ from unittest import mock
 
 import torch
 from torch import fx
-from torch._inductor.codegen.cpp_micro_gemm import CppMicroGemmFP32Vec
-from torch._inductor.custom_graph_pass import get_hash_for_files
-from torch._inductor.fx_passes import joint_graph, post_grad, pre_grad
-from torch._inductor.pattern_matcher import CallFunction, Match, PatternMatcherPass
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from fusible.torch._calls import example, storage_of, traced_from
 from fusible.torch._editor import Editor
+from fusible.torch._internals import (
+    CallFunction,
+    CppMicroGemmFP32Vec,
+    Match,
+    PatternMatcherPass,
+    get_hash_for_files,
+    joint_graph,
+    post_grad,
+    pre_grad,
+    without_peephole_folding,
+)
 
 aten = torch.ops.aten
 
 _CAST = torch.ops.prims.convert_element_type.default
+_ARITHMETIC = (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor)
 _SCANS = {
     aten.cumsum.default,
     aten.cumprod.default,
@@ -50,17 +58,20 @@ def before_rules() -> Iterator[None]:
         return module if any(map(_has_operands_of_two_types, cats)) else sink_cat(module)
 
     def remove_inner_no_ops(module: fx.GraphModule, *zeros_and_ones: Any) -> None:
-        """`x + zeros` is no longer a copy once it is x, which shows if it is returned."""
-        returned = set(map(storage_of, module.graph.output_node().all_input_nodes))
-        inner: Any = ({node for node in nodes if returned.isdisjoint(node.users)} for nodes in zeros_and_ones)
-        remove_no_ops(module, *inner)
+        """`x + 0` is no longer a copy once it is x, which shows if it is returned. The pass reads no keyword."""
+        returned = map(storage_of, module.graph.output_node().all_input_nodes)
+        calls = {it: it.kwargs for it in returned if it.target in _ARITHMETIC and len(it.args) == 2}
+        for node, kwargs in calls.items():
+            node.args, node.kwargs = node.args[:1], {"other": node.args[1], **kwargs}
+        remove_no_ops(module, *zeros_and_ones)
+        for node, kwargs in calls.items():
+            node.args, node.kwargs = (*node.args, node.kwargs["other"]), kwargs
 
     with (
         mock.patch.object(pre_grad, "sink_cat_after_pointwise", sink_cat_of_one_type),
         mock.patch.object(joint_graph, "remove_no_ops", remove_inner_no_ops),
         _checking(joint_graph.pass_patterns),
-        # This takes `x * 0` for zeros, though x may hold NaN.
-        mock.patch.object(joint_graph.UniformValueConstantFolder, "_add_peephole_patterns", lambda _: None),
+        without_peephole_folding(),  # x may hold NaN
     ):
         yield
 

@@ -3,13 +3,9 @@
 from typing import Any
 
 import torch
-from torch._inductor import ir
-from torch._inductor.lowering import register_lowering
-from torch._inductor.virtualized import V
-from torch._ops import OpOverload
-from torch.utils._pytree import tree_map_only
 
 from fusible.torch import _one_shot, _operator
+from fusible.torch._internals import CollectiveKernel, OpOverload, V, ir, is_called_from_cpp, lowering, tree_map_only
 
 # The generated code imports `torch`, and nothing of ours.
 torch.ops.fusible.run_region = _operator.run  # type: ignore[attr-defined]
@@ -20,8 +16,8 @@ class ListCall(ir.FallbackKernel):
 
     def codegen(self, wrapper: Any) -> None:
         outputs = self.outputs
-        if V.graph.cpp_wrapper and not V.graph.aot_mode:
-            self.outputs = [*outputs, None]  # the C++ wrapper would take a list of one tensor for that tensor
+        if V.graph.cpp_wrapper and not V.graph.aot_mode and not is_called_from_cpp(wrapper, self.op_overload):
+            self.outputs = [*outputs, None]  # its call through Python would take a list of one tensor for that tensor
         super().codegen(wrapper)
         self.outputs = outputs
 
@@ -33,7 +29,7 @@ class DirectCall(ListCall):
         super().set_python_kernel_name(python_kernel_name if V.graph.cpp_wrapper else "torch.ops.fusible.run_region")
 
 
-class CollectiveCall(ListCall, ir._CollectiveKernel):
+class CollectiveCall(ListCall, CollectiveKernel):
     """The scheduler keeps collectives in order."""
 
 
@@ -41,7 +37,7 @@ def _lower_as(kernel: type[ir.FallbackKernel], op: OpOverload) -> None:
     def lower(*arguments: Any) -> Any:
         return tree_map_only(ir.IRNode, ir.TensorBox.create, kernel.create(op, *arguments))
 
-    register_lowering(op, type_promotion_kind=None)(lower)
+    lowering.register_lowering(op, type_promotion_kind=None)(lower)
 
 
 _lower_as(DirectCall, _operator.operator)

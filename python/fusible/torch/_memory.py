@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import fx
-from torch.utils._pytree import tree_leaves
 
 from fusible import _core
 from fusible.torch._calls import example, locate, storage_of
+from fusible.torch._internals import tree_leaves
 from fusible.torch._types import example_size
 
 _LIBRARY_WORDS = ("mm", "convolution", "attention")

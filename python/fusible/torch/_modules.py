@@ -10,11 +10,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from functorch.compile import make_boxed_func  # type: ignore[import-untyped]
 from torch import Tensor, fx
-from torch._C import _is_alias_of  # type: ignore[attr-defined]
-from torch._functorch._aot_autograd.utils import make_boxed_func
-from torch.autograd import forward_ad
-from torch.utils._pytree import tree_flatten, tree_leaves
 
 from fusible import _core
 from fusible._models import Inputs, Judge, Model, Rewritten
@@ -24,8 +21,18 @@ from fusible.torch import _aten_graph, _backend, _mutation, _schemas, _tracing
 from fusible.torch._editor import Editor
 from fusible.torch._graphs import TorchPipeline
 from fusible.torch._importer import Importer
+from fusible.torch._internals import (
+    copy_signature,
+    drop_forward_pre_hooks,
+    forward_pre_hooks,
+    is_alias_of,
+    may_have_tangents,
+    tree_flatten,
+    tree_leaves,
+)
 from fusible.torch._reference import Reference, mutated_sources
 from fusible.torch._tracing import Call
+from fusible.torch._types import without_autocast
 
 
 class TorchModel(Model):
@@ -75,8 +82,7 @@ class TorchModel(Model):
         )
         module.training = getattr(model, "training", False not in trace.reads.modes)
         if self._call is None:  # an exported program checks its inputs in a hook
-            for key, hook in model._forward_pre_hooks.items():
-                with_kwargs = key in model._forward_pre_hooks_with_kwargs
+            for hook, with_kwargs in forward_pre_hooks(model):
                 module.register_forward_pre_hook(functools.partial(_call_hook, hook, model), with_kwargs=with_kwargs)
         return Rewritten(module, report)
 
@@ -119,7 +125,7 @@ def _copy(module: fx.GraphModule) -> fx.GraphModule:
     """It shares the tensors."""
     graph = fx.Graph()
     graph.output(graph.graph_copy(module.graph, {})).meta = dict(module.graph.output_node().meta)
-    graph.set_codegen(module.graph._codegen)
+    copy_signature(module.graph, graph)
     return fx.GraphModule(module, graph)
 
 
@@ -214,7 +220,7 @@ class _Guards:
             return False
         if self.signature is not None and not self._is_like_example((args, kwargs)):
             return False
-        if self.has_own_gradients and forward_ad._current_level >= 0:
+        if self.has_own_gradients and may_have_tangents():
             return False
         checks_gradients = self.has_own_gradients and torch.is_grad_enabled()
         if not checks_gradients and not self.mutated:
@@ -224,7 +230,7 @@ class _Guards:
         if checks_gradients and any(tensor.requires_grad for tensor in tensors):
             return False
         # A functional graph does not see a write to one tensor through another.
-        return all(sum(_is_alias_of(values[place], it) for it in tensors) == 1 for place in self.mutated)
+        return all(sum(is_alias_of(values[place], it) for it in tensors) == 1 for place in self.mutated)
 
     def _is_like_example(self, call: Call) -> bool:
         leaves = tree_leaves(call)
@@ -309,7 +315,7 @@ class GuardedModule(fx.GraphModule):
                 return fallback.compiled(*args, **kwargs)
             if not guards.autocast:
                 return run_graph(module, *args, **kwargs)
-            with torch._C._DisableAutocast():  # the graph has its casts already
+            with without_autocast():  # the graph has its casts already
                 return run_graph(module, *args, **kwargs)
 
         type(self).forward = forward
@@ -325,7 +331,7 @@ class GuardedModule(fx.GraphModule):
 
     def __reduce__(self) -> Any:
         load, (attributes, imports) = super().__reduce__()  # type: ignore[no-untyped-call]
-        attributes["_forward_pre_hooks"] = {}  # an exported program's cannot be pickled, and FX restores none
+        drop_forward_pre_hooks(attributes)  # an exported program's cannot be pickled, and FX restores none
         return _unpickle, (load, (attributes, imports), *self.meta["fusible"])
 
 

@@ -14,18 +14,23 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._higher_order_ops.auto_functionalize import auto_functionalized, auto_functionalized_v2
-from torch._inductor.fx_passes.post_grad import decompose_auto_functionalized
-from torch._inductor.fx_passes.reinplace import reinplace_inplaceable_ops_core
-from torch._inductor.pattern_matcher import stable_topological_sort
-from torch._inductor.virtualized import V
-from torch._ops import OpOverload
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fusible import _core
 from fusible.torch import _calls, _schemas
 from fusible.torch._calls import example, storage_of
 from fusible.torch._editor import Editor
+from fusible.torch._internals import (
+    OpOverload,
+    V,
+    auto_functionalized,
+    auto_functionalized_v2,
+    is_erased,
+    post_grad,
+    reinplace_inplaceable_ops_core,
+    schema_of,
+    stable_topological_sort,
+)
 from fusible.torch._types import dense_strides, has_strides
 
 aten = torch.ops.aten
@@ -129,7 +134,7 @@ class _SpelledOut:
             if any(name.startswith("_") and name.endswith("_length") for name in arguments):
                 return  # a list of tensors
             self._call = editor.call(auto_functionalized, op, **arguments)
-            self._results = {place: editor.item(self._call, (place,))[0] for place in range(len(op._schema.returns))}
+            self._results = {place: editor.item(self._call, (place,))[0] for place in range(len(schema_of(op).returns))}
             self._results |= dict(enumerate(bases, own_count))
             for place, (whole, view) in self._views.items():
                 self._results[whole] = view.write(editor, self._results[whole], editor.item(self._call, (place,))[0])
@@ -138,7 +143,7 @@ class _SpelledOut:
 
     def restore_if_untaken(self) -> None:
         editor = self._editor
-        if self._call is None or self._call._erased or self._node._erased:
+        if self._call is None or is_erased(self._call) or is_erased(self._node):
             return
         with editor.before(self._node.next):
             for place, result in self._results.items():
@@ -159,7 +164,7 @@ def _tidy(graph: fx.Graph) -> None:
 
 def write_through_slices(editor: Editor) -> None:
     """A new operator that mutates slices which are then scattered back becomes version 2 on the whole tensor."""
-    calls = [node for node in editor.made if node.target is auto_functionalized and not node._erased]
+    calls = [node for node in editor.made if node.target is auto_functionalized and not is_erased(node)]
     if any([_write_through_slices(editor, call) for call in calls]):
         _tidy(editor.graph)
 
@@ -193,7 +198,7 @@ def _write_through_slices(editor: Editor, call: fx.Node) -> bool:
         whole_call = editor.call(auto_functionalized_v2, op, **arguments, _all_bases=bases)
         for base, scatter in latest.items():
             scatter.replace_all_uses_with(editor.item(whole_call, (own_count + bases.index(base),))[0])
-        for place in range(len(op._schema.returns)):
+        for place in range(len(schema_of(op).returns)):
             _redirect(editor, call, place, editor.item(whole_call, (place,))[0])
         for place, (result, view) in views.items():
             _redirect(editor, call, place, view.read(editor, editor.item(whole_call, (result,))[0]))
@@ -265,4 +270,4 @@ def call_in_place(editor: Editor) -> None:
     if any(map(_calls.is_wrapper, editor.graph.nodes)):
         with V.set_fake_mode(editor.mode):
             reinplace_inplaceable_ops_core(editor.graph)
-            decompose_auto_functionalized(editor.graph)
+            post_grad.decompose_auto_functionalized(editor.graph)

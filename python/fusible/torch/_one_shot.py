@@ -17,6 +17,7 @@ from fusible import _core
 from fusible.torch import _calls, _collectives, _operator
 from fusible.torch._calls import example
 from fusible.torch._editor import Editor
+from fusible.torch._internals import is_erased, process_group, symmetric_memory
 
 _LEAST_BUFFER_BYTES = 1 << 20
 _COMMUNICATING = ("_c10d_functional", "c10d", "symm_mem", "vllm")
@@ -34,7 +35,7 @@ operator = torch.ops.fusible.region_of_ranks.default
 def gather_inside_regions(editor: Editor, symbol: Callable[[str], fx.Node]) -> None:
     """For each gather that a rule built, and that a region folds back to the size of one rank's share."""
     for wait in list(filter(_calls.is_wait, editor.made)):
-        if wait._erased or len(wait.users) != 1:
+        if is_erased(wait) or len(wait.users) != 1:
             continue
         (gather,), (call,) = wait.all_input_nodes, wait.users
         if str(gather.target) != "_c10d_functional.all_gather_into_tensor.default" or not _folds(call, gather):
@@ -71,7 +72,7 @@ def has_symmetric_memory(group_name: str, device: torch.device) -> bool:
     """Whether each rank's GPU reaches all the others. The ranks ask together, and get one answer."""
     if device.type != "cuda" or torch.version.hip:
         return False
-    group = _collectives.process_group(group_name)
+    group = process_group(group_name)
 
     def of_all_ranks(mine: object) -> list[Any]:
         answers: list[Any] = [None] * group.size()
@@ -91,10 +92,8 @@ def has_symmetric_memory(group_name: str, device: torch.device) -> bool:
 @functools.cache
 def _symmetric_memory(group_name: str, device: torch.device, size: int) -> tuple[Any, Tensor]:
     """Never freed, since a CUDA graph may hold its addresses."""
-    import torch.distributed._symmetric_memory as symmetric
-
-    buffer = symmetric.empty(size, dtype=torch.uint8, device=device)
-    return symmetric.rendezvous(buffer, _collectives.process_group(group_name)), buffer
+    buffer = symmetric_memory().empty(size, dtype=torch.uint8, device=device)
+    return symmetric_memory().rendezvous(buffer, process_group(group_name)), buffer
 
 
 def _run(

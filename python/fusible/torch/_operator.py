@@ -14,12 +14,17 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, fx
-from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined]
-from torch.autograd import forward_ad
 
 from fusible import _core
 from fusible._core import DType, Size
 from fusible.torch import _stored_kernels
+from fusible.torch._internals import (
+    are_functorch_transforms_active,
+    below_autograd,
+    dispatch_mode_count,
+    empty_strided_cpu,
+    may_have_tangents,
+)
 from fusible.torch._primitives import run_unfused
 from fusible.torch._types import TORCH_DTYPES, dense_strides, is_host_scalar, target_of, to_torch
 
@@ -68,13 +73,7 @@ def compiling_meanwhile(module: fx.GraphModule) -> Iterator[None]:
 
 def is_eager() -> bool:
     """Whether no tracer or transform needs to see the operators that run."""
-    return not (
-        torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active() or _may_have_tangents()
-    )
-
-
-def _may_have_tangents() -> bool:
-    return forward_ad._current_level >= 0
+    return not (dispatch_mode_count() or are_functorch_transforms_active() or may_have_tangents())
 
 
 def common_device(tensors: Sequence[Tensor], names: Sequence[str]) -> torch.device:
@@ -100,7 +99,7 @@ def binding(
     def allocator(dtype: DType, shape: list[int]) -> Callable[[], Tensor]:
         layout = tuple(shape), tuple(dense_strides(shape))
         if device.type == "cpu":  # what Inductor's code calls: it skips the dispatcher
-            return functools.partial(_empty_strided_cpu, *layout, TORCH_DTYPES[dtype])
+            return functools.partial(empty_strided_cpu, *layout, TORCH_DTYPES[dtype])
         return functools.partial(torch.empty_strided, *layout, dtype=TORCH_DTYPES[dtype], device=device)
 
     return _core.Binding(region, target, list(sizes), allocator, numbers)
@@ -125,7 +124,7 @@ def scattered_inputs(region: _core.Graph) -> list[int]:
     return [scattered(output) for output in region.outputs]
 
 
-def _device_of(inputs: Sequence[Tensor]) -> torch.device:
+def device_of(inputs: Sequence[Tensor]) -> torch.device:
     return common_device(inputs, [f"input {index}" for index in range(len(inputs))])
 
 
@@ -133,12 +132,15 @@ def _device_of(inputs: Sequence[Tensor]) -> torch.device:
 def _launcher(description: str, exact: bool) -> _core.Launcher:
     def bind(arguments: tuple[Any, ...]) -> _core.Binding:
         inputs = [argument for argument in arguments if isinstance(argument, Tensor)]
-        return binding(read_region(description, exact), arguments[len(inputs) :], _device_of(inputs))
+        region, sizes = read_region(description, exact), arguments[len(inputs) :]
+        if _stored_kernels.SEPARATOR in description:
+            _stored_kernels.check_strides(region, inputs, symbols_of(region, inputs, sizes))
+        return binding(region, sizes, device_of(inputs))
 
     return _core.Launcher(torch, bind)
 
 
-def _symbols(region: _core.Region, inputs: Sequence[Tensor], sizes: Sequence[int]) -> dict[str, Any]:
+def symbols_of(region: _core.Region, inputs: Sequence[Tensor], sizes: Sequence[int]) -> dict[str, Any]:
     symbols = dict(zip(region.given_sizes, sizes, strict=True))
     for value, tensor in zip(region.graph.inputs, inputs, strict=True):
         axes = zip(region.graph.type(value).shape, tensor.shape, strict=True)
@@ -149,7 +151,7 @@ def _symbols(region: _core.Region, inputs: Sequence[Tensor], sizes: Sequence[int
 def run(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) -> list[Tensor]:
     results = _launcher(description, exact).launch((*inputs, *sizes), False)
     if results is None:
-        raise _core.Error(f"kernels need strided tensors on the CPU or a GPU, but these are on {_device_of(inputs)}")
+        raise _core.Error(f"kernels need strided tensors on the CPU or a GPU, but these are on {device_of(inputs)}")
     return results
 
 
@@ -164,7 +166,7 @@ def _run_updating(
 
 def run_fake(description: str, exact: bool, inputs: list[Tensor], sizes: list[int]) -> list[Tensor]:
     region = read_region(description, exact)
-    symbols, device = _symbols(region, inputs, sizes), _device_of(inputs)
+    symbols, device = symbols_of(region, inputs, sizes), device_of(inputs)
     types = [region.graph.type(value) for value in region.graph.outputs]
     return [torch.empty(to_torch(type.shape, symbols), dtype=TORCH_DTYPES[type.dtype], device=device) for type in types]
 
@@ -173,10 +175,10 @@ def _run_differentiably(description: str, exact: bool, inputs: list[Tensor], siz
     """Kernels have no derivatives, so where those are needed PyTorch's own operators run."""
     if is_eager() and (results := _launcher(description, exact).launch((*inputs, *sizes), True)) is not None:
         return results
-    if _may_have_tangents() or (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)):
+    if may_have_tangents() or (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)):
         region = read_region(description, exact)
-        return run_unfused(region.unfused(), inputs, _symbols(region, inputs, sizes), _device_of(inputs))
-    with torch._C._AutoDispatchBelowAutograd():
+        return run_unfused(region.unfused(), inputs, symbols_of(region, inputs, sizes), device_of(inputs))
+    with below_autograd():
         return operator(description, exact, inputs, sizes)
 
 

@@ -14,6 +14,7 @@ from fusible._core import Size, TensorType
 from fusible._sources import File, Source
 from fusible.torch import _operator
 from fusible.torch._graphs import TorchPipeline
+from fusible.torch._internals import dispatch_mode_count
 from fusible.torch._operator import is_eager
 from fusible.torch._types import DTYPES
 
@@ -85,7 +86,7 @@ class _Op:
         return _operator.binding(_operator.read_region(description, self._pipeline.exact), [], device, numbers)
 
     def dispatch(self, arguments: Sequence[Any]) -> Any:
-        if torch._C._len_torch_dispatch_stack():  # in a graph that is being traced, a plain number is a constant
+        if dispatch_mode_count():  # in a graph that is being traced, a plain number is a constant
             symbolic = [name for name, it in zip(self.names, arguments, strict=False) if isinstance(it, _SYMBOLIC)]
             description, device, numbers = self._describe(arguments, symbolic)
         else:

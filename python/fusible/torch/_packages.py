@@ -5,14 +5,11 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._inductor import ir, lowering
-from torch._inductor.utils import convert_shape_to_inductor
-from torch._inductor.virtualized import V
-from torch._ops import OpOverload
 
 from fusible import _core
 from fusible.torch import _calls, _one_shot, _operator, _stored_kernels
 from fusible.torch import _lowering as _lowering  # its lowerings are wrapped here
+from fusible.torch._internals import OpOverload, V, convert_shape_to_inductor, ir, lowering, schema_of
 from fusible.torch._types import dense_strides, example_size, has_strides, is_host_scalar, target_of, to_torch
 
 
@@ -44,7 +41,7 @@ def _with_kernels(arguments: dict[str, Any]) -> dict[str, Any]:
     description, exact, places = arguments["description"], arguments["exact"], _places(arguments)
     region = _operator.read_region(description, exact)
     tensors = [examples[name][index] for name, index in places]
-    symbols, device = _operator._symbols(region, tensors, examples["sizes"]), _operator._device_of(tensors)
+    symbols, device = _operator.symbols_of(region, tensors, examples["sizes"]), _operator.device_of(tensors)
 
     inputs = list(arguments["inputs"])
     for (name, index), tensor, value in zip(places, tensors, region.graph.inputs, strict=True):
@@ -57,7 +54,7 @@ def _with_kernels(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _store_kernels_of(op: OpOverload) -> None:
-    lower, names = lowering.lowerings[op], [argument.name for argument in op._schema.arguments]
+    lower, names = lowering.lowerings[op], [argument.name for argument in schema_of(op).arguments]
 
     @functools.wraps(lower)
     def lower_with_kernels(*args: Any, **kwargs: Any) -> Any:

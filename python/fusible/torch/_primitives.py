@@ -74,7 +74,7 @@ def _product(x: Tensor, axis: int | list[int], keep: bool) -> Tensor:
 def _matmul(a: Tensor, b: Tensor, offsets: Tensor | None = None) -> Tensor:
     if offsets is None:
         return a @ b
-    return torch._grouped_mm(a, b, offs=offsets[1:].int())
+    return torch.nn.functional.grouped_mm(a, b, offs=offsets[1:].int())
 
 
 def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

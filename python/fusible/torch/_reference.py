@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.utils._pytree import tree_leaves, tree_map
 
 from fusible.torch._calls import example, is_random, mutated_by, storage_of
+from fusible.torch._internals import tree_leaves, tree_map
+from fusible.torch._types import without_autocast
 
 aten = torch.ops.aten
 
@@ -98,7 +99,7 @@ class Reference:
         known = dict(zip(graph.find_nodes(op="placeholder"), self._inputs, strict=True))
         known |= {it: operator.attrgetter(it.target)(interpreter.module) for it in graph.find_nodes(op="get_attr")}
         copies = {node: widen(value.detach().clone()) for node, value in known.items() if node.name in self._mutated}
-        with torch.no_grad(), torch._C._DisableAutocast(), torch.random.fork_rng():
+        with torch.no_grad(), without_autocast(), torch.random.fork_rng():
             torch.manual_seed(0)
             results = interpreter.run(initial_env=known | copies, enable_io_processing=False)
         named = {f"result {place}": value for place, value in enumerate(tree_leaves(results))}

@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 import torch
-from torch._ops import OpOverload, OpOverloadPacket
 
 from fusible import _core
+from fusible.torch._internals import OpOverload, OpOverloadPacket, schema_of
 
 Argument = Any  # `torch.Argument`, whose stub lacks most of it
 
@@ -28,7 +28,7 @@ def find_operator(name: str) -> OpOverload | None:
 
 def declared_name(op: OpOverload, rules: _core.RuleSet) -> str | None:
     """An overload goes by its own declaration if it has one, and else by the operator's."""
-    return next((name for name in (op.name(), op._schema.name) if rules.parameters(name) is not None), None)
+    return next((name for name in (op.name(), schema_of(op).name) if rules.parameters(name) is not None), None)
 
 
 def is_mutated(argument: Argument) -> bool:
@@ -36,12 +36,12 @@ def is_mutated(argument: Argument) -> bool:
 
 
 def mutated_names(op: OpOverload) -> list[str]:
-    return [argument.name for argument in op._schema.arguments if is_mutated(argument)]
+    return [argument.name for argument in schema_of(op).arguments if is_mutated(argument)]
 
 
 def first_mutated_place(op: OpOverload) -> int:
     """Among the results of `auto_functionalized`. An operator that returns nothing still takes up one place."""
-    return max(len(op._schema.returns), 1)
+    return max(len(schema_of(op).returns), 1)
 
 
 def takes_tensors(argument: Argument) -> bool:
@@ -50,7 +50,7 @@ def takes_tensors(argument: Argument) -> bool:
 
 def pair_up(op: OpOverload, parameters: list[_core.Parameter]) -> dict[str, _core.Parameter]:
     """The parameter for each argument of the schema: that of its name, or else a renamed one at its position."""
-    names = [argument.name for argument in op._schema.arguments]
+    names = [argument.name for argument in schema_of(op).arguments]
     pairs = {parameter.name: parameter for parameter in parameters if parameter.name in names}
     if op.namespace not in OWN_NAMESPACES:
         for name, parameter in zip(names, parameters, strict=False):
@@ -64,8 +64,8 @@ def declaration(name: str) -> str | None:
     op = find_operator(name)
     if op is None:
         return None
-    parameters = ", ".join(_parameter(argument) for argument in op._schema.arguments)
-    results = ", ".join("[..]" for _ in op._schema.returns)
+    parameters = ", ".join(_parameter(argument) for argument in schema_of(op).arguments)
+    results = ", ".join("[..]" for _ in schema_of(op).returns)
     return f"extern op {name}({parameters})" + (f" -> {results}" if results else "")
 
 

@@ -10,9 +10,13 @@ import json
 import lzma
 import tarfile
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from torch import Tensor
+
 from fusible import _core
+from fusible.torch._types import dense_strides, has_strides, to_torch
 
 SEPARATOR = ";"  # a description is percent-encoded, so it has none
 _FORMAT = "1"
@@ -48,3 +52,14 @@ def restore(region: _core.Region, stored: str) -> None:
             region.restore(launch["target"], launch["by_value"], folder)
         except (ValueError, KeyError, OSError, lzma.LZMAError, tarfile.TarError) as error:
             raise _core.Error(f"{subject} cannot be read: {error}") from None
+
+
+def check_strides(region: _core.Region, inputs: Sequence[Tensor], symbols: Mapping[str, int]) -> None:
+    """Other kernels could be made, but the rest of the package would still read such a tensor wrongly."""
+    for value, tensor in zip(region.graph.inputs, inputs, strict=True):
+        strides = to_torch(region.graph.type(value).strides, symbols) or dense_strides(tensor.shape)
+        if tensor.numel() > 0 and not has_strides(tensor, strides):
+            raise _core.Error(
+                f"give the package inputs with the strides of its example: '{region.graph.name}' got a tensor of shape "
+                f"{list(tensor.shape)} with strides {list(tensor.stride())}, and was compiled for {strides}"
+            )

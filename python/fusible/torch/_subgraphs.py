@@ -1,8 +1,8 @@
 """Which subgraphs of higher-order operators can hold no region."""
 
-import traceback
-
 from torch import fx
+
+from fusible.torch._internals import module_under_post_grad_passes
 
 # Inductor compiles the subgraphs of these as graphs of their own.
 _CALLING = ("cond", "while_loop", "while_loop_stack_output", "invoke_subgraph", "scan", "map_impl")
@@ -20,7 +20,5 @@ def inlined(module: fx.GraphModule) -> set[object]:
 
 
 def is_being_inlined(graph: fx.Graph) -> bool:
-    """Inductor hands a pass each subgraph alone. Only its recursion over the modules knows the parent."""
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    modules = [frame.f_locals["gm"] for frame in frames if frame.f_code.co_name == "_recursive_post_grad_passes"]
-    return bool(modules) and graph.owning_module in inlined(modules[-1])
+    outermost = module_under_post_grad_passes()
+    return outermost is not None and graph.owning_module in inlined(outermost)

@@ -7,12 +7,10 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._inductor.virtualized import V
-from torch.utils._pytree import tree_leaves
-from torch.utils._sympy import functions
 
 from fusible import _core
 from fusible._core import DType, Size, TensorType
+from fusible.torch._internals import CompileContext, V, sympy_functions, tree_leaves
 from fusible.torch._types import DTYPES
 
 Bounds = tuple[int, int]
@@ -20,12 +18,12 @@ Bounds = tuple[int, int]
 _OPERATIONS: dict[str, Callable[[Size, Size], Size]] = {
     "Add": operator.add,
     "Mul": operator.mul,
-    functions.FloorDiv.__name__: operator.floordiv,
-    functions.CleanDiv.__name__: operator.floordiv,
-    functions.Mod.__name__: operator.mod,
-    functions.PythonMod.__name__: operator.mod,
-    functions.Min.__name__: Size.min,
-    functions.Max.__name__: Size.max,
+    sympy_functions.FloorDiv.__name__: operator.floordiv,
+    sympy_functions.CleanDiv.__name__: operator.floordiv,
+    sympy_functions.Mod.__name__: operator.mod,
+    sympy_functions.PythonMod.__name__: operator.mod,
+    sympy_functions.Min.__name__: Size.min,
+    sympy_functions.Max.__name__: Size.max,
 }
 
 
@@ -121,4 +119,4 @@ def _first_symbol(shape: Iterable[Any]) -> Any:
 def _least_size() -> int:
     """PyTorch takes a size to be at least 2, which only `torch.compile` guards. An exported program also runs on
     nothing, and servers that drop the guards run a graph on one token."""
-    return int(torch._guards.CompileContext.try_get() is not None and not V.aot_compilation)
+    return int(CompileContext.try_get() is not None and not V.aot_compilation)

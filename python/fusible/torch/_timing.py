@@ -12,6 +12,7 @@ from fusible import _core
 from fusible.torch import _operator
 from fusible.torch._calls import example
 from fusible.torch._importer import Importer
+from fusible.torch._internals import inductor
 from fusible.torch._types import dense_strides, has_strides, memory_order
 
 _CALLS_IN_A_REPLAY = 8
@@ -69,7 +70,7 @@ class Excerpt:
         orders = [memory_order(example(node)) for node in self.results]
         description = _operator.quote(_core.describe(self._region, strides, orders))
         _operator.read_region(description, exact).tune()
-        compiled = torch._inductor.compile(fx.GraphModule({}, self._graph), list(theirs))
+        compiled = inductor.compile(fx.GraphModule({}, self._graph), list(theirs))
         return [lambda: _operator.run(description, exact, ours, []), lambda: compiled(*theirs)]
 
 

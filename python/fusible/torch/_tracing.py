@@ -6,19 +6,30 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from types import BuiltinMethodType, CodeType, MethodType
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
-from torch._dynamo.comptime import ComptimeContext, comptime
-from torch._dynamo.guards import _get_closure_vars
-from torch._dynamo.variables.base import AttributeMutationExisting, ValueMutationExisting, VariableTracker
-from torch._dynamo.variables.tensor import TensorVariable
-from torch._guards import Guard
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fusible import _core
 from fusible.torch import _aten_graph
+from fusible.torch._internals import (
+    GRADIENT_SWITCHES,
+    AttributeMutationExisting,
+    ComptimeContext,
+    Guard,
+    TensorVariable,
+    ValueMutationExisting,
+    VariableTracker,
+    comptime,
+    dynamo,
+    guard_globals,
+    modified_variables,
+    traced_local,
+    traced_output,
+    tree_leaves,
+    tree_map_only,
+)
 
 aten = torch.ops.aten
 
@@ -28,7 +39,7 @@ _DYNAMO_SETTINGS = {
     "reorderable_logging_functions": {print, warnings.warn},
 }
 _PLAIN_RESULTS = (Tensor, int, float, str, type(None), torch.dtype, torch.device)  # unlike a cache of keys
-_GRADIENT_SWITCHES = (torch._C._set_grad_enabled, torch.autograd.grad_mode._enter_inference_mode, aten.detach_.default)
+_STOPS_GRADIENTS = (*GRADIENT_SWITCHES, aten.detach_.default)
 
 
 class Reads:
@@ -53,7 +64,7 @@ class Reads:
                     sources.add(f"getattr({guard.name}, {attribute!r})")
                 if guard.name.endswith(".is_grad_enabled"):
                     sources.add(f"{guard.name}()")
-        return cls(sorted(sources), {**_get_closure_vars(), "L": {"model": model}, "G": global_scope})
+        return cls(sorted(sources), {**guard_globals(), "L": {"model": model}, "G": global_scope})
 
     def hold(self) -> bool:
         return not self._stale and list(map(_fingerprint, self._read())) == self._seen
@@ -153,15 +164,11 @@ def _capture(model: Callable[..., Any], inputs: Call) -> tuple[fx.GraphModule, d
     seen: dict[str, Any] = {}
 
     def observe(context: ComptimeContext) -> None:
-        output = context._i_will_not_complain_if_bc_breaks_InstructionTranslator().output
+        output = traced_output(context)
         is_plain = context.get_local("is_plain").as_python_constant()
         seen["changes"] = _changes_objects(output.side_effects) or not is_plain
         if not is_plain:
-            results, tensors = (
-                context.get_local(it)._i_will_not_complain_if_bc_breaks_VariableTracker()
-                for it in ("results", "tensors")
-            )
-            cast(Any, tensors).items += _tensors_in(results, output.side_effects)
+            traced_local(context, "tensors").items += _tensors_in(traced_local(context, "results"), output.side_effects)
         has_function = not set(output.tracing_context.traced_code).isdisjoint(_forwards(torch.autograd.Function))
         seen["backward"] = has_function or bool(output.side_effects.tensor_hooks)
         seen["guards"], seen["globals"] = output.guards, dict(output.global_scope)
@@ -175,16 +182,16 @@ def _capture(model: Callable[..., Any], inputs: Call) -> tuple[fx.GraphModule, d
         return results if is_plain else tensors
 
     try:
-        with torch._dynamo.config.patch(_DYNAMO_SETTINGS):
-            return torch._dynamo.export(observed, tracing_mode="fake")(*inputs[0], **inputs[1]).graph_module, seen
-    except torch._dynamo.exc.TorchDynamoException as error:
+        with dynamo.config.patch(_DYNAMO_SETTINGS):
+            return dynamo.export(observed, tracing_mode="fake")(*inputs[0], **inputs[1]).graph_module, seen
+    except dynamo.exc.TorchDynamoException as error:
         name = getattr(model, "__name__", type(model).__name__)
         raise _core.Error(f"'{name}' cannot be traced as one graph: {error}") from error
 
 
 def stops_gradients(module: fx.GraphModule) -> bool:
     return any(
-        node.target in _GRADIENT_SWITCHES or (node.target in ("detach", aten.detach.default) and node.users)
+        node.target in _STOPS_GRADIENTS or (node.target in ("detach", aten.detach.default) and node.users)
         for node in module.graph.nodes
     )
 
@@ -230,5 +237,5 @@ def _changes_objects(effects: Any) -> bool:
 
     return any(
         isinstance(variable.mutation_type, _EXISTING) and not is_restored(variable)
-        for variable in effects._get_modified_vars()
+        for variable in modified_variables(effects)
     )

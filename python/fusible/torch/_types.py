@@ -1,15 +1,16 @@
 """Element types, sizes, layouts and targets, between PyTorch's terms and Fusible's."""
 
+import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
-from torch.utils._sympy.functions import Max
 
 from fusible import _core
 from fusible._core import DType, Size, target_for
+from fusible.torch._internals import sympy_functions
 
 DTYPES = {
     torch.float64: DType.f64,
@@ -46,6 +47,12 @@ def to_torch(datum: Any, symbols: Mapping[str, Any]) -> Any:
 def is_host_scalar(tensor: torch.Tensor) -> bool:
     """Such a tensor may join tensors on any device."""
     return tensor.device.type == "cpu" and tensor.dim() == 0
+
+
+@contextlib.contextmanager
+def without_autocast() -> Iterator[None]:
+    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        yield
 
 
 @functools.cache
@@ -93,7 +100,8 @@ def _same_stride(a: Any, b: Any) -> bool:
     """Some of PyTorch's strides have `max(1, size)` for `size`, which differs only for a tensor with no elements."""
     if not (isinstance(a, torch.SymInt) and isinstance(b, torch.SymInt)):
         return statically_known_true(a == b)
-    first, second = (it.node.expr.replace(Max, lambda *parts: Max(*(p for p in parts if p != 1))) for it in (a, b))
+    maximum: Any = sympy_functions.Max
+    first, second = (it.node.expr.replace(maximum, lambda *parts: maximum(*set(parts) - {1})) for it in (a, b))
     return first == second or statically_known_true(a == b)
 
 

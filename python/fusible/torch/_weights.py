@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import torch
 from torch import fx
-from torch._subclasses.fake_tensor import FakeTensor
 
 from fusible import _core
 from fusible._tensors import to_tensor
 from fusible.torch._calls import example, mutated_by, storage_of
+from fusible.torch._internals import FakeTensor, TracingContext, constant_fold, enter_freezing, has_frozen_params
 from fusible.torch._types import DTYPES
 
 
@@ -23,7 +23,7 @@ def find(graph: fx.Graph) -> set[fx.Node]:
 
 def _lifted(graph: fx.Graph) -> list[fx.Node]:
     """`torch.compile` makes them inputs, which it calls static."""
-    context = torch._guards.TracingContext.try_get()
+    context = TracingContext.try_get()
     if context is None or context.fw_metadata is None:
         return []
     static, inputs = set(context.fw_metadata.static_input_indices), graph.find_nodes(op="placeholder")
@@ -48,16 +48,12 @@ def loader(node: fx.Node) -> Callable[[], _core.Tensor] | None:
 
 
 def _are_frozen(module: fx.GraphModule | None) -> bool:
-    from torch._inductor.freezing_utils import has_frozen_params
 
     return module is not None and has_frozen_params(module)
 
 
 def fold_if_frozen(module: fx.GraphModule) -> None:
     """Inductor's `freezing` promises that no weight changes. It has folded only what came before the rules."""
-    from torch._inductor.constant_folding import constant_fold
-    from torch._inductor.freezing_utils import enter_freezing
-
     if _are_frozen(module):
         with enter_freezing():
             constant_fold(module)
