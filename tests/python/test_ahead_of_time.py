@@ -12,6 +12,11 @@ from torch_helpers import assert_same, clones, counts, on_each_device, rms_norm,
 import fusible
 from fusible.torch import _operator, _stored_kernels
 
+QUICK_BUILD = {
+    "cpp.vec_isa_ok": True,
+    "aot_inductor.compile_wrapper_opt_level": "O0",
+    "aot_inductor.precompile_headers": False,
+}
 RUN = """
 import sys, torch, fusible.torch
 file, calls = sys.argv[2], torch.load(sys.argv[3])
@@ -80,7 +85,7 @@ def test_a_package_compiles_nothing_at_any_size(in_a_fresh_process, device, tmp_
     package = torch._inductor.aoti_compile_and_package(
         program,
         package_path=str(tmp_path / "layer.pt2"),
-        inductor_configs={"post_grad_custom_post_pass": fusible.torch.InductorPass(rules), "cpp.vec_isa_ok": True},
+        inductor_configs={"post_grad_custom_post_pass": fusible.torch.InductorPass(rules)} | QUICK_BUILD,
     )
     # On a GPU, brief regions share a launch.
     assert (regions_in(program), counts(fusible.torch.last_report())) == (2 if device == "cpu" else 1, {name: 1})

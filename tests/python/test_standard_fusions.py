@@ -284,6 +284,19 @@ def test_fp8_products_overlap_too(group):
     assert [call["biases"] for call in calls(module, "fused_all_gather_scaled_matmul")] == [[None]]
 
 
+@pytest.mark.parametrize("is_by_row", [False, True])
+def test_an_overlapped_fp8_product_says_how_it_is_scaled(group, is_by_row):
+    def function(y, down, s, t):
+        return vllm.reduce_scatter(torch._scaled_mm(y, down.T, s, t, out_dtype=torch.bfloat16), 0, 2, group)
+
+    scales = [torch.ones(shape if is_by_row else ()) for shape in [(32, 1), (1, 16)]]
+    traced = trace(function, rand(32, 32, dtype=FP8), rand(16, 32, dtype=FP8), *scales)
+    module, _ = fusible.rewrite(traced, set={"world_size": 2, "overlap_collectives": True})
+    (call,) = calls(module, "fused_scaled_matmul_reduce_scatter")
+    kinds = [value for name, value in call.items() if name.startswith("scaling_type")]
+    assert call["A_scale"].meta["val"].shape == scales[0].shape and kinds in ([], [is_by_row] * 2)
+
+
 @reference.operator(
     "vllm::flashinfer_trtllm_fused_allreduce_norm(Tensor! allreduce_in, Tensor! residual, Tensor rms_gamma,"
     " float rms_eps, SymInt world_rank, SymInt world_size, bool launch_with_pdl, bool trigger_completion_at_end,"

@@ -58,7 +58,9 @@ def assert_close(got, want, _):
 def test_every_norm_and_gate_is_fused(name, dynamic):
     """Inductor's C++ takes long to compile, so on the CPU it is left to one of these."""
     compile = with_backend if (name, dynamic) == ("llama", True) else without_inductor()
-    check_model(name, build(name), compile, dynamic, assert_close)
+    # Else later releases make an input of the `math.pi` in GPT-2's GELU.
+    with torch._dynamo.config.patch(specialize_float=name == "gpt2"):
+        check_model(name, build(name), compile, dynamic, assert_close)
 
 
 @needs_gpu

@@ -65,7 +65,7 @@ def test_a_region_between_convolutions_is_channels_last_with_no_copy(device):
         assert_same(got, model(x))
     assert [it.stride() for it in got] == [it.stride() for it in model(x)]
     (match,) = (it for it in fusible.torch.last_report()["matches"] if "activation" in it["rule"])
-    assert {"sqrt", "sigmoid", "mean"} <= set(match["nodes"]) or {"sqrt", "exp", "mean"} <= set(match["nodes"])
+    assert all(names & set(match["nodes"]) for names in ({"sqrt", "rsqrt"}, {"sigmoid", "exp"}, {"mean"}))
     assert 0 < match["microseconds"]["with"] <= match["microseconds"]["without"] * 1.02
     calls = [line for line in code.splitlines() if "extern_kernels.convolution(" in line and "=" in line]
     assert "(2, 72, 7, 7), (3528, 1, 504, 72)" in calls[1]  # a view of the region's result
