@@ -27,19 +27,13 @@ _locks = weakref.WeakKeyDictionary[Any, threading.RLock]()
 class BorrowedOptions(contextlib.ExitStack):
     """Options that one load has to itself. It leaves them as they were, or other models would read its weights."""
 
-    def __init__(self, options: onnxruntime.SessionOptions) -> None:
+    def __init__(self, options: onnxruntime.SessionOptions, are_users: bool = True) -> None:
         super().__init__()
         self.options = options
         self.enter_context(_locks.setdefault(options, threading.RLock()))
         self.users_folder = _data_folder(options)
-        self.callback(self.restore, options)
-
-    def use_data_folder(self, folder: Path) -> None:
-        _set_data_folder(self.options, str(folder))
-
-    def restore(self, options: onnxruntime.SessionOptions) -> None:
-        """These options, or a session's copy of them."""
-        _set_data_folder(options, self.users_folder)
+        if are_users:
+            self.callback(set_data_folder, options, self.users_folder)
 
 
 def _data_folder(options: onnxruntime.SessionOptions) -> str:
@@ -51,8 +45,8 @@ def _data_folder(options: onnxruntime.SessionOptions) -> str:
         return ""  # an entry cannot be removed, but an empty one is ignored
 
 
-def _set_data_folder(options: onnxruntime.SessionOptions, folder: str) -> None:
-    if folder != _data_folder(options):  # the runtime warns of each entry that is overwritten
+def set_data_folder(options: onnxruntime.SessionOptions, folder: Path | str) -> None:
+    if str(folder) != _data_folder(options):  # the runtime warns of each entry that is overwritten
         options.add_session_config_entry(_DATA_FOLDER, os.fsencode(folder))
 
 
@@ -61,7 +55,7 @@ class Probe:
 
     def __init__(self, borrowed: BorrowedOptions, model: bytes, data_folder: Path | None) -> None:
         if data_folder is not None:
-            borrowed.use_data_folder(data_folder)
+            set_data_folder(borrowed.options, data_folder)
         with contextlib.ExitStack() as changes:
             for name, value in _PROBE_SETTINGS.items():
                 changes.callback(setattr, borrowed.options, name, getattr(borrowed.options, name))

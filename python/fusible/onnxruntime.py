@@ -11,7 +11,7 @@ import onnxruntime  # type: ignore[import-untyped]
 from fusible import _arguments, _core, _models
 from fusible._models import Rewritten
 from fusible._pipeline import Options, Pipeline
-from fusible._session_options import BorrowedOptions, Probe
+from fusible._session_options import BorrowedOptions, Probe, set_data_folder
 from fusible._sources import File
 
 __all__ = ["library_path", "register", "rewrite", "session"]
@@ -65,17 +65,20 @@ class _Session(onnxruntime.InferenceSession):  # type: ignore[misc]
     """One with external data. Its options name the data's folder only while it loads."""
 
     def __init__(self, content: bytes, borrowed: BorrowedOptions, providers: Sequence[Any], data_folder: Path) -> None:
-        self.__options, self.__data_folder = borrowed.options, data_folder
-        borrowed.use_data_folder(data_folder)
+        self.__options, self.__users_folder, self.__data_folder = borrowed.options, borrowed.users_folder, data_folder
+        set_data_folder(borrowed.options, data_folder)
         super().__init__(content, borrowed.options, providers)
-        borrowed.restore(self.get_session_options())
+
+    def get_session_options(self) -> onnxruntime.SessionOptions:
+        copy = super().get_session_options()
+        set_data_folder(copy, self.__users_folder)
+        return copy
 
     def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
         """Loads the model again. `run` calls it too, when a provider fails."""
-        with BorrowedOptions(self.__options) as borrowed:
-            borrowed.use_data_folder(self.__data_folder)
+        with BorrowedOptions(self.__options):
+            set_data_folder(self.__options, self.__data_folder)
             super().set_providers(providers, provider_options)
-            borrowed.restore(self.get_session_options())
 
 
 def library_path() -> Path:
@@ -112,7 +115,7 @@ def session(
 ) -> onnxruntime.InferenceSession:
     """Rewrites an ONNX model, its bytes or its file, and loads the result. The keywords are `fusible.Options`."""
     registered = register(sess_options)
-    with BorrowedOptions(registered) as borrowed:
+    with BorrowedOptions(registered, are_users=sess_options is not None) as borrowed:
         loaded = _Model(model, options) if sess_options is None else _ModelUnderOptions(model, options, borrowed)
         content, data_folder = loaded.serialized()
         if data_folder is None:

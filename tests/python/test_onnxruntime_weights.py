@@ -149,6 +149,11 @@ def test_external_data_is_beside_the_file_or_where_the_options_say(name, width, 
     assert_uses(session_of(file.read_bytes(), options), weight)
 
 
+def test_with_no_options_the_runtime_has_nothing_to_warn_of(tmp_path, capfd):
+    session_of(saved_apart(gate(normal(8)), tmp_path), None)
+    assert capfd.readouterr().err == ""
+
+
 def test_a_sessions_options_serve_another_model(tmp_path):
     options = None
     for number in range(4):  # a later copy may get the address of options that are gone
