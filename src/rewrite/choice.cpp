@@ -9,10 +9,10 @@
 namespace fusible {
 namespace {
 
-// Estimates that differ by less are a tie, which goes to the rule and to the wider region.
+// Estimates within this fraction of each other are a tie, which favours applying the rule and the wider region.
 constexpr double tie = 0.02;
 constexpr std::size_t most_tried_neighbours = 6;
-// The loop nests of one launch compile one after another.
+// Bounds compile time, since the loop nests of one launch compile one after another.
 constexpr std::size_t largest_batch = 8;
 
 }  // namespace
@@ -105,7 +105,8 @@ void Chooser::widen(const Rule& rule, Choice& choice, const std::vector<GroupId>
   if (plan) keep_better(choice, std::move(*plan), rival);
 }
 
-/// The host would run these apart, but one kernel may read their tensors once, as for the sums of rows and of columns.
+/// Horizontal fusion: tries to add kernels that the host would run separately, but that share tensors with the region.
+/// The row sums and column sums of one matrix can then read it once.
 void Chooser::join_neighbours(const Rule& rule, Choice& choice) const {
   std::vector<GroupId> tried = own_groups(groups_, *choice.plan.node.region);
   if (tried.empty()) return;
@@ -142,10 +143,10 @@ Chooser::Choice Chooser::grow(const Rule& rule, RegionPlan plan) const {
     widen(rule, choice, own_groups(groups_, *choice.plan.node.region));
     if (rule.is_standard && host_fuses() && !choice.reason) {
       join_neighbours(rule, choice);
-      widen(rule, choice, own_groups(groups_, *choice.plan.node.region));  // a neighbour may have lain in between
+      widen(rule, choice, own_groups(groups_, *choice.plan.node.region));  // reachable now, via a neighbour
     }
   } else if (!multiplies || (takes_readers && host_fuses())) {
-    // An epilogue. A product's has no room for a reduction.
+    // A region that replaces a library call grows only into an epilogue. A matmul's epilogue cannot hold a reduction.
     std::vector<GroupId> readers = reading_groups(groups_, choice.plan.node);
     std::erase_if(readers, [&](GroupId group) { return multiplies && groups_.reduces(group); });
     if (readers.size() == 1) widen(rule, choice, readers);
@@ -156,7 +157,8 @@ Chooser::Choice Chooser::grow(const Rule& rule, RegionPlan plan) const {
 void Chooser::rule_on(const Rule& rule, Choice& choice, double allowance) const {
   if (!choice.microseconds) return;
   const bool multiplies = has_product(*choice.plan.node.region);
-  // The back end has judged a product alone, which is all there is to it unless the host fuses.
+  // The back end has already compared a matmul with the vendor's. Its neighbours matter only if the host would fuse
+  // them.
   const bool may_lose =
       rule.is_standard && !(multiplies && (check_.target<PolicyCheck>()->policy.forces_cores || !host_fuses()));
   if (!choice.reason && may_lose) {
@@ -178,7 +180,8 @@ Chooser::Choice Chooser::judge(const Rule& rule, RegionPlan plan) const {
     rule_on(rule, choice, tie);
     if (!choice.reason || !grows(rule)) return choice;
   }
-  // What a region saves may come only with its neighbours.
+  // A region that loses by itself may win once grown, so it is judged grown. The plan stays ungrown where that has a
+  // kernel, since growth waits until all matches have claimed their nodes.
   Choice grown = grow(rule, std::move(plan));
   rule_on(rule, grown, tie);
   if (multiplies) return grown.reason ? std::move(choice) : std::move(grown);

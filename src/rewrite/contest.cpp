@@ -6,17 +6,21 @@
 #include "graph/primitives.h"
 #include "rewrite/products.h"
 
+// Choosing among overlapping matches is a maximum-weight independent set problem. It is solved locally, by brute force:
+// up to `most_entrants` nearby matches form a conflict graph, and each of its maximal independent sets is estimated.
+
 namespace fusible {
 namespace {
 
 constexpr std::size_t most_entrants = 10;
 constexpr std::size_t most_sharers_of_node = 32;
-// The order of preference stands unless another set is faster by this share.
+// The default order of preference holds unless another set is faster by this fraction.
 constexpr double clear_lead = 0.05;
 
 using EntrantSet = std::uint32_t;
 
-/// The sets in which no two overlap, and to which none can be added.
+/// The maximal independent sets of the conflict graph. `rivals[i]` is the bit set of the matches that overlap match
+/// `i`.
 std::vector<EntrantSet> maximal_sets(std::span<const EntrantSet> rivals) {
   std::vector<EntrantSet> sets;
   for (EntrantSet set = 1; set < 1U << rivals.size(); ++set) {
@@ -67,8 +71,8 @@ std::vector<std::size_t> Contests::later_sharers(std::size_t first, const Candid
 std::optional<Microseconds> Contests::outrun(std::size_t index, const Candidate& match, const RegionPlan& plan,
                                              Planner planner) const {
   if (has_product(*plan.node.region) && chooser_.why_declined(plan)) return std::nullopt;
-  // Its own parts are not worth an estimate beside a match that is as fast as a copy, that is judged beside the
-  // vendor's product, or into which they would grow.
+  // Matches that lie wholly inside this one are not estimated if they cannot win: it already runs at the speed of a
+  // copy, it is compared with the vendor's matmul instead, or they would grow into the same region.
   const bool beats_its_parts = has_product(*plan.node.region) ||
                                (chooser_.grows(match.rule()) && chooser_.costs()->host_fuses()) ||
                                chooser_.costs()->appraise(graph_, plan.node).is_near_copy;

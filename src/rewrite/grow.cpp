@@ -40,7 +40,7 @@ NodeId next_reader(const Graph& graph, const RegionPlan& plan, const std::vector
   return first;
 }
 
-/// A value with more readers is a table that all layers share.
+/// Growth does not spread through a value with more readers. That is a table which all layers share, such as rope's.
 constexpr std::size_t most_sibling_readers = 16;
 
 void add_group(std::vector<GroupId>& list, const KernelGroups& groups, NodeId node) {
@@ -55,7 +55,8 @@ std::size_t computing_nodes(const Node& node) {
   return count;
 }
 
-/// The views that the node reads through, back to the furthest that the host would need a kernel for.
+/// Adds the views in front of the node's operands, back to the furthest cast, which would otherwise need a kernel of
+/// its own.
 void add_computed_views(const Graph& graph, const KernelGroups& groups, const Node& node,
                         std::vector<NodeId>& members) {
   for (ValueId value : node.inputs) {
@@ -81,7 +82,7 @@ RegionPlan with_readers(const Graph& graph, const Effects& effects, RegionPlan p
       break;
     }
     tried.push_back(reader);
-    // A cast does not bring the rest of its operator with it, so the host could not keep that operator.
+    // Taking only a cast out of a decomposed operator would leave a part that the host cannot run as that operator.
     if (!is_free(reader) || (is_view(graph[reader]) && opened_source(graph, graph[reader]) != nullptr)) continue;
     auto trial = plan_region(graph, effects, rule, with_reader(graph, plan.members, reader, is_free), plan.taken);
     auto* grown = std::get_if<RegionPlan>(&trial);
@@ -136,7 +137,8 @@ std::optional<RegionPlan> with_groups(const Graph& graph, const Effects& effects
   for (const NodeId node : reached) add_computed_views(graph, groups, graph[node], members);
   auto outcome = plan_region(graph, effects, plan.node.region->rule, std::move(members), roots);
   auto* grown = std::get_if<RegionPlan>(&outcome);
-  // A node brings the rest of its operator with it, and a result the views at its edge.
+  // Planning adds nodes of its own: the rest of a decomposed operator, and views at the edges. Each must be free to
+  // join.
   const auto may_join = [&](NodeId node) {
     return contains(roots, node) || is_view(graph[node]) || (holder(node) == node && !runs_once(graph[node].primitive));
   };

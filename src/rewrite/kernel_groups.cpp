@@ -38,7 +38,8 @@ std::optional<Shape> strides_in_place(const Node& view, const TensorType& from, 
   return strides;
 }
 
-/// The type of a value that the host has no name for states no layout. None if it cannot be told.
+/// The value's type with its true strides. A view inside a decomposed operator has none recorded, so they are derived
+/// from its operand's. None if that view must copy.
 std::optional<TensorType> laid_out(const Graph& graph, ValueId value) {
   TensorType type = graph.type(value);
   const Node* view = graph.producer(value);
@@ -51,7 +52,7 @@ std::optional<TensorType> laid_out(const Graph& graph, ValueId value) {
   return type;
 }
 
-/// Whether the host gave a view a layout that it cannot have in its operand's memory.
+/// Whether the view is really a copy, as `transpose(x).contiguous()` is: its strides cannot alias its operand's memory.
 bool is_copied_view(const Graph& graph, const Node& view) {
   const TensorType& to = graph.type(view.outputs[0]);
   if (view.source && graph[view.source].op.empty()) return false;  // a rule built it
@@ -66,7 +67,8 @@ bool is_widening(const Graph& graph, const Node& node) {
          bit_width(graph.type(node.outputs[0]).dtype) > bit_width(graph.type(node.inputs[0]).dtype);
 }
 
-/// As of a selection by a mask. The host must wait for it.
+/// Whether the result's size depends on data, as that of `x[mask]` does. The host synchronises there, and fuses nothing
+/// across it.
 bool has_new_size(const Graph& graph, const Node& node) {
   std::vector<std::string> symbols = graph.type(node.outputs[0]).count().symbols();
   for (const ValueId input : node.inputs) {
@@ -115,7 +117,7 @@ class KernelGroups::Builder {
   }
 
  private:
-  /// Those of its readers are known.
+  /// Called in reverse order, so its readers' roles are already known.
   [[nodiscard]] Role role_of(NodeId id) const {
     const Node& node = graph_[id];
     if (is_generated(node)) return Role::view;
@@ -233,14 +235,16 @@ class KernelGroups::Builder {
     const auto is_later = [&](const Reading& it) { return groups_[it.group.index].depth > due; };
     const bool is_shared = std::erase_if(reading_, is_later) > 0;
     is_stored = is_stored || is_shared;
-    // A table that several layers share does not wait for the first of them. The rest of an operator may be due sooner.
+    // A node may sink to its readers' depth, past library calls, unless later layers read it too, or it is part of an
+    // operator whose other nodes may be needed sooner.
     const bool may_wait = !is_shared && own == nodes_[id.index].group;
     if (reading_.empty() || (!may_wait && due > groups_[own.index].depth)) return;
-    // Each thread would repeat a lookup's two dependent reads for every element that it has.
+    // A `gather` is not inlined into a larger loop, which would repeat its two dependent loads for every element.
     const auto repeats_lookup = [&](GroupId group) {
       return node.primitive == Primitive::gather && groups_[group.index].loops.count != loops_of(node).count;
     };
-    // Between groups whose heights differ by one at most, no third can lie.
+    // The cycle check: two groups can merge if their heights differ by at most one, since no path between them can then
+    // pass through a third.
     std::ranges::stable_sort(reading_, std::greater(), [&](const Reading& it) {
       return std::pair(groups_[it.group.index].height, !it.is_in_order);
     });
@@ -257,7 +261,7 @@ class KernelGroups::Builder {
     }
   }
 
-  /// Kernels that each walk all of one tensor, in the same way, read it once together.
+  /// Horizontal fusion: merges kernels that loop over all of one tensor in the same way, so that it is read once.
   void join_siblings(ValueId value) {
     if (!fuses_ || !value || !graph_.type(value).is_known()) return;
     const Size count = graph_.type(value).count();
@@ -276,7 +280,8 @@ class KernelGroups::Builder {
     }
   }
 
-  /// An unknown operator that shrinks its operand, such as a pooling, reads each element several times.
+  /// Whether the operand must be materialised: an opaque operator that shrinks it, such as a pooling, may read each
+  /// element several times.
   [[nodiscard]] bool stores_operand(const Node& reader, ValueId value) const {
     return reader.primitive == Primitive::opaque &&
            graph_.facts.less(graph_.type(reader.outputs[0]).count(), graph_.type(value).count()) == Truth::yes;

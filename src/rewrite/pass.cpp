@@ -71,13 +71,13 @@ class Round {
     claims_.resize(graph_.node_slots());
     prepare_to_fuse(candidates);
     const std::vector<std::size_t> seeds = apply_in_order(candidates);
-    // What a region reads and who reads it is settled only now.
+    // Regions grow only now, when every match has claimed its nodes.
     for (Fused& fused : fused_) revise(fused);
     Candidate match;
     for (const std::size_t i : seeds) {
       allow_interrupt();
       candidates.unpack(i, match);
-      sow(match);
+      apply_seed(match);
     }
     merge_brief_regions();
     if (session_.report != nullptr) report_left_out();
@@ -108,12 +108,13 @@ class Round {
     if (chooser_ && chooser_->costs() != nullptr) contests_.emplace(graph_, candidates, *chooser_);
   }
 
-  /// Gives the seeds, which it leaves for later.
+  /// Applies the matches greedily, in order of preference. Returns those that wait until the others have grown: see
+  /// `is_seed`.
   std::vector<std::size_t> apply_in_order(const Candidates& candidates) {
     std::vector<std::size_t> seeds;
-    std::vector<std::pair<std::size_t, Microseconds>> outrun;  // they wait for the end of their rank
+    std::vector<std::pair<std::size_t, Microseconds>> outrun;  // lost on cost; retried after their rank
     Candidate match;
-    const auto give_second_turns = [&] {
+    const auto retry_losers = [&] {
       Candidate waiting;
       for (const auto& [index, time] : std::exchange(outrun, {})) {
         candidates.unpack(index, waiting);
@@ -125,7 +126,7 @@ class Round {
     for (std::size_t i = 0; i < candidates.size(); ++i) {
       allow_interrupt();
       candidates.unpack(i, match);
-      if (last != nullptr && !have_one_rank(*last, match.rule())) give_second_turns();
+      if (last != nullptr && !have_one_rank(*last, match.rule())) retry_losers();
       last = &match.rule();
       if (has_lost(match, match.nodes)) continue;
       if (match.rule().action == Action::rewrite) {
@@ -141,7 +142,7 @@ class Round {
         }
       }
     }
-    give_second_turns();
+    retry_losers();
     return seeds;
   }
 
@@ -153,7 +154,8 @@ class Round {
     }
   }
 
-  /// Such a match still claims its nodes, so that earlier regions grow as they do with no limit.
+  /// In a bisection, matches past the limit are not applied. They still claim their nodes, so that earlier regions grow
+  /// as they do with no limit.
   [[nodiscard]] bool is_past_limit() const {
     return session_.report != nullptr && session_.report->matches.size() >= session_.match_limit;
   }
@@ -191,7 +193,7 @@ class Round {
     return true;
   }
 
-  /// The match was found before this round replaced some of what it reads.
+  /// Updates the match's bindings, since earlier rewrites of this round may have replaced values that it bound.
   void follow_replacements(std::vector<Datum>& data) const {
     for (Datum& datum : data) {
       if (const auto* items = datum.get_if<Datum::List>()) {
@@ -226,7 +228,7 @@ class Round {
     if (pass_.repeat) settling_.note(match.pattern->id, match.nodes, change.added);
   }
 
-  /// What a host's operator does is unknown, so each side of a rewrite counts as the bytes that its nodes move.
+  /// The cost of a host's operator is unknown, so each side of a rewrite is estimated by the bytes that its nodes move.
   [[nodiscard]] std::optional<Microseconds> time_of(const Candidate& match, const Change& change) const {
     const CostModel* costs = costs_of(session_.check_region);
     if (costs == nullptr) return std::nullopt;
@@ -241,7 +243,8 @@ class Round {
     return Microseconds{costs->copy_microseconds(graph_, after), costs->copy_microseconds(graph_, before)};
   }
 
-  /// A host's operator is taken to do the work of the nodes that it replaces.
+  /// For the report's `per_rank`: an opaque operator that a rewrite built counts as doing the work of the nodes that it
+  /// replaced.
   void count_hidden_load(const Candidate& match, const Change& change) const {
     const auto is_opaque = [&](NodeId node) { return graph_[node].primitive == Primitive::opaque; };
     if (std::ranges::none_of(change.added, is_opaque)) return;
@@ -257,8 +260,9 @@ class Round {
     for (const ValueId value : shift.picks) readers.push_back(graph_[value].producer);
   }
 
-  /// A copy of the `x` of `x - reduce_max(x)` would round otherwise, so a match with only part of that reads `x`, and
-  /// leaves out what only `x` needs.
+  /// The nodes of the match's region. If an earlier region computes the `x` of `x - reduce_max(x)`, a second copy could
+  /// round differently. So a match that covers only part of that expression reads `x` as an input, and drops the nodes
+  /// that only `x` needs.
   [[nodiscard]] std::vector<NodeId> members_of(const Candidate& match) const {
     const auto is_covered = [&](NodeId node) { return contains(match.nodes, node); };
     const auto must_read = [&](NodeId node) {
@@ -294,26 +298,27 @@ class Round {
     return std::move(*region);
   }
 
-  /// A match of one node, which is worth fusing only for what it grows into. So it waits until the others have grown.
+  /// A seed is a match of one node, such as a bare matmul, that is worth fusing only for what it grows into. Seeds come
+  /// last, so that they take only what other regions leave.
   [[nodiscard]] bool is_seed(const Candidate& match) const {
     const auto computes = [&](NodeId node) { return !is_view(graph_[node]) && !is_generated(graph_[node]); };
     return match.rule().growth == Growth::always && std::ranges::count_if(match.nodes, computes) <= 1 &&
            (match.rule().is_standard || runs_once(graph_[match.roots[0]].primitive));
   }
 
-  void sow(const Candidate& match) {
+  void apply_seed(const Candidate& match) {
     const NodeId root = match.roots[0];
     if (has_lost(match, match.nodes)) return;
     if (stays_lone_matmul(graph_, root)) return notify(Event::Kind::refused, match, lone_matmul);
     if (!runs_once(graph_[root].primitive)) {
       if (!chooser_->is_fusible(root))
         return notify(Event::Kind::refused, match, "the host generates no kernel for it");
-      if (barren_.contains(chooser_->group_of(root)))
+      if (declined_groups_.contains(chooser_->group_of(root)))
         return notify(Event::Kind::refused, match, "it was judged together with its neighbours");
     }
     if (std::optional<RegionPlan> region = plan(match))
       commit(match, chooser_->judge_seed(match.rule(), std::move(*region)));
-    if (is_free(root)) barren_.insert(chooser_->group_of(root));
+    if (is_free(root)) declined_groups_.insert(chooser_->group_of(root));
   }
 
   void fuse(const Candidate& match, RegionPlan region) {
@@ -444,10 +449,10 @@ class Round {
   std::optional<Effects> effects_;
   std::optional<Chooser> chooser_;  // if a `fuse` rule fits
   std::optional<Contests> contests_;
-  std::set<GroupId> barren_;                       // where a seed was declined
+  std::set<GroupId> declined_groups_;              // the host's kernels in which a seed was declined
   std::vector<Claim> claims_;                      // by node
-  std::set<NodeId> compared_;                      // with themselves
-  std::map<NodeId, std::vector<NodeId>> shifted_;  // by their own extremes, with the nodes that do it
+  std::set<NodeId> compared_;                      // see `compared_with_themselves`
+  std::map<NodeId, std::vector<NodeId>> shifted_;  // see `shifts_by_own_extremes`; to the nodes that shift it
   std::map<ValueId, ValueId> replaced_;
   std::vector<Fused> fused_;
   std::vector<std::pair<RuleId, NodeId>> left_out_;  // see `RegionPlan::left_out`

@@ -9,10 +9,12 @@
 namespace fusible {
 namespace {
 
-class Scales {
+/// Adds up the two sides of a decision: the regions with what they leave of the host's kernels, and those kernels
+/// whole.
+class Comparison {
  public:
-  Scales(const Graph& graph, const CostModel& costs, const KernelGroups& kernels,
-         FunctionRef<bool(NodeId)> runs_elsewhere)
+  Comparison(const Graph& graph, const CostModel& costs, const KernelGroups& kernels,
+             FunctionRef<bool(NodeId)> runs_elsewhere)
       : graph_(graph), costs_(costs), kernels_(kernels), runs_elsewhere_(runs_elsewhere) {}
 
   void add(const Node& region) {
@@ -24,7 +26,8 @@ class Scales {
     for (const NodeId node : grouped_nodes(kernels_, *region.region)) {
       covered_.push_back(node);
       if (appraisal.host) accounted_.push_back(node);
-      // The host's figure has the copies of its operands, wherever they would run.
+      // `Appraisal::host` already includes copying the operands, so the kernels that hold those views are not counted
+      // again.
       if (!appraisal.host || !is_view(graph_[node])) touched_.push_back(kernels_.group_of(node));
     }
   }
@@ -39,7 +42,7 @@ class Scales {
   }
 
  private:
-  /// A region's `scatter` runs in place.
+  /// The time to copy a result back into the input that the model mutates. A `scatter` needs none: it runs in place.
   [[nodiscard]] double write_back(ValueId value) const {
     if (!kernels_.is_written_back(value)) return 0;
     const NodeId last = kernels_.producer(kernels_.storage(value));
@@ -107,9 +110,9 @@ std::vector<NodeId> grouped_nodes(const KernelGroups& groups, const Region& regi
 
 Microseconds weigh(const Graph& graph, const CostModel& costs, const KernelGroups& host_kernels,
                    std::span<const Node* const> regions, FunctionRef<bool(NodeId)> runs_elsewhere) {
-  Scales scales(graph, costs, host_kernels, runs_elsewhere);
-  for (const Node* region : regions) scales.add(*region);
-  return std::move(scales).finish();
+  Comparison comparison(graph, costs, host_kernels, runs_elsewhere);
+  for (const Node* region : regions) comparison.add(*region);
+  return std::move(comparison).finish();
 }
 
 }  // namespace fusible

@@ -23,20 +23,24 @@
 namespace fusible::runtime {
 namespace {
 
-// What dependent launch saves a kernel of ours: 0.7 after another of ours, and next to nothing after the vendor's.
+// What programmatic dependent launch saves on average: 0.7 us after another kernel of ours, and almost nothing after
+// the vendor's.
 constexpr double host_gap_microseconds = 0.3;
-// A read and a write that nothing overlaps.
+// The latency of one load followed by one store.
 constexpr double round_trip_cycles = 1300;
-// How many times a copy's time the host's kernels take on a GPU, at worst.
+// The host's GPU kernels are taken to need at most these multiples of the time to copy their bytes.
 constexpr double worst_pointwise = 1.6;
 constexpr double worst_reduction = 2.6;
-// Where a product has no model: the share of the chip's arithmetic that the vendor's kernel reaches, and ours.
+// For a matmul with no fitted model: the fraction of peak arithmetic throughput that the vendor's kernel reaches, and
+// ours.
 constexpr double vendor_efficiency = 0.7;
 constexpr double own_efficiency = 0.4;
 
-// What an epilogue reads and writes besides the product's result takes so many times a copy's time, on an H200.
+// An epilogue's extra loads and stores, such as a residual, take this multiple of the time to copy them. Fitted to an
+// H200.
 constexpr double epilogue_traffic_cost = 1.8;
 
+/// The thresholds of `Appraisal::is_near_copy`, in copies, and of `Appraisal::is_brief`, in empty launches.
 constexpr double near_copy = 1.5;
 constexpr double brief_launches = 4;
 
@@ -69,7 +73,7 @@ double bytes_at(const TensorType& type, const SizeValues& sizes) {
   return type.is_known() ? count_at(type, sizes) * bit_width(type.dtype) / 8 : 0;
 }
 
-/// Of an input that is only sliced or looked up in, no more is read than those nodes yield.
+/// The least memory traffic. An input that is only sliced or gathered from counts as the bytes that those nodes yield.
 double bytes_moved(const Graph& alone, const SizeValues& sizes) {
   double bytes = 0;
   for (const GraphInput& input : alone.inputs()) {
@@ -84,7 +88,7 @@ double bytes_moved(const Graph& alone, const SizeValues& sizes) {
   return bytes;
 }
 
-/// Of the products, at the chip's peak.
+/// The time of the graph's matmuls at the chip's peak throughput.
 double arithmetic_microseconds(const Graph& alone, const SizeValues& sizes, const kernel::Machine& machine) {
   constexpr double lanes_of_processor = 128;
   constexpr double matrix_unit_lead = 12;
@@ -118,7 +122,7 @@ bool RegionCosts::is_library_call(std::string_view op) const {
   return !op.starts_with("aten::") || std::ranges::any_of(library_words, names);
 }
 
-/// The importer names an output after the node that reads it.
+/// PyTorch's importer names an output after its reader, which for a mutated input is a `copy_`.
 bool RegionCosts::is_written_back(const GraphOutput& output) const {
   return host_fuses_ && output.name.starts_with("copy_");
 }
@@ -198,7 +202,8 @@ double RegionCosts::saving_alone(const Graph& graph, const Fragment& fragment) c
   return std::max(found.host - found.ours, 0.0);
 }
 
-/// None for attention, in which one product reads another.
+/// The estimate for the region's matmuls alone, with no epilogue. None for attention, in which one matmul reads
+/// another.
 std::optional<RegionCosts::Estimate> RegionCosts::bare_products(const Graph& graph, const Region& region) const {
   Estimate all;
   std::vector<ValueId> from_products;
