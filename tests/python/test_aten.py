@@ -320,5 +320,6 @@ def test_a_form_with_another_meaning_stays_opaque(pipeline, function):
     assert any("::" in node.op for node in graph.nodes())
 
 
+@pytest.mark.skipif(not torch.__version__.startswith("2.10."), reason="the table is that of environment-dev.yml")
 def test_the_manual_lists_what_stays_opaque():
     subprocess.run([sys.executable, Path(__file__).parents[2] / "tools/opaque_operators", "--check"], check=True)
