@@ -78,6 +78,12 @@ bool has_new_size(const Graph& graph, const Node& node) {
   return !symbols.empty() && !node.has_effects;
 }
 
+/// As the cast of an epsilon that is an input of the graph. The host works that out on the CPU, in no kernel.
+bool is_on_scalars(const Graph& graph, const Node& node) {
+  const auto is_scalar = [&](ValueId value) { return !value || graph.type(value).rank() == 0; };
+  return is_scalar(node.outputs[0]) && std::ranges::all_of(node.inputs, is_scalar);
+}
+
 bool combines_elements(const Node& node) {
   return info(node.primitive).family == Family::reduction || info(node.primitive).family == Family::scan;
 }
@@ -127,7 +133,8 @@ class KernelGroups::Builder {
       return Role::wall;
     }
     if (node.primitive == Primitive::opaque)
-      return is_library_call(node.op) || has_new_size(graph_, node) ? Role::wall : Role::fusible;
+      return is_library_call(node.op) || has_new_size(graph_, node) || is_on_scalars(graph_, node) ? Role::wall
+                                                                                                   : Role::fusible;
     const Source* source = opened_source(graph_, node);
     const auto is_wall = [&](NodeId part) { return runs_once(graph_[part].primitive); };
     if (is_wall(id) || (source != nullptr && std::ranges::any_of(source->nodes, is_wall))) return Role::wall;

@@ -48,9 +48,9 @@ constexpr double brief_launches = 4;
 constexpr double cpu_noise_microseconds = 2;
 
 /// Parts of the names of PyTorch's operators for which its compiler generates no loop.
-constexpr std::array<std::string_view, 19> library_words{
-    "convolution", "::mm",   "_mm",      "bmm",  "addmm",  "attention", "sort",    "topk",       "fft",      "rnn",
-    "lstm",        "linalg", "backward", "_bag", "unique", "cdist",     "nonzero", "as_strided", "::scatter"};
+constexpr std::array<std::string_view, 20> library_words{
+    "convolution", "::mm",   "_mm",      "bmm",  "addmm",  "attention", "sort",    "topk",       "fft",       "rnn",
+    "lstm",        "linalg", "backward", "_bag", "unique", "cdist",     "nonzero", "as_strided", "::scatter", "empty"};
 
 Fragment fragment_of(const Node& region) {
   Fragment fragment{.outputs = region.outputs};

@@ -66,6 +66,20 @@ TEST(Costs, ARegionThatWouldCutTheHostsKernelIsDeclinedWithFigures) {
               HasSubstr(fmt::format("{:.1f} microseconds with it", time_of(declined).with)));
 }
 
+TEST(Costs, AScalarThatTheHostWorksOutCutsNoKernel) {
+  const Chosen outcome = chosen(R"((x: f32[t, 64], w: f32[64], given: f64[]) {
+    eps: f32[] = prims::convert_element_type.opaque(given) @opaque
+    return x * rsqrt(mean(x * x, axis=-1) + eps) * w })");
+  EXPECT_EQ(outcome.result.report.count("rms_norm"), 1);
+}
+
+TEST(Costs, AnAllocationIsNoKernel) {
+  const Chosen outcome = chosen(R"((x: f32[64, 8]) {
+    blank: f32[64, 16] = aten::empty.memory_format() @opaque
+    return slice_scatter(blank, silu(x), axis=-1, start=0, stop=16, step=2) })");
+  EXPECT_EQ(outcome.result.report.count("activation"), 1);
+}
+
 TEST(Costs, AUsersRuleCutsItAllTheSame) {
   const Chosen outcome = chosen(beside_the_unknown, "rule mine { match y = silu(x) fuse }");
   EXPECT_EQ(outcome.result.report.count("mine"), 1);
