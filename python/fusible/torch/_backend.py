@@ -12,7 +12,16 @@ import torch
 from torch import fx
 
 from fusible._arguments import check_type
-from fusible.torch import _constant_masks, _host_choices, _inductor_passes, _mutation, _operator, _subgraphs, _weights
+from fusible.torch import (
+    _constant_masks,
+    _counters,
+    _host_choices,
+    _inductor_passes,
+    _mutation,
+    _operator,
+    _subgraphs,
+    _weights,
+)
 from fusible.torch._graphs import TorchPipeline
 from fusible.torch._internals import CustomGraphPass, compile_fx, functorch_config, get_donated_idxs, inductor
 from fusible.torch._memory import MemoryPeak
@@ -45,6 +54,7 @@ def backend(
                 pipeline.edit_and_record(each.graph)
                 _weights.fold_if_frozen(each)
                 _inductor_passes.keep_roundings(each.graph)
+                _counters.step_together(each.graph)
                 each.recompile()
         with _inductor_passes.after_rules(), _operator.compiling_meanwhile(graph):
             return compile_fx.compile_fx_inner(graph, inputs, **kwargs)
