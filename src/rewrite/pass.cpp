@@ -327,7 +327,10 @@ class Round {
 
   void commit(const Candidate& match, Chooser::Choice choice) {
     RegionPlan& region = choice.plan;
-    if (is_lone_matmul(*region.node.region)) return notify(Event::Kind::refused, match, lone_matmul);
+    // A standard rule that does not grow wants the product itself, and the cost model then judges that.
+    const bool wants_product =
+        match.rule().is_standard && match.rule().growth == Growth::none && chooser_->costs() != nullptr;
+    if (is_lone_matmul(*region.node.region) && !wants_product) return notify(Event::Kind::refused, match, lone_matmul);
     if (choice.reason) {
       if (session_.report != nullptr) {
         session_.report->declined.push_back(

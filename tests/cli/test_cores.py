@@ -125,3 +125,13 @@ def test_the_tile_that_tuning_chose_is_kept_in_the_cache(fusible, write, tmp_pat
     tuned, later = (json.loads(next((tmp_path / name).glob("*.json")).read_text()) for name in ("tuned", "later"))
     assert tuned["launches"] == later["launches"]
     fusible("verify", *flags, "--kernels", "later")
+
+
+@pytest.mark.parametrize(
+    ("result", "rows", "rules"),
+    [("y", 8, ["decode_linear"]), ("y", 512, []), ("gelu(y)", 8, ["matmul_epilogue"])],
+)
+def test_a_product_with_nothing_to_fuse_runs_only_for_few_rows(fusible, write, result, rows, rules):
+    text = f"graph (x: bf16[{rows}, 4096], w: bf16[4096, 4096]) {{\n y = matmul(x, transpose(w))\n return {result}\n}}"
+    report = report_of(fusible, write("graph.fuse", text), "--target", "sm_90")
+    assert [match["rule"] for match in report["matches"]] == rules
