@@ -25,25 +25,20 @@ using kernel::Tile;
 constexpr int group_threads = 128;
 constexpr int swizzle_bytes = 128;  // TMA moves, and WGMMA reads, lines of this length
 constexpr int most_shared_bytes = 227 * 1024;
-constexpr int most_lean_bytes = 112 * 1024;
 constexpr int barrier_bytes = 1024;
 constexpr int most_stages = 8;
-// Of its weights, that a block asks the L2 cache for while the launch before is still running.
-constexpr int prefetched_bytes = 96 * 1024;
+// Of its weights, that a block asks the L2 cache for while the launch before is still running. More would slow that
+// one.
+constexpr int prefetched_bytes = 32 * 1024;
 
-// The costs were fitted to an H100.
-constexpr double busy_clock = 0.826;          // the share that busy tensor cores leave
-constexpr double cache_bytes_per_cycle = 54;  // to one processor
-constexpr double start_microseconds = 1.07;
-constexpr double stage_microseconds = 1;  // from a load's issue to its arrival
+// The costs were fitted to an H100, and those of few rows to an H200.
+constexpr double busy_clock = 0.826;             // the share that busy tensor cores leave
+constexpr double cache_bytes_per_cycle = 54;     // to one processor
+constexpr double streamed_bytes_per_cycle = 64;  // likewise, where the tensor cores are mostly idle
+constexpr double start_microseconds = 2.07;
+constexpr double group_microseconds = 1;  // to read where a group's rows are
 constexpr double pipelined = 4;           // see `Cost::softness`
 constexpr double masked_tile_cost = 2.4;
-constexpr double skipping_cost = 1.9;  // of the mean tile, where only those at a mask's edges read it
-
-// Two such blocks fit on a processor, so one launch can start under another.
-bool is_lean(const Problem& problem, const Tile& tile) {
-  return tile.rows <= 64 && tile.columns * problem.products <= 64;
-}
 
 bool is_arithmetic(const Problem& problem) {
   const auto fits = [&](const OperandProfile& operand) {
@@ -65,10 +60,10 @@ bool suits_gemm(const Problem& problem) {
 
 int gemm_shared_bytes(const Problem& problem, const Tile& tile) {
   const int columns = tile.columns * problem.products;
-  const int handed =
-      (tile.rows == 128 ? 128 : 2 * tile.rows) * (columns + gpu::result_padding) * element_bytes(tile.handed);
-  const int stage = (tile.rows + columns) * tile.depth * element_bytes(problem.operands[0].stored);
-  return round_up(tile.stages * stage + handed + 256, barrier_bytes);
+  const int row = (columns + gpu::result_padding) * element_bytes(tile.handed);
+  const int result = (tile.rows == 128 ? 128 : 2 * tile.rows) * row;
+  const int stages = tile.stages * (tile.rows + columns) * tile.depth * element_bytes(problem.operands[0].stored);
+  return round_up(stages + (tile.is_persistent ? result : row) + 256, barrier_bytes);
 }
 
 // Gives the tile its stages, and hands the result over in f32 if that leaves enough of them. Where it is bf16 in the
@@ -78,8 +73,7 @@ bool fill_shared_memory(const Problem& problem, Tile& tile) {
   const int lines = tile.rows == 128 ? 1 : (tile.rows + tile.columns * problem.products <= 48 ? 4 : 2);
   tile.depth = lines * swizzle_bytes / element_bytes(stored);
   const auto deal_stages = [&] {
-    const int room = is_lean(problem, tile) ? most_lean_bytes : most_shared_bytes;
-    for (tile.stages = most_stages; gemm_shared_bytes(problem, tile) > room;) --tile.stages;
+    for (tile.stages = most_stages; gemm_shared_bytes(problem, tile) > most_shared_bytes;) --tile.stages;
   };
   deal_stages();
   if (tile.stages < 5 && tile.rows == 128 && problem.result == DType::bf16 && problem.arithmetic == stored) {
@@ -93,29 +87,28 @@ int accumulator_registers(const Problem& problem, const Tile& tile) {
   return tile.columns * problem.products / 2 * (is_f8(problem.operands[0].stored) ? 2 : 1);
 }
 
-std::vector<Tile> warpgroup_gemm_tiles(const Problem& problem, const Machine& /*machine*/, bool is_frugal) {
+std::vector<Tile> warpgroup_gemm_tiles(const Problem& problem, const Machine& machine, bool is_frugal) {
   std::vector<Tile> tiles;
   if (!suits_gemm(problem)) return tiles;
   const auto offer = [&](int rows, int columns, int cluster) {
     // A load takes whole groups of 8 lines, and lines that run along the columns have 64 of them.
     const int unit = std::max(problem.products, cluster) * (problem.operands[1].along_rows ? 64 : 8);
     if (columns % unit != 0 || (is_f8(problem.operands[0].stored) && columns > 128)) return;
-    Tile tile{.rows = rows,
-              .columns = columns / problem.products,
-              .cluster = cluster,
-              .is_persistent = true,
-              .is_frugal = is_frugal};
+    Tile tile{.rows = rows, .columns = columns / problem.products, .cluster = cluster, .is_frugal = is_frugal};
     // Where the accumulators leave registers to spare, the epilogue gets more warps.
-    const bool has_spare = accumulator_registers(problem, tile) <= 64 && !is_lean(problem, tile) && !is_frugal;
+    const bool has_spare = accumulator_registers(problem, tile) <= 64 && !is_frugal;
     tile.threads = (has_spare ? 4 : 3) * group_threads;
+    tile.is_persistent =
+        cluster > 1 || problem.has_groups || !problem.most_rows || tile_count(problem, tile) > machine.speed.processors;
     if (fill_shared_memory(problem, tile)) tiles.push_back(tile);
   };
+  // With few rows, one of these widths gives about a tile to each processor. Each weight is then read by one block.
   const int few = problem.operands[0].along_rows ? 64 : kernel::bit_ceil(std::max(problem.rows, 16.0), 64);
-  for (const int columns : {16, 32, 64, 128}) {
-    if (problem.rows <= 256) offer(few, columns, 1);
+  for (const int columns : {16, 32, 48, 64, 80, 96, 128}) {
+    if (problem.rows <= 256) offer(problem.rows > 64 && problem.rows <= 128 ? 128 : few, columns, 1);
   }
   for (const int columns : {32, 64, 128, 160, 192, 224, 256}) {
-    if (problem.rows > 64) offer(128, columns, 1);
+    if (problem.rows > 128 || (problem.rows > 64 && columns > 128)) offer(128, columns, 1);
     if (problem.rows > 128 && columns >= 64) offer(128, columns, 2);
   }
   return tiles;
@@ -123,27 +116,27 @@ std::vector<Tile> warpgroup_gemm_tiles(const Problem& problem, const Machine& /*
 
 kernel::Cost warpgroup_gemm_cost(const Problem& problem, const Tile& tile, const Machine& machine) {
   const kernel::Speed& speed = machine.speed;
-  const bool has_few_rows = tile.rows < 128;
+  const bool has_few_rows = tile.rows < 128 || problem.rows <= 128;
   const double cycles = (has_few_rows ? 1 : busy_clock) * speed.cycles_per_microsecond;
   const double columns = tile.columns * problem.products;
   const double lines =
       ceil_ratio(problem.depth / problem.parts * element_bytes(problem.operands[0].stored), swizzle_bytes);
-  const double tiles = tile_count(problem, tile);
-  // Processors that are idle in the last round leave their power to the others.
-  const double rounds = std::lerp(ceil_ratio(tiles, speed.processors), tiles / speed.processors, 0.2);
+  const double load = tile_count(problem, tile) / speed.processors;
+  // Processors that are idle in the last round leave their power, and some of their bandwidth, to the others.
+  const double rounds = std::lerp(std::ceil(load), load, 0.2);
+  const double unevenness = has_few_rows && load > 1 ? std::lerp(1, std::ceil(load) / load, 0.25) : 1;
   // Cycles for one line of depth.
   const double multiplying = (tile.rows == 128 ? 2 : 1) * (2 * columns + (tile.cluster == 2 ? 16 : 20));
-  const double fetching = (tile.rows + columns / tile.cluster) * swizzle_bytes / cache_bytes_per_cycle;
+  const double fetching = (tile.rows + columns / tile.cluster) * swizzle_bytes /
+                          (has_few_rows ? streamed_bytes_per_cycle : cache_bytes_per_cycle);
   // A block looks at each group's rows in turn, and finds its share of the work uneven.
   const double skipping = problem.has_groups ? problem.batches * ceil_ratio(problem.columns, tile.columns) /
-                                                   speed.processors * stage_microseconds
+                                                   speed.processors * group_microseconds
                                              : 0;
-  const double steps = ceil_ratio(problem.depth / problem.parts, tile.depth);
-  // Narrow tiles take longer to fill their ring. Large ones cannot start beside the launch before.
-  const double start = start_microseconds + (columns <= 32 && has_few_rows ? 1.7 : is_lean(problem, tile) ? 0.6 : 1);
-  return {.memory = problem.streamed_bytes() / speed.bytes_per_microsecond,
+  // Narrow tiles take longer to fill their ring.
+  const double start = start_microseconds + (columns <= 32 && has_few_rows ? 0.4 : 0);
+  return {.memory = unevenness * problem.streamed_bytes() / speed.bytes_per_microsecond,
           .arithmetic = rounds * lines * std::max(multiplying, fetching) / cycles,
-          .latency = has_few_rows ? rounds * steps / tile.stages * stage_microseconds : 0,
           .tail = start + 0.07 * tile.rows * columns / cycles + problem.partial_microseconds(speed) + skipping,
           .bytes = problem.streamed_bytes(),
           .softness = pipelined};
@@ -168,20 +161,21 @@ std::vector<Tile> warpgroup_attention_tiles(const Problem& problem, const Machin
 kernel::Cost warpgroup_attention_cost(const Problem& problem, const Tile& tile, const Machine& machine) {
   const kernel::Speed& speed = machine.speed;
   const bool reads_every_mask = problem.has_bias || problem.mask == kernel::MaskUse::by_logit;
-  const double masking = reads_every_mask                        ? masked_tile_cost
-                         : problem.mask == kernel::MaskUse::none ? 1
-                                                                 : skipping_cost;
+  // A mask that hides whole tiles is read only at its edge, which is about one tile of each block.
+  const double tiles_seen = std::max(problem.visible_share() * problem.keys / tile.depth, 1.0);
+  const double masked_share = reads_every_mask ? 1 : problem.mask == kernel::MaskUse::none ? 0 : 1 / tiles_seen;
+  const double masking = std::lerp(1, masked_tile_cost, masked_share);
   // For a query and a key. With small heads the softmax takes longer than the products.
   const double score = std::max(0.14, (problem.depth + problem.columns) / 1640) * masking *
                        (tile.depth == 128 ? 1 : 1.1) / (busy_clock * speed.cycles_per_microsecond);
   // With few queries each key comes from memory, whose latency two stages do not hide.
-  const double waiting = problem.rows <= 16 ? 2.1 : 1;
+  const double waiting = problem.rows <= 16 ? 1.4 : 1;
   const double longest =
       tile.rows * ceil_ratio(problem.keys, problem.parts * tile.depth) * tile.depth * score * waiting;
   const double rounds = tile_count(problem, tile) / speed.processors;
   const double working = longest * std::max(1.0, rounds * problem.visible_share());
   return {.memory = std::max(working, problem.streamed_bytes() / speed.bytes_per_microsecond),
-          .tail = start_microseconds + 1 + 2.5 * std::max(0.0, rounds - 1),
+          .tail = start_microseconds + 2.5 * std::max(0.0, rounds - 1),
           .bytes = problem.streamed_bytes()};
 }
 
@@ -224,15 +218,14 @@ void lower_warpgroup_gemm(CoreCode& code, const Tile& tile, Code block) {
   const int columns = tile.columns * problem.products;
   kernel::Kernel& launch = code.emitter().launch();
   launch.dynamic_shared_bytes = gemm_shared_bytes(problem, tile);
-  launch.resident_blocks =
-      is_lean(problem, tile) && !tile.is_frugal && accumulator_registers(problem, tile) <= 32 ? 2 : 1;
   launch.definitions.insert(wgmma_definition(columns, a.stored, b.stored));
 
   MainloopCall call(code, tile, block, a.stored, b.stored);
   call.set("shared_bytes", launch.dynamic_shared_bytes);
   call.set("is_persistent", tile.is_persistent);
   const bool prefetches = problem.rows <= 128 && has_fixed_weights(code);
-  call.set("prefetched_steps", prefetches ? prefetched_bytes / (columns * tile.depth * element_bytes(b.stored)) : 0);
+  call.set("prefetched_steps",
+           prefetches ? std::max(prefetched_bytes / (columns * tile.depth * element_bytes(b.stored)), 1) : 0);
   add_operand(call, code, 0, a.along_rows ? 64 : tile.rows);
   for (int which = 1; which <= problem.products; ++which)
     add_operand(call, code, which, b.along_rows ? 64 : columns / std::max(problem.products, tile.cluster));

@@ -139,7 +139,14 @@ class Generator {
       if (node.primitive != Primitive::matmul) continue;
       const Size rows = rows_of(narrowed_, node);
       const bool is_large = typical(narrowed_.type(node.inputs[1]).count()) > most_small_matrix;
-      if (is_large && !assumptions_.exceeds(rows, most_summed_rows)) assumptions_.prefer_exact(rows);
+      if (!is_large || assumptions_.exceeds(rows, most_summed_rows)) continue;
+      assumptions_.prefer_exact(rows);
+      // Plans can be compared only if all of them count the same columns.
+      const TensorType weight = narrowed_.type(node.inputs[1]);
+      if (machine_->is_cpu() || weight.rank() != 2) continue;
+      for (const std::string& symbol : weight.dim(-1).symbols())
+        narrowed_.facts.bound(symbol,
+                              assumptions_.range(Size::symbol(symbol), fewest_ranged_columns, most_ranged_columns));
     }
   }
 

@@ -170,6 +170,34 @@ TEST_P(CoreKernels, SplitTheDepthOrTheKeysWhereTilesWouldNotFillTheChip) {
   }
 }
 
+TEST_P(CoreKernels, PlanForSymbolicSizesAsForTheSameFixedOnes) {
+  if (machine().is_cpu()) GTEST_SKIP() << "one variant serves all sizes";
+  const std::map<std::string, SizeValues> cases{
+      {"graph (x: bf16[a, 4096], w: bf16[b, 4096]) { return matmul(x, transpose(w)) }", {{"a", 16}, {"b", 8192}}},
+      {"graph (x: bf16[a, 16384], w: bf16[b, 16384]) { return matmul(x, transpose(w)) }", {{"a", 128}, {"b", 2048}}},
+      {"graph (q: bf16[a, b, 4, 128], k: bf16[a, b, c, 128]) { return attention(q, k, k) }",
+       {{"a", 2}, {"b", 8}, {"c", 8192}}}};
+  for (const auto& [text, sizes] : cases) {
+    Graph region = sample_of(text, {{"a", 1}, {"b", 1}, {"c", 1}}).graph;
+    const Products symbolic = kernel::outline(region, machine(), {.sizes = sizes}).products;
+    for (const auto& [symbol, size] : sizes) region.facts.bound(symbol, {size, size});
+    region.simplify_sizes();
+    const Products fixed = kernel::outline(region, machine()).products;
+    EXPECT_EQ(symbolic.are_summed, fixed.are_summed) << text;
+    EXPECT_EQ(symbolic.parts, fixed.parts) << text;
+  }
+}
+
+TEST_P(CoreKernels, CountBothHalvesOfAWeightAsSums) {
+  const Sample sample = sample_of(R"(graph (x: bf16[4, 256], w: bf16[1024, 256]) {
+    gate, up = split(matmul(x, transpose(w)))
+    return gate * up
+  })",
+                                  {});
+  EXPECT_GE(kernel::estimate(sample.graph, machine(), {.products = summed}).kernels.at(0).moved_bytes,
+            sample.inputs[1].count() * 2);
+}
+
 // Each differs in one respect from a form that allows a short cut.
 TEST_P(CoreKernels, TakeNoShortCutThatChangesTheMeaning) {
   if (GetParam() == "sm_80" || GetParam().starts_with("gfx")) GTEST_SKIP() << "plans are alike on all machines";
@@ -199,6 +227,29 @@ TEST_P(CoreKernels, SkipTheKeysThatAMaskHides) {
       for (const std::string_view engine : queries == 2 ? std::set<std::string_view>{"streaming"} : engines_of(sample))
         EXPECT_LT(relative_error(run(sample, on_engine(engine))[0], wanted[0]), 0.02) << mask << queries << engine;
     }
+  }
+}
+
+// The first row is padded on the left, and the second sees no key, so cuDNN gives it the attention with no mask.
+TEST_P(CoreKernels, SkipTheKeysThatPyTorchMasksForCudnn) {
+  if (!engines_of(load_core("attention_mask")).contains("streaming")) GTEST_SKIP() << "no engine skips for one query";
+  Sample sample = sample_of(R"(graph (q: bf16[2, 1, 1, 16], k: bf16[2, 1, 2304, 16], v: bf16[2, 1, 2304, 16],
+      mask: bf16[2, 1, 1, 2304]) {
+    return aten::_scaled_dot_product_cudnn_attention(q, k, v, mask, false)
+  })",
+                            {});
+  for (std::int64_t i = 0; i < 2 * 2304; ++i) sample.inputs[3].set(i, i >= 40 && i < 1500 ? 0 : -65504);
+  const Tensors wanted = sample.evaluated();
+  EXPECT_NE(wanted[0].at(16), 0);
+  for (std::int64_t i = 1536 * 16; i < 2304 * 16; ++i) sample.inputs[2].set(i, NAN);
+  for (const int stages : {1, 2}) {
+    const auto pick = [=](const std::vector<Schedule>& all) {
+      const auto fits = [=](const Schedule& one) {
+        return one.tile->name == "streaming" && one.tile->stages == stages;
+      };
+      return std::ranges::find_if(all, fits) - all.begin();
+    };
+    EXPECT_LT(relative_error(run(sample, with_tile(pick))[0], wanted[0]), 0.02) << stages;
   }
 }
 

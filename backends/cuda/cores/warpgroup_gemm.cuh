@@ -11,9 +11,13 @@ struct GemmShared {
   struct Stage {
     u8 a[lines][C::tile_m * swizzle_bytes], b[lines][columns * swizzle_bytes];
   };
+  static constexpr int result_rows = splits_k ? 2 * C::tile_m : 128;
+  using Row = typename C::Handed[columns + padding];
+  // A block that has one tile needs its stages no more when it has its result, which then takes their place.
   alignas(1024) Stage stages[C::stages];
-  typename C::Handed result[splits_k ? 2 * C::tile_m : 128][columns + padding];
+  Row result[C::is_persistent ? result_rows : 1];
   u64 full[C::stages], empty[C::stages], handed, taken;
+  static_assert(C::is_persistent || result_rows * sizeof(Row) <= sizeof stages);
 };
 
 // One product has no `c`.
@@ -153,19 +157,20 @@ DEVICE void warpgroup_gemm(const Sizes sizes, const GemmMaps maps, const F& f) {
   constexpr u32 consumer_warps = 8, producer = C::threads / 32 - 1, epilogue_warps = producer - consumer_warps;
   const u32 warp = uniform(own_thread() / 32), lane = own_thread() % 32;
   const u32 rank = C::cluster > 1 ? cluster_rank() : 0;
+  const auto result = C::is_persistent ? shared.result : (typename GemmShared<C>::Row*)shared.stages;
 
   // Nothing is left to hide a block's last epilogue, so the consumers share it.
   const auto run_epilogue = [&](Place at, bool is_last) INLINE {
     const i32 rows = least(C::tile_m, sizes.m - at.row), stride = (is_last ? producer : epilogue_warps) * C::epilogue_m;
     ROLLED for (i32 row = (producer - 1 - warp) * C::epilogue_m; row < rows; row += stride) {
-      f.epilogue(at.batch, at.row + row, at.column, lane, shared.result[row]);
+      f.epilogue(at.batch, at.row + row, at.column, lane, result[row]);
     }
   };
 
   if (own_thread() == 0) {
     LANES(C::stages) mbarrier_init(shared.full[i], 1), mbarrier_init(shared.empty[i], consumer_warps * C::cluster);
     mbarrier_init(shared.handed, 32 * consumer_warps);
-    mbarrier_init(shared.taken, 32 * epilogue_warps);
+    mbarrier_init(shared.taken, 32 * (C::is_persistent ? epilogue_warps : consumer_warps));
   }
   if (warp == producer && lane == 0 && sizes.k > 0) prefetch_tensor_map(maps.a), prefetch_tensor_map(maps.b);
   if (C::prefetched_steps > 0 && warp == producer - 1) prefetch_weights<C>(sizes, maps, f, first_tile<C>(sizes), lane);
@@ -188,7 +193,7 @@ DEVICE void warpgroup_gemm(const Sizes sizes, const GemmMaps maps, const F& f) {
     for_each_tile<C>(sizes, f, rank, [&](Place at, bool is_last) INLINE {
       mbarrier_wait(shared.handed, phase);
       run_epilogue(at, is_last);
-      mbarrier_arrive<1>(shared.taken, 0);
+      if (C::is_persistent) mbarrier_arrive<1>(shared.taken, 0);
       phase ^= 1;
     });
   } else {
@@ -198,8 +203,10 @@ DEVICE void warpgroup_gemm(const Sizes sizes, const GemmMaps maps, const F& f) {
     for_each_tile<C>(sizes, f, rank, [&](Place at, bool is_last) INLINE {
       f32 accumulators[GemmShared<C>::columns / 2] = {};
       multiply_tile(accumulators, shared, state, steps_of<C>(sizes, f, at.batch), group, thread);
-      mbarrier_wait(shared.taken, phase ^ 1);
-      store_warpgroup_accumulators<C::tile_m>(shared.result + group * least(C::tile_m, 64), accumulators, thread);
+      // The result's place is free when the epilogue has read the one before, or both warpgroups the last stage.
+      if (!C::is_persistent) mbarrier_arrive<1>(shared.taken, 0);
+      mbarrier_wait(shared.taken, C::is_persistent ? phase ^ 1 : 0);
+      store_warpgroup_accumulators<C::tile_m>(result + group * least(C::tile_m, 64), accumulators, thread);
       mbarrier_arrive<1>(shared.handed, 0);
       if (is_last) {
         mbarrier_wait(shared.handed, phase);

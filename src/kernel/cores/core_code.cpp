@@ -171,12 +171,14 @@ Elements CoreCode::elements(std::size_t which, const Patch& patch, DType dtype, 
   return made;
 }
 
-Code CoreCode::along_keys(ExprId id, DType dtype, Code scores, int lanes, const Place& at, bool may_pass_keys) {
+Code CoreCode::along_keys(ExprId id, DType dtype, Code scores, int lanes, const Place& at, bool may_pass_keys,
+                          bool prefetches) {
   const std::size_t keys = use().softmax.value().keys;
   Window window = window_at(at.batch);
   window.starts[use().rows] = at.row;
   window.starts[keys] = at.column;
   window.overhanging = may_pass_keys ? only(keys) : 0;
+  window.prefetches = prefetches;
   Schedule along = schedule(keys, {.lanes = lanes});
   along.order.push_back(use().rows);
   LoweringOptions given = options(window);
@@ -184,12 +186,12 @@ Code CoreCode::along_keys(ExprId id, DType dtype, Code scores, int lanes, const 
   return value(id, dtype, along, given);
 }
 
-Code CoreCode::logits(ExprId logit, Code scores, Code batch, Code row, Code key, bool may_pass_keys) {
-  return along_keys(logit, DType::f32, scores, scores.lanes(), {batch, row, key}, may_pass_keys);
+Code CoreCode::logits(ExprId logit, Code scores, Code batch, Code row, Code key, bool may_pass_keys, bool prefetches) {
+  return along_keys(logit, DType::f32, scores, scores.lanes(), {batch, row, key}, may_pass_keys, prefetches);
 }
 
 Code CoreCode::mask_states(int lanes, Code batch, Code row, Code key, bool may_pass_keys) {
-  return along_keys(use().softmax.value().mask_state, DType::i32, {}, lanes, {batch, row, key}, may_pass_keys);
+  return along_keys(use().softmax.value().mask_state, DType::i32, {}, lanes, {batch, row, key}, may_pass_keys, false);
 }
 
 void CoreCode::epilogue(Split rows, Split columns, const Place& at, bool is_aligned, Code thread, int threads,

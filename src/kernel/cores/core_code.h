@@ -80,7 +80,7 @@ class CoreCode {
   /// The row and the depth are multiples of the patch's. It has at most 32 depths.
   Elements elements(std::size_t operand, const Patch& patch, DType dtype, Code batch, Code row, Code depth);
   /// Of as many keys as `scores` has lanes, with the masks or `SoftmaxUse::unmasked`. The row must exist.
-  Code logits(ExprId logit, Code scores, Code batch, Code row, Code key, bool may_pass_keys);
+  Code logits(ExprId logit, Code scores, Code batch, Code row, Code key, bool may_pass_keys, bool prefetches = false);
   /// The `MaskState` of so many keys, as i32. The row must exist.
   Code mask_states(int lanes, Code batch, Code row, Code key, bool may_pass_keys);
   /// The stores of a tile, whose first column must exist. `thread` counts up to `threads`. Unless `is_aligned`, its
@@ -94,7 +94,7 @@ class CoreCode {
   [[nodiscard]] Window window_at(Code batch) const;
   [[nodiscard]] Schedule schedule(std::size_t inner, const Split& split) const;
   [[nodiscard]] LoweringOptions options(const Window& window) const;
-  Code along_keys(ExprId id, DType dtype, Code scores, int lanes, const Place& at, bool may_pass_keys);
+  Code along_keys(ExprId id, DType dtype, Code scores, int lanes, const Place& at, bool may_pass_keys, bool prefetches);
   Code value(ExprId id, DType dtype, const Schedule& schedule, const LoweringOptions& options);
 
   const LoopNest* nest_;

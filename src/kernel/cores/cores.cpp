@@ -17,6 +17,7 @@ constexpr double most_rows_together = 128;
 // Their tensor maps must fit among a launch's 4 KiB of parameters.
 constexpr std::size_t most_nests_together = 8;
 constexpr std::int64_t most_ranged_rows = 1024;
+constexpr std::int64_t most_ranged_batches = 512;
 
 bool assume_aligned(const LoopNest& nest, Assumptions& assumptions) {
   return std::ranges::all_of(nest.core.value().operands, [&](const Operand& operand) {
@@ -27,7 +28,12 @@ bool assume_aligned(const LoopNest& nest, Assumptions& assumptions) {
   });
 }
 
-// Few rows leave the chip to be filled by the batch and the keys, so then those matter too.
+// A symbolic size counts as the top of its range.
+double magnitude_in(const SizeRange& range, const Size& size) {
+  return range.most ? static_cast<double>(*range.most) : std::max(typical(size), 2.0 * range.least.value_or(0));
+}
+
+// Few rows leave the chip to be filled by the columns, or by the batch and the keys, so then those matter too.
 Problem ranged_problem(LoopNest& nest, Assumptions& assumptions) {
   const CoreUse& use = nest.core.value();
   std::vector<Axis>& axes = nest.exprs.axes;
@@ -35,21 +41,29 @@ Problem ranged_problem(LoopNest& nest, Assumptions& assumptions) {
     if (!axes[axis].extent.is_constant()) axes[axis].range = assumptions.range(axes[axis].extent, first, last, ratio);
   };
   bound(use.rows, most_summed_rows, most_ranged_rows, 2);
-  if (use.softmax && axes[use.rows].most().value_or(INT64_MAX) <= most_summed_rows) {
-    for (const std::size_t axis : use.batch) bound(axis, 4, 64, 4);
-    bound(use.softmax->keys, 512, 8192, 4);
-  }
+  const std::int64_t most_rows = axes[use.rows].most().value_or(INT64_MAX);
+  const bool has_few_queries = use.softmax && most_rows <= most_summed_rows;
+  if (has_few_queries) bound(use.softmax->keys, 512, 8192, 4);
+  if (!use.softmax && most_rows <= most_rows_together)
+    bound(use.columns, fewest_ranged_columns, most_ranged_columns, 2);
   for (const Operand& operand : use.operands) {
     assumptions.require_below(axes[operand.rows].extent, extent_limit);
     for (const std::size_t axis : operand.depth) assumptions.require_below(axes[axis].extent, extent_limit);
   }
-  return problem_of(nest, [&](const Size& size) {
+  Problem problem = problem_of(nest, [&](const Size& size) {
     const auto axis =
         std::ranges::find_if(axes, [&](const Axis& own) { return own.extent == size && own.range.least; });
-    if (axis == axes.end()) return typical(size);
-    return axis->range.most ? static_cast<double>(*axis->range.most)
-                            : std::max(typical(size), 2.0 * *axis->range.least);
+    return axis == axes.end() ? typical(size) : magnitude_in(axis->range, size);
   });
+  Size batches = 1;
+  for (const std::size_t axis : use.batch) batches = batches * axes[axis].extent;
+  if (has_few_queries && !batches.is_constant()) {
+    // One range for all its axes, or their errors would multiply.
+    const double count = magnitude_in(assumptions.range(batches, 8, most_ranged_batches), batches);
+    problem.matrices = std::max(problem.matrices * count / problem.batches, 1.0);
+    problem.batches = count;
+  }
+  return problem;
 }
 
 std::span<const Engine* const> engines_for(const LoopNest& nest, const Machine& machine) {
@@ -105,12 +119,13 @@ std::vector<CoreLaunch> core_launches(std::span<LoopNest> nests, const Machine& 
 
 std::vector<Schedule> rank_tiles(const CoreLaunch& launch, const Machine& machine, bool is_frugal) {
   const Problem problem = launch.whole();
+  const Machine fastest = with_fastest_memory(machine);
   std::multimap<double, Tile> by_time;
   for (const Engine* engine : launch.engines) {
     for (Tile tile : engine->tiles(problem, machine, is_frugal)) {
       tile.engine = engine;
       tile.name = engine->name;
-      by_time.emplace(engine->cost(problem, tile, machine).microseconds(), tile);
+      by_time.emplace(engine->cost(problem, tile, fastest).microseconds(), tile);
     }
   }
   std::vector<Schedule> ranked;

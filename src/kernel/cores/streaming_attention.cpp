@@ -16,7 +16,8 @@ constexpr double most_streamed_queries = 64;
 // No other engine skips keys by a mask for few queries, and in decoding a cache is seldom full.
 constexpr double filled_share = 0.8;
 constexpr int head_run = 8;         // the elements of a head that a lane takes from one load
-constexpr int turns_to_a_look = 4;  // at the mask, whose reads are then in flight together
+constexpr int turns_to_a_look = 8;  // at the mask, whose reads are then in flight together
+constexpr int turn_bits = 4;        // of each in a list of those turns
 
 StreamingWork attention_work(const Problem& problem, const Tile& tile, const Machine& machine) {
   const auto& [queries, keys, values] = problem.operands;
@@ -31,19 +32,25 @@ StreamingWork attention_work(const Problem& problem, const Tile& tile, const Mac
           .instructions = 80 + (unpacking + bytes / 4 + 16.0 * tile.columns + 160.0 * tile.depth) / machine.wave_size,
           .bytes = bytes,
           .multiply_adds = 16 * (key_count + value_count),
-          .registers = 24 + (held + bytes / 4) / machine.wave_size,
+          .registers = 24 + (held + tile.stages * bytes / 4) / machine.wave_size,
           .shared_bytes = 1.0 * WaveResults::bytes(static_cast<int>(waves), live_rows(problem), tile.columns)};
 }
 
 std::vector<Tile> attention_tiles(const Problem& problem, const Machine& machine, bool is_frugal) {
   if (!fragment_layout(machine) || problem.arithmetic == DType::f32 || problem.rows > most_streamed_queries) return {};
-  const int columns = bit_ceil(std::max(problem.columns, 16.0), is_frugal ? 64 : 128);
+  // Half of a value's head at a time means reading the keys twice, so a frugal tile first gives up its second stage.
+  const bool is_plain = problem.depth <= 128 && problem.operands[1].is_load && problem.operands[2].is_load;
+  const int columns = bit_ceil(std::max(problem.columns, 16.0), is_frugal && !is_plain ? 64 : 128);
   std::vector<Tile> tiles;
   for (const int threads : {128, 256}) {
     for (const int keys : {16, 32}) {
-      const Tile tile{.rows = 16, .columns = columns, .depth = keys, .threads = threads};
-      const StreamingWork work = attention_work(problem, tile, machine);
-      if ((keys == 16 || work.registers <= 160) && work.shared_bytes <= machine.shared_bytes) tiles.push_back(tile);
+      Tile tile{.rows = 16, .columns = columns, .depth = keys, .threads = threads};
+      for (; tile.stages <= (is_frugal ? 1 : 2); ++tile.stages) {
+        const StreamingWork work = attention_work(problem, tile, machine);
+        const bool is_least = keys == 16 && tile.stages == 1;
+        const bool fits = work.registers <= (keys == 16 ? 250 : 160) && (tile.stages == 1 || work.turns > 2);
+        if ((is_least || fits) && work.shared_bytes <= machine.shared_bytes) tiles.push_back(tile);
+      }
     }
   }
   return tiles;
@@ -77,12 +84,14 @@ class StreamingAttention {
     first_key_ = (code_->integer(use.span.first, at_.batch, at_.row) / tile_.depth + turn) * tile_.depth;
     const Code turns = (end - first_key_ + (stride() - 1)) / stride();
     // Nothing uses these reads, but they are prefetched while the launch before is still running.
-    read_keys(first_key_, true);
-    read_values(first_key_, true);
+    read_keys(first_key_, true, true);
+    read_values(first_key_, true, true);
 
     start(last_row);
     if (!softmax_->mask_state) {
       emitter_->loop(turns, [&](Code own) { take_turn(first_key_ + own * stride()); });
+    } else if (code_->exprs().axes[softmax_->keys].most().value_or(INT64_MAX) <= turns_to_a_look * stride()) {
+      take_visible_turns(turns.like(0), turns);  // which spares the registers of a loop
     } else {
       emitter_->loop((turns + (turns_to_a_look - 1)) / turns_to_a_look,
                      [&](Code look) { take_visible_turns(look, turns); });
@@ -105,6 +114,7 @@ class StreamingAttention {
   [[nodiscard]] int head_steps() const {
     return static_cast<int>(ceil_ratio(code_->most_head(), layout_.depth_lanes() * head_run));
   }
+  [[nodiscard]] bool is_pipelined() const { return tile_.stages > 1; }
   [[nodiscard]] int held_keys() const { return layout_.slots * key_fragments_; }
   [[nodiscard]] Code real(double value) const { return emitter_->real(DType::f32, value); }
   [[nodiscard]] Code power(Code exponent) const {
@@ -127,20 +137,19 @@ class StreamingAttention {
     return code_->elements(operand, patch, problem_->arithmetic, at_.batch, row, depth_lane_ * head_run + step * span);
   }
 
-  std::vector<Elements> read_keys(Code key, bool prefetches = false) {
+  std::vector<Elements> read_keys(Code key, bool may_pass_keys, bool prefetches) {
     const int held = layout_.rows * key_fragments_;
-    const Patch patch{
-        .rows = held, .depth = head_run, .may_pass_rows = has_ragged_keys_ || prefetches, .prefetches = prefetches};
+    const Patch patch{.rows = held, .depth = head_run, .may_pass_rows = may_pass_keys, .prefetches = prefetches};
     std::vector<Elements> patches;
     for (int step = 0; step < head_steps(); ++step)
       patches.push_back(head_patch(1, patch, key + row_lane_ * held, step));
     return patches;
   }
 
-  std::vector<Elements> read_values(Code key, bool prefetches = false) {
+  std::vector<Elements> read_values(Code key, bool may_pass_keys, bool prefetches) {
     const int held = layout_.rows * value_fragments_;
     const bool is_ragged = !code_->divides(tile_.columns, code_->extent(code_->use().columns));
-    const Patch patch{held, held_keys(), is_ragged, has_ragged_keys_ || prefetches, prefetches};
+    const Patch patch{held, held_keys(), is_ragged, may_pass_keys, prefetches};
     std::vector<Elements> patches;
     for (int column = 0; column < tile_.columns; column += 16 * value_fragments_) {
       patches.push_back(code_->elements(2, patch, problem_->arithmetic, at_.batch,
@@ -180,15 +189,23 @@ class StreamingAttention {
       }
     }
     visible = across_lanes(Op::bit_or, visible, 1, emitter_->machine().wave_size);
-    emitter_->loop(least(turns - first, turns.like(turns_to_a_look)), [&](Code turn) {
-      const Code bit = apply(Op::shift_right, {visible, turn.to(DType::u32)}) & 1;
-      emitter_->branch(equal(bit, 1), [&] { take_turn(first_key_ + (first + turn) * stride()); });
+    // A list of the visible turns, so that a loop can read a turn ahead.
+    Code list = visible.like(0);
+    Code count = turns.like(0);
+    for (int turn = turns_to_a_look; turn-- > 0;) {
+      const Code is_taken = equal(visible & (1 << turn), 1 << turn) & (first + turn < turns);
+      list = select(is_taken, list * (1 << turn_bits) + turn, list);
+      count = select(is_taken, count + 1, count);
+    }
+    emitter_->loop(count, [&](Code place) {
+      const Code turn = apply(Op::shift_right, {list, place.to(DType::u32) * turn_bits}) & ((1 << turn_bits) - 1);
+      take_turn(first_key_ + (first + turn.to(DType::i32)) * stride());
     });
   }
 
   // Returns the query's weights, relative to its peak so far, and the decay of what came before.
   std::pair<Code, Code> weigh(const Query& query, Code scores, Code key) {
-    Code logits = code_->logits(softmax_->logit, scores, at_.batch, query.row, key, has_ragged_keys_);
+    Code logits = code_->logits(softmax_->logit, scores, at_.batch, query.row, key, has_ragged_keys_, is_pipelined());
     const bool sees_all =
         query.first_key.integer() == 0 && query.end_key.var == code_->size(code_->extent(softmax_->keys)).var;
     if (has_ragged_keys_ || !sees_all) {
@@ -205,8 +222,8 @@ class StreamingAttention {
   }
 
   void take_turn(Code key) {
-    const std::vector<Elements> keys = read_keys(key);
-    const std::vector<Elements> values = read_values(key);
+    const std::vector<Elements> keys = read_keys(key, has_ragged_keys_, is_pipelined());
+    const std::vector<Elements> values = read_values(key, has_ragged_keys_, is_pipelined());
     std::vector<Code> scores(key_fragments_, zeros());
     for (int which = 0; which < key_fragments_; ++which) {
       for (int depth = 0; const Code queries : query_fragments_) {

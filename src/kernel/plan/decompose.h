@@ -14,6 +14,10 @@ constexpr std::int64_t most_summed_rows = 16;
 /// neither a vendor's library nor a variant for each count of rows is worth having.
 constexpr double most_small_matrix = 1 << 16;
 
+/// With few rows, each power of two between these has a variant of its own, if the count of columns is symbolic.
+constexpr std::int64_t fewest_ranged_columns = 512;
+constexpr std::int64_t most_ranged_columns = 32768;
+
 /// Which operands of a matmul are worked out on the way in. The others are stored first, unless they are loads.
 enum class Inlined : std::uint8_t { neither, weights, both };
 

@@ -58,7 +58,6 @@ constexpr double serial_cache = 0.38;
 constexpr double serial_load_store = 0.43;
 constexpr double serial_issue = 0.47;
 
-// Chips of one target differ in their memory. What keeps up with a faster one loses nothing on a slower one.
 constexpr double memory_headroom = 1.4;
 constexpr double size_cost = 0.001;
 
@@ -267,12 +266,15 @@ class Estimator {
     double bytes = footprint_bytes(access, *extents_);
     if (access.contiguous.empty() && access.axes != 0)
       bytes *= std::min(least_stride(access), 1.0 * sector_bytes / access.bytes);
-    // Several loads of one buffer, as of its halves or its neighbours, fetch it once.
+    // Loads of one buffer whose spans overlap, as those of a stencil do, fetch it once.
     double span = bytes;
     for (const std::size_t axis : schedule_->order)
       span = std::max(span, std::abs(access.strides[axis]) * (*extents_)[axis] * access.bytes);
-    double& fetched = fetched_[access.buffer];
-    bytes = std::min(bytes, std::max(std::min(span, access.buffer_bytes) - fetched, 0.0));
+    const double start = typical(access.offset->constant) * access.bytes;
+    auto& [first, last, fetched] = fetched_.try_emplace(access.buffer, start, start).first->second;
+    first = std::min(first, start);
+    last = std::max(last, start);
+    bytes = std::min(bytes, std::max(std::min(last - first + span, access.buffer_bytes) - fetched, 0.0));
     fetched += bytes;
 
     double readings = 1;
@@ -309,7 +311,12 @@ class Estimator {
   double load_store_cycles_ = 0;
   double barrier_cycles_ = 0;
   double cache_bytes_ = 0;  // of a block
-  std::map<std::size_t, double> fetched_;
+  struct Fetched {
+    double first;  // these two are where its loads start, in bytes
+    double last;
+    double bytes = 0;
+  };
+  std::map<std::size_t, Fetched> fetched_;  // by buffer
   Cost cost_;
 };
 
@@ -328,6 +335,11 @@ double Cost::microseconds() const {
   return std::pow(sum, 1 / softness) + tail;
 }
 
+Machine with_fastest_memory(Machine machine) {
+  machine.speed.bytes_per_microsecond *= memory_headroom;
+  return machine;
+}
+
 double launch_microseconds(const Machine& machine) { return launch_cycles / machine.speed.cycles_per_microsecond; }
 
 Cost estimate(const Profile& profile, const Schedule& schedule, const PerAxis& extents, const Machine& machine,
@@ -340,8 +352,7 @@ double rank_by_cost(std::vector<Schedule>& schedules, const Profile& profile, co
   const bool rereads = std::ranges::any_of(profile.accesses, [&](const AccessProfile& access) {
     return access.is_major && access.load && cache.bytes.contains(access.buffer);
   });
-  Machine fastest = machine;
-  fastest.speed.bytes_per_microsecond *= memory_headroom;
+  const Machine fastest = with_fastest_memory(machine);
   std::vector<std::pair<double, std::size_t>> scores;
   for (Schedule& schedule : schedules) {
     // It starts with what the launch before touched last, which the cache still holds.

@@ -33,6 +33,10 @@ struct Cost {
   [[nodiscard]] double microseconds() const;
 };
 
+/// What choices are ranked on. Chips of one target differ in their memory, and what keeps up with the fastest loses
+/// nothing on a slower one.
+Machine with_fastest_memory(Machine machine);
+
 /// What a launch takes besides its loop nests.
 double launch_microseconds(const Machine& machine);
 
