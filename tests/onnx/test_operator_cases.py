@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx_tools import read_tensors, rewritten
 
-ALL_CASES = sorted((Path(onnx.__file__).parent / "backend" / "test" / "data" / "node").iterdir())
+ALL_CASES = sorted((Path(onnx.__file__).parent / "backend" / "test" / "data" / "node").glob("test_*"))
 CASES = ALL_CASES if os.environ.get("FUSIBLE_ALL_CASES") else ALL_CASES[::24]
 
 
@@ -54,4 +54,5 @@ def test_run_is_right_on_what_it_accepts_and_names_the_operator_of_the_rest(fusi
         with subtests.test(case.name):
             accepted += is_accepted(fusible, case)
     print(f"accepted {accepted} of {len(CASES)}")
+    assert CASES, "the installed ONNX has no operator tests"
     assert accepted >= 0.7 * len(CASES)

@@ -134,7 +134,7 @@ def test_gradients_are_right_and_each_graph_has_a_report(device):
         got, want = (torch.autograd.grad(sum(y.sin().sum() for y in f(*given)), given) for f in (compiled, layer))
     torch.testing.assert_close(got, want, rtol=1e-3, atol=1e-3)
     forward, _ = fusible.torch.reports()
-    assert counts(forward) == {"add_rms_norm": 1, "gated_activation": 1}
+    assert counts(forward) == {"add_rms_norm": 1, "matmul_gate" if device == "cuda" else "gated_activation": 1}
 
 
 @needs_gpu

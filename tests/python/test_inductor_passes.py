@@ -163,7 +163,7 @@ def test_casts_round_in_inductors_own_kernels(device):
         )
 
     x = torch.randn(4, 32, device=device)
-    assert_same(compiled(function)(x), function(x))
+    assert_same(compiled(function, options={"set": {"fuse_chains": False}})(x), function(x))
 
 
 @on_each_device
