@@ -70,7 +70,9 @@ int gemm_shared_bytes(const Problem& problem, const Tile& tile) {
 // graph, it may be so here.
 bool fill_shared_memory(const Problem& problem, Tile& tile) {
   const DType stored = problem.operands[0].stored;
-  const int lines = tile.rows == 128 ? 1 : (tile.rows + tile.columns * problem.products <= 48 ? 4 : 2);
+  // Longer runs of 8-bit products would be summed less accurately.
+  const bool is_narrow = tile.rows + tile.columns * problem.products <= 48 && !is_f8(stored);
+  const int lines = tile.rows == 128 ? 1 : is_narrow ? 4 : 2;
   tile.depth = lines * swizzle_bytes / element_bytes(stored);
   const auto deal_stages = [&] {
     for (tile.stages = most_stages; gemm_shared_bytes(problem, tile) > most_shared_bytes;) --tile.stages;
@@ -104,8 +106,10 @@ std::vector<Tile> warpgroup_gemm_tiles(const Problem& problem, const Machine& ma
   };
   // With few rows, one of these widths gives about a tile to each processor. Each weight is then read by one block.
   const int few = problem.operands[0].along_rows ? 64 : kernel::bit_ceil(std::max(problem.rows, 16.0), 64);
-  for (const int columns : {16, 32, 48, 64, 80, 96, 128}) {
-    if (problem.rows <= 256) offer(problem.rows > 64 && problem.rows <= 128 ? 128 : few, columns, 1);
+  for (int columns = 16; columns <= 128 && problem.rows <= 256; columns += 8) {
+    // An instruction reads 64 rows of the first operand, and those past the tile's must still lie in its stage.
+    if (few + 2 * columns < 64 && is_f8(problem.operands[0].stored)) continue;
+    offer(problem.rows > 64 && problem.rows <= 128 ? 128 : few, columns, 1);
   }
   for (const int columns : {32, 64, 128, 160, 192, 224, 256}) {
     if (problem.rows > 128 || (problem.rows > 64 && columns > 128)) offer(128, columns, 1);
@@ -226,7 +230,11 @@ void lower_warpgroup_gemm(CoreCode& code, const Tile& tile, Code block) {
   const bool prefetches = problem.rows <= 128 && has_fixed_weights(code);
   call.set("prefetched_steps",
            prefetches ? std::max(prefetched_bytes / (columns * tile.depth * element_bytes(b.stored)), 1) : 0);
-  add_operand(call, code, 0, a.along_rows ? 64 : tile.rows);
+  // TMA is slow to fill what lies out of bounds, so it loads no more rows than there can be.
+  const auto loaded_rows = static_cast<int>(
+      a.along_rows ? tile.rows : std::clamp<std::int64_t>(problem.most_rows.value_or(tile.rows), 1, tile.rows));
+  call.set("loaded_m", loaded_rows);
+  add_operand(call, code, 0, a.along_rows ? 64 : loaded_rows);
   for (int which = 1; which <= problem.products; ++which)
     add_operand(call, code, which, b.along_rows ? 64 : columns / std::max(problem.products, tile.cluster));
   // A thread takes as many vectors at a time as it has registers for, so that their reads are in flight together.

@@ -50,12 +50,10 @@ std::vector<Products> product_plans(const Graph& region, const Machine& machine,
                                     const std::optional<SizeValues>& sizes) {
   if (std::ranges::none_of(region.nodes(), [&](NodeId id) { return region[id].primitive == Primitive::matmul; }))
     return {};
-  const Speed speed = with_fastest_memory(machine).speed;
   std::vector<Outline> plans;
   // Each launch has its own guess of a symbolic size, so plans are compared at the real one.
   const auto add = [&](const Products& products) -> const Outline& {
-    return plans.emplace_back(
-        outline(region, machine, {.sizes = sizes, .estimate_at = sizes, .estimate_on = speed, .products = products}));
+    return plans.emplace_back(outline(region, machine, {.sizes = sizes, .estimate_at = sizes, .products = products}));
   };
   const Outline usual = add({});
   if (machine.is_cpu()) {

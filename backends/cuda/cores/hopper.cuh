@@ -26,9 +26,8 @@ DEVICE u32 cluster_count() {
   asm("mov.u32 %0, %%nclusterid.x;" : "=r"(count));
   return count;
 }
-// Tells the compiler that the lanes of a warp agree.
+// Lane 0's value, so the compiler knows that the lanes of a warp agree.
 DEVICE u32 uniform(u32 value) { return __shfl_sync(~0u, value, 0); }
-DEVICE void sync_warp() { __syncwarp(); }
 // True in one lane of a warp, and the compiler knows it.
 DEVICE bool elect_one() {
   u32 elected;

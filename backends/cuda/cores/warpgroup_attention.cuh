@@ -112,9 +112,8 @@ DEVICE void attend(f32 (&accumulators)[N], Softmax& rows, AttentionShared<C>& sh
   const auto weigh_tile = [&](i32 count) INLINE {
     KeyTile tile{count, false, count + 1 == at.tiles};
     if (C::mask_granule > 0) {
-      const KeyTile told = shared.tiles[ahead.stage];
-      tile = {told.index, uniform(told.is_plain) != 0, uniform(told.is_last) != 0};
-      sync_warp();  // one lane releases the stage for all
+      if (lane == 0) tile = shared.tiles[ahead.stage];  // the lane that releases the stage
+      tile = {i32(uniform(tile.index)), uniform(tile.is_plain) != 0, uniform(tile.is_last) != 0};
     }
     fence_operands(scores);
     release(shared.used_keys, ahead);

@@ -58,7 +58,7 @@ DEVICE void load_tile(GemmShared<C>& shared, PipelineState& state, const GemmMap
     auto& stage = shared.stages[state.stage];
     u64& full = shared.full[state.stage];
     mbarrier_wait(shared.empty[state.stage], state.phase ^ 1);
-    mbarrier_expect_tx(full, sizeof stage);
+    mbarrier_expect_tx(full, sizeof stage.b + lines * C::loaded_m * swizzle_bytes);
     UNROLL for (int line = 0; line < lines; ++line) {
       const i32 k = step * C::tile_k + line * (C::tile_k / lines);
       for_each_box<C>(maps, origins, at, k, rank,

@@ -18,8 +18,7 @@ DEVICE u32 own_thread() { return thread_index() % block_threads; }
 DEVICE u32 cluster_rank() { return thread_index() / block_threads; }
 DEVICE u32 own_cluster() { return block_index(); }
 DEVICE u32 cluster_count() { return simulator->block_count(); }
-DEVICE u32 uniform(u32 value) { return value; }
-DEVICE void sync_warp() {}
+DEVICE u32 uniform(u32 value) { return simulator->shuffle(value, own_thread() % 32); }
 
 template <class T, int Threads>
 DEVICE T& shared_memory() {
