@@ -2,7 +2,9 @@
 
 import contextlib
 import ctypes
+import functools
 import os
+import tempfile
 import threading
 import weakref
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any
 
 import numpy
 import onnxruntime  # type: ignore[import-untyped]
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from fusible import _core
 
@@ -48,6 +50,25 @@ def _data_folder(options: onnxruntime.SessionOptions) -> str:
 def set_data_folder(options: onnxruntime.SessionOptions, folder: Path | str) -> None:
     if str(folder) != _data_folder(options):  # the runtime warns of each entry that is overwritten
         options.add_session_config_entry(_DATA_FOLDER, os.fsencode(folder))
+
+
+@functools.cache
+def data_folder_applies_to_files() -> bool:
+    """ONNX Runtime 1.24 ignores the entry for a model that is a file, and 1.32 does not. So this one is asked."""
+    answer = TensorProto(name="answer", data_type=TensorProto.BOOL, dims=[1], data_location=TensorProto.EXTERNAL)
+    answer.external_data.add(key="location", value="answer")
+    output = helper.make_tensor_value_info("answer", TensorProto.BOOL, [1])
+    graph = helper.make_graph([], "probe", [], [output], [answer])
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    with tempfile.TemporaryDirectory() as beside, tempfile.TemporaryDirectory() as named:
+        Path(beside, "answer").write_bytes(b"\0")
+        Path(named, "answer").write_bytes(b"\1")
+        file = Path(beside, "probe.onnx")
+        file.write_bytes(model.SerializeToString())
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        set_data_folder(options, named)
+        return bool(onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"]).run(None, {})[0][0])
 
 
 class Probe:

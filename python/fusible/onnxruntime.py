@@ -11,7 +11,7 @@ import onnxruntime  # type: ignore[import-untyped]
 from fusible import _arguments, _core, _models
 from fusible._models import Rewritten
 from fusible._pipeline import Options, Pipeline
-from fusible._session_options import BorrowedOptions, Probe, set_data_folder
+from fusible._session_options import BorrowedOptions, Probe, data_folder_applies_to_files, set_data_folder
 from fusible._sources import File
 
 __all__ = ["library_path", "register", "rewrite", "session"]
@@ -54,9 +54,14 @@ class _ModelUnderOptions(_Model):
         super().__init__(model, options)
 
     def _read(self, model: Path | bytes) -> _core.OnnxModel:
-        file, data = (
-            (Path(self._borrowed.users_folder, "<model>"), model) if isinstance(model, bytes) else (model, None)
-        )
+        # External data is sought beside `file`, which is not read if there is `data`.
+        folder = self._borrowed.users_folder
+        if isinstance(model, bytes):
+            file, data = Path(folder, "<model>"), model
+        elif folder and model.is_file() and data_folder_applies_to_files():
+            file, data = Path(folder, model.name), model.read_bytes()
+        else:
+            file, data = model, None
         probe = functools.partial(Probe, self._borrowed)
         return _core.OnnxModel.load_for_runtime(self.pipeline.rules, file, data, probe)
 

@@ -19,6 +19,8 @@
 namespace fusible::bisect {
 namespace {
 
+/// Not `llvm::sys::ExecuteAndWait`, which blocks where Ctrl-C must be polled for. It also loses what bisection needs:
+/// it gives -2 for every signal, and -1 for the statuses 126 and 127.
 pid_t start_program(std::vector<std::string> words, const std::filesystem::path& output,
                     const std::filesystem::path& errors) {
   std::vector<char*> arguments;

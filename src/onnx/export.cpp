@@ -85,19 +85,6 @@ void state_fixed_sizes(const Graph& graph, pb::GraphProto& proto) {
   }
 }
 
-/// An old model lists its initializers as inputs, which in a newer one would let the caller override them.
-void raise_ir_version(std::int64_t version, const pb::GraphProto& original, pb::ModelProto& model) {
-  if (model.ir_version() < first_ir_with_defaults) {
-    std::set<std::string_view> stored;
-    for (const auto& tensor : original.initializer()) stored.insert(tensor.name());
-    auto& inputs = *model.mutable_graph()->mutable_input();
-    const auto is_given = [&](const pb::ValueInfoProto* input) { return !stored.contains(input->name()); };
-    const auto kept = std::stable_partition(inputs.pointer_begin(), inputs.pointer_end(), is_given);
-    inputs.erase(inputs.begin() + (kept - inputs.pointer_begin()), inputs.end());
-  }
-  model.set_ir_version(std::max(model.ir_version(), version));
-}
-
 void export_model(const Graph& graph, const OnnxOrigin& origin, pb::ModelProto& into, DataWriter* data) {
   // Writing a rewritten model anew could spell its shape arithmetic another way each time.
   if (origin.opsets.contains(region_domain) && graph.node_slots() == origin.node_slots &&
@@ -119,6 +106,18 @@ void export_model(const Graph& graph, const OnnxOrigin& origin, pb::ModelProto& 
 }
 
 }  // namespace
+
+void raise_ir_version(std::int64_t version, const pb::GraphProto& original, pb::ModelProto& model) {
+  if (model.ir_version() < first_ir_with_defaults) {
+    std::set<std::string_view> stored;
+    for (const auto& tensor : original.initializer()) stored.insert(tensor.name());
+    auto& inputs = *model.mutable_graph()->mutable_input();
+    const auto is_given = [&](const pb::ValueInfoProto* input) { return !stored.contains(input->name()); };
+    const auto kept = std::stable_partition(inputs.pointer_begin(), inputs.pointer_end(), is_given);
+    inputs.erase(inputs.begin() + (kept - inputs.pointer_begin()), inputs.end());
+  }
+  model.set_ir_version(std::max(model.ir_version(), version));
+}
 
 void export_model(const OnnxModel& model, pb::ModelProto& into, DataWriter* data) {
   if (model.origin) {

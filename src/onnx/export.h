@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
@@ -21,5 +22,8 @@ struct ModelInMemory {
 };
 
 ModelInMemory serialize_for_runtime(const OnnxModel& model);
+
+/// An old model lists its initializers as inputs, which in a newer one would let the caller override them.
+void raise_ir_version(std::int64_t version, const pb::GraphProto& original, pb::ModelProto& model);
 
 }  // namespace fusible::onnx

@@ -161,6 +161,8 @@ fs::path resolve_locations(pb::ModelProto& model, const ModelFile& file) {
     const fs::path data = named_file(tensor, file.path);
     while (leads_outside(data.lexically_relative(folder))) folder = folder.parent_path();
   });
+  // Session options that hold a file in memory know it by its location as written.
+  if (folder.empty() || folder == folder_of(file.path)) return folder;
   for_each_tensor(model, [&](pb::TensorProto& tensor) {
     if (!is_external(tensor)) return;
     const std::string location = named_file(tensor, file.path).lexically_relative(folder).string();

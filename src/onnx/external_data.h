@@ -40,8 +40,9 @@ std::set<std::filesystem::path> data_files(const ModelFile& file);
 
 bool has_external_data(const ModelFile& file);
 
-/// Gives the tensors of `model`, which came from `file`, locations with no link in them. Returns the folder that those
-/// start from, which is empty if `file` has no external data. A missing file is left for the runtime to report.
+/// If a link leaves the folder of `file`, gives the tensors of `model`, which came from it, locations with no link in
+/// them. Returns the folder that the locations start from, which is empty if `file` has no external data. A missing
+/// file is left for the runtime to report.
 std::filesystem::path resolve_locations(pb::ModelProto& model, const ModelFile& file);
 
 /// Writes the external data of a model that was read from `from` and is saved as `to`, into files named after it.

@@ -1,6 +1,7 @@
 #include "onnx/runtime_weights.h"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <tuple>
 #include <utility>
@@ -22,25 +23,85 @@ struct Initializer {
   std::string name;
   pb::TensorProto* tensor = nullptr;
   bool is_supplied = false;  // external and in the main graph, so the options may hold its data, and no file
+  /// Set for a sparse one, whose `tensor` has only the values. Puts a dense tensor with no data in its place.
+  std::function<pb::TensorProto*()> make_dense = nullptr;
 };
+
+void describe_as_dense(const pb::SparseTensorProto& sparse, pb::TensorProto& dense) {
+  dense.set_data_type(sparse.values().data_type());
+  *dense.mutable_dims() = sparse.dims();
+}
+
+pb::TensorProto* make_dense(pb::GraphProto& graph, const pb::SparseTensorProto& sparse) {
+  pb::TensorProto* dense = graph.add_initializer();
+  describe_as_dense(sparse, *dense);
+  auto& all = *graph.mutable_sparse_initializer();
+  all.erase(std::ranges::find_if(all, [&](const pb::SparseTensorProto& each) { return &each == &sparse; }));
+  return dense;
+}
+
+/// Makes a `Constant` node's attribute the tensor `value`, unless it has strings. A sparse one loses its data.
+pb::TensorProto* make_tensor(pb::AttributeProto& attribute) {
+  pb::TensorProto tensor;
+  switch (attribute.type()) {
+    case pb::AttributeProto::FLOAT:
+      tensor.set_data_type(pb::TensorProto::FLOAT);
+      tensor.add_float_data(attribute.f());
+      break;
+    case pb::AttributeProto::FLOATS:
+      tensor.set_data_type(pb::TensorProto::FLOAT);
+      tensor.add_dims(attribute.floats_size());
+      *tensor.mutable_float_data() = attribute.floats();
+      break;
+    case pb::AttributeProto::INT:
+      tensor.set_data_type(pb::TensorProto::INT64);
+      tensor.add_int64_data(attribute.i());
+      break;
+    case pb::AttributeProto::INTS:
+      tensor.set_data_type(pb::TensorProto::INT64);
+      tensor.add_dims(attribute.ints_size());
+      *tensor.mutable_int64_data() = attribute.ints();
+      break;
+    case pb::AttributeProto::SPARSE_TENSOR:
+      describe_as_dense(attribute.sparse_tensor(), tensor);
+      break;
+    default:
+      return attribute.has_t() ? attribute.mutable_t() : nullptr;
+  }
+  attribute.Clear();
+  attribute.set_name("value");
+  attribute.set_type(pb::AttributeProto::TENSOR);
+  *attribute.mutable_t() = std::move(tensor);
+  return attribute.mutable_t();
+}
 
 void find_initializers(pb::GraphProto& graph, bool is_main, std::vector<Initializer>& found) {
   const auto add = [&](const std::string& name, pb::TensorProto& tensor) {
     if (!name.empty()) found.push_back({name, &tensor, is_main && is_external(tensor)});
   };
+  const auto add_sparse = [&](const std::string& name, pb::SparseTensorProto& sparse, auto densify) {
+    if (!name.empty()) found.push_back({.name = name, .tensor = sparse.mutable_values(), .make_dense = densify});
+  };
   for (pb::TensorProto& tensor : *graph.mutable_initializer()) add(tensor.name(), tensor);
+  for (pb::SparseTensorProto& sparse : *graph.mutable_sparse_initializer())
+    add_sparse(sparse.values().name(), sparse, [&graph, &sparse] { return make_dense(graph, sparse); });
   std::vector<pb::GraphProto*> bodies;
   for (pb::NodeProto& node : *graph.mutable_node()) {
-    const bool is_constant = operator_name(node.domain(), node.op_type()) == "onnx::Constant";
+    const bool is_constant = operator_name(node.domain(), node.op_type()) == "onnx::Constant" &&
+                             node.output_size() == 1 && node.attribute_size() == 1;
     for (pb::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (is_constant && attribute.has_t() && node.output_size() == 1) add(node.output(0), *attribute.mutable_t());
+      if (is_constant && attribute.type() == pb::AttributeProto::SPARSE_TENSOR) {
+        add_sparse(node.output(0), *attribute.mutable_sparse_tensor(), [&attribute] { return make_tensor(attribute); });
+      } else if (pb::TensorProto* tensor = is_constant ? make_tensor(attribute) : nullptr) {
+        add(node.output(0), *tensor);
+      }
       if (attribute.has_g()) bodies.push_back(attribute.mutable_g());
     }
   }
   for (pb::GraphProto* body : bodies) find_initializers(*body, /*is_main=*/false, found);
 }
 
-/// Those of the main graph come first.
+/// Those of the main graph come first. A `Constant` node that lists numbers is given a tensor instead.
 std::vector<Initializer> initializers_of(pb::ModelProto& model) {
   std::vector<Initializer> found;
   find_initializers(*model.mutable_graph(), /*is_main=*/true, found);
@@ -81,10 +142,11 @@ void adopt_runtime_weights(ModelFile& file, const ProbeLoader& load_probe) {
   if (initializers.empty()) return;
   const auto session = std::make_shared<const ProbeSession>(load_probe(probe_of(file, initializers)));
   file.replaced = session->replaced;
-  for (const auto& [name, proto, is_supplied] : initializers) {
+  for (const auto& [name, stored, is_supplied, densify] : initializers) {
     if (!is_supplied && !file.replaced.contains(name)) continue;
+    if (declared_type(*stored).dtype == DType::unknown) continue;
+    pb::TensorProto* proto = densify ? densify() : stored;
     const TensorType type = declared_type(*proto);
-    if (type.dtype == DType::unknown) continue;
     std::ignore = type.bytes();  // throws if the size overflows
     const auto read = [session, name, proto, dtype = type.dtype] {
       Tensor tensor(dtype, {proto->dims().begin(), proto->dims().end()});
@@ -100,6 +162,8 @@ void adopt_runtime_weights(ModelFile& file, const ProbeLoader& load_probe) {
       write_tensor(tensor, *proto);
     }
   }
+  // `keep_runtime_weights` may make a weight an input's default, which an older model cannot have.
+  if (!file.supplied.empty()) raise_ir_version(first_ir_with_defaults, file.model->graph(), *file.model);
 }
 
 void keep_runtime_weights(const OnnxModel& model, pb::ModelProto& saved) {
@@ -115,7 +179,7 @@ void keep_runtime_weights(const OnnxModel& model, pb::ModelProto& saved) {
   UniqueNames names;
   names.reserve(graph);
   const std::set<std::string> unfolded = WeightFolding(model.graph, *model.origin, small_tensor_bytes).weights_left();
-  for (const auto& [name, proto, is_supplied] : initializers_of(*file.model)) {
+  for (const auto& [name, proto, is_supplied, densify] : initializers_of(*file.model)) {
     if (!is_supplied) continue;
     if (!kept.contains(name)) {
       // The runtime refuses options that supply a tensor which no node reads.

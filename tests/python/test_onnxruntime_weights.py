@@ -100,6 +100,67 @@ def test_the_options_replace_whatever_the_runtime_holds_as_an_initializer(nodes)
     assert_uses(session_of(gate(normal(8), nodes), options), np.full(8, 3, np.float32))
 
 
+@pytest.mark.parametrize(
+    ("attribute", "given"),
+    [
+        ("value_float = 1.0", np.array(3, np.float32)),
+        ("value_floats = [1.0, 1.0]", np.float32([3, 4])),
+        ("value_int = 1", np.array(3, np.int64)),
+        ("value_ints = [1, 1]", np.int64([3, 4])),
+    ],
+    ids=["float", "floats", "int", "ints"],
+)
+def test_the_options_replace_a_constant_node_of_numbers(attribute, given):
+    model = parse(f"g (float[n, 2] a) => (float[n, 2] y) {{ c = Constant<{attribute}>()  b = Cast<to = 1>(c) {GATE} }}")
+    rule = "rule mine { match y = silu(a) * const b  fuse }"
+    options, value = new_options(), OrtValue.ortvalue_from_numpy(given)
+    assert_uses(session_of(model, options, rule), np.ones(2, np.float32))
+    options.add_initializer("c", value)
+    assert_uses(session_of(model, options, rule), np.ones(2, np.float32) * given.astype(np.float32))
+
+
+@pytest.mark.parametrize("in_node", [False, True], ids=["initializer", "constant_node"])
+def test_the_options_replace_a_sparse_weight(in_node):
+    model, options, weight = gate(normal(8)), new_options(), normal(8)
+    del model.graph.initializer[:]
+    values, indices = numpy_helper.from_array(np.float32([2]), "b"), numpy_helper.from_array(np.int64([0]))
+    sparse = onnx.helper.make_sparse_tensor(values, indices, [8])
+    if in_node:
+        model.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["b"], sparse_value=sparse))
+    else:
+        model.graph.sparse_initializer.append(sparse)
+        assert_uses(session_of(model, options, FOLD), np.float32([2, 0, 0, 0, 0, 0, 0, 0]))
+    options.add_initializer("b", value := OrtValue.ortvalue_from_numpy(weight))
+    assert_uses(session_of(model, options, FOLD), value.numpy())
+
+
+@pytest.mark.parametrize("rule", [FUSE, FOLD], ids=["fuse", "fold"])
+@pytest.mark.parametrize("width", [8, 5000])
+def test_the_options_replace_a_weight_that_an_old_model_lists_as_an_input(width, rule, tmp_path):
+    model, options = gate(np.ones(width, np.float32)), new_options()
+    model.ir_version, model.opset_import[0].version = 3, 8
+    model.graph.input.append(onnx.helper.make_tensor_value_info("b", onnx.TensorProto.FLOAT, [width]))
+    options.add_initializer("b", value := OrtValue.ortvalue_from_numpy(normal(width)))
+    session = session_of(saved_apart(model, tmp_path), options, rule)
+    assert_uses(session, value.numpy())
+    assert [it.name for it in session.get_inputs()] == ["a"]
+
+
+@pytest.mark.parametrize("location", ["link.data", "sub/../model.data"])
+def test_a_file_in_memory_is_known_by_its_location_as_written(location, tmp_path):
+    model, options, weight = gate(np.ones(5000, np.float32)), new_options(), normal(5000)
+    if not hasattr(options, "add_external_initializers_from_files_in_memory"):
+        pytest.skip("this ONNX Runtime takes no file in memory")
+    file, data = saved_apart(model, tmp_path), weight.tobytes()
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "link.data").symlink_to("model.data")
+    model.graph.initializer[0].external_data[0].value = location
+    file.write_bytes(model.SerializeToString())
+    assert_uses(session_of(file, None), np.ones(5000, np.float32))
+    options.add_external_initializers_from_files_in_memory([location], [data], [len(data)])
+    assert_uses(session_of(file, options), weight)
+
+
 def test_a_replaced_literal_still_fits_a_rule(tmp_path):
     model = parse("""g (float[n, 8] a) => (float[n, 8] y) <float eps = {0.001}, float two = {2}> {
         s = Pow(a, two)  m = ReduceMean(s, axes)  e = Add(m, eps)  r = Sqrt(e)  y = Div(a, r)
@@ -147,6 +208,16 @@ def test_external_data_is_beside_the_file_or_where_the_options_say(name, width, 
         session_of(file.read_bytes(), None)
     options.add_session_config_entry(FOLDER, os.fsencode(file.parent))
     assert_uses(session_of(file.read_bytes(), options), weight)
+
+
+@pytest.mark.parametrize("width", [8, 5000])
+def test_a_file_heeds_the_options_folder_if_the_runtime_does(width, tmp_path):
+    file = saved_apart(gate(normal(width)), tmp_path / "base")
+    saved_apart(gate(normal(width) + 5), tmp_path / "tuned").unlink()
+    options, feed = new_options(), {"a": normal(3, width)}
+    options.add_session_config_entry(FOLDER, str(tmp_path / "tuned"))
+    expected = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"]).run(None, feed)
+    assert_close(session_of(file, options).run(None, feed), expected)
 
 
 def test_with_no_options_the_runtime_has_nothing_to_warn_of(tmp_path, capfd):
