@@ -109,7 +109,8 @@ std::vector<Tile> warpgroup_gemm_tiles(const Problem& problem, const Machine& ma
   for (int columns = 16; columns <= 128 && problem.rows <= 256; columns += 8) {
     // An instruction reads 64 rows of the first operand, and those past the tile's must still lie in its stage.
     if (few + 2 * columns < 64 && is_f8(problem.operands[0].stored)) continue;
-    offer(problem.rows > 64 && problem.rows <= 128 ? 128 : few, columns, 1);
+    const int rows = problem.rows > 64 && problem.rows <= 128 ? 128 : few;
+    if (rows < 128 || columns >= 64 || columns == 32) offer(rows, columns, 1);
   }
   for (const int columns : {32, 64, 128, 160, 192, 224, 256}) {
     if (problem.rows > 128 || (problem.rows > 64 && columns > 128)) offer(128, columns, 1);

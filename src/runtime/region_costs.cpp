@@ -31,6 +31,9 @@ constexpr double round_trip_cycles = 1300;
 // The host's GPU kernels are taken to need at most these multiples of the time to copy their bytes.
 constexpr double worst_pointwise = 1.6;
 constexpr double worst_reduction = 2.6;
+// The top-k of a longer row is a library's radix select, in several passes, which takes this multiple of our time.
+constexpr double longest_sorted_row = 4096;
+constexpr double library_top_k_cost = 2.3;
 // For a matmul with no fitted model: the fraction of peak arithmetic throughput that the vendor's kernel reaches, and
 // ours.
 constexpr double vendor_efficiency = 0.7;
@@ -160,6 +163,13 @@ RegionCosts::Estimate RegionCosts::estimate(const Graph& alone) const {
       {.numerics = is_exact_ ? kernel::Numerics::exact : kernel::Numerics::fast, .sizes = sizes, .estimate_at = sizes});
   const double ours = kernel::microseconds_of(program);
   if (machine_->is_cpu()) return {.ours = ours, .copy = copy, .host = ours};
+  const auto selects_from_long_rows = [&](NodeId id) {
+    const Node& node = alone[id];
+    return node.primitive == Primitive::argsort &&
+           kernel::typical(alone.type(node.inputs[0]).dim(node.attributes["axis"].integer())) > longest_sorted_row;
+  };
+  if (std::ranges::any_of(alone.nodes(), selects_from_long_rows))
+    return {.ours = ours, .copy = copy, .host = library_top_k_cost * ours};
   const bool combines = has(Family::reduction) || has(Family::scan) || has(Family::indexed);
   const double launches = combines ? std::clamp(static_cast<double>(program.kernels.size()), 1.0, 3.0) : 1;
   const double worst = copy * (combines ? worst_reduction : worst_pointwise) + (launches - 1) * least_microseconds(0);

@@ -135,3 +135,12 @@ def test_a_product_with_nothing_to_fuse_runs_only_for_few_rows(fusible, write, r
     text = f"graph (x: bf16[{rows}, 4096], w: bf16[4096, 4096]) {{\n y = matmul(x, transpose(w))\n return {result}\n}}"
     report = report_of(fusible, write("graph.fuse", text), "--target", "sm_90")
     assert [match["rule"] for match in report["matches"]] == rules
+
+
+def test_top_k_of_one_vocabulary_beats_the_hosts_library(fusible, write):
+    text = """graph (x: f32[1, 152000]) @host_products {
+      best, _ = top_k(x, 50)
+      return softmax(select(x < slice(best, axis=-1, start=49), -inf, x))
+    }"""
+    report = report_of(fusible, write("graph.fuse", text), "--target", "sm_90")
+    assert [match["rule"] for match in report["matches"]] == ["top_k_filter"]

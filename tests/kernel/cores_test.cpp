@@ -230,17 +230,15 @@ TEST_P(CoreKernels, SkipTheKeysThatAMaskHides) {
   }
 }
 
-// The first row is padded on the left, and the second sees no key, so cuDNN gives it the attention with no mask.
-TEST_P(CoreKernels, SkipTheKeysThatPyTorchMasksForCudnn) {
+// There are more turns than one look at the mask covers, and the first keys are hidden too.
+TEST_P(CoreKernels, SkipHiddenKeysWhileReadingAhead) {
   if (!engines_of(load_core("attention_mask")).contains("streaming")) GTEST_SKIP() << "no engine skips for one query";
-  Sample sample = sample_of(R"(graph (q: bf16[2, 1, 1, 16], k: bf16[2, 1, 2304, 16], v: bf16[2, 1, 2304, 16],
-      mask: bf16[2, 1, 1, 2304]) {
-    return aten::_scaled_dot_product_cudnn_attention(q, k, v, mask, false)
+  Sample sample = sample_of(R"(graph (q: bf16[1, 16], k: bf16[2304, 16], v: bf16[2304, 16], seen: bool[1, 2304]) {
+    return attention(q, k, v, 0.25, seen)
   })",
                             {});
-  for (std::int64_t i = 0; i < 2 * 2304; ++i) sample.inputs[3].set(i, i >= 40 && i < 1500 ? 0 : -65504);
+  for (std::int64_t i = 0; i < 2304; ++i) sample.inputs[3].set(i, i >= 40 && i < 1500 ? 1 : 0);
   const Tensors wanted = sample.evaluated();
-  EXPECT_NE(wanted[0].at(16), 0);
   for (std::int64_t i = 1536 * 16; i < 2304 * 16; ++i) sample.inputs[2].set(i, NAN);
   for (const int stages : {1, 2}) {
     const auto pick = [=](const std::vector<Schedule>& all) {

@@ -15,6 +15,7 @@ from fusible._arguments import check_type
 from fusible.torch import (
     _constant_masks,
     _counters,
+    _cudnn_masks,
     _host_choices,
     _inductor_passes,
     _mutation,
@@ -46,6 +47,7 @@ def backend(
     pipeline = TorchPipeline({"tune": bool(patches.get("max_autotune"))} | ours)
 
     def compile_graph(graph: fx.GraphModule, inputs: Sequence[Any], **kwargs: Any) -> Any:
+        _cudnn_masks.restore(graph.graph)
         kwargs["layout_opt"] = _host_choices.settle(graph, inputs, kwargs)
         pipeline.memory = MemoryPeak(graph.graph, get_donated_idxs() or []) if kwargs.get("is_backward") else None
         inlined = _subgraphs.inlined(graph)

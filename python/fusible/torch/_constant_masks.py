@@ -17,8 +17,8 @@ from torch import Tensor, fx
 from fusible.torch._calls import example, is_random, is_uninitialised, mutated_by, named_arguments
 from fusible.torch._internals import OpOverload, compile_fx, disable_current_modes, schema_of, tree_leaves
 
-# The least f16, which PyTorch itself may add for a `False`.
-_HIDING_BIAS = -65504
+# By the bytes of the mask's type. The first is the least f16, which PyTorch itself may add for a `False`.
+_HIDING_BIAS = {2: -65504, 4: -1e30, 8: -1e30}
 # Of any tensor that is worked out while compiling.
 _MOST_BYTES = 1 << 30
 
@@ -121,7 +121,9 @@ def _kind_of(bias: Tensor) -> _Mask:
     if queries != keys:
         return _Mask.OTHER
     is_past = torch.ones(queries, keys, dtype=torch.bool, device=bias.device).tril()
-    return _Mask.CAUSAL if torch.where(is_past, is_seen, bias <= _HIDING_BIAS).all() else _Mask.OTHER
+    return (
+        _Mask.CAUSAL if torch.where(is_past, is_seen, bias <= _HIDING_BIAS[bias.element_size()]).all() else _Mask.OTHER
+    )
 
 
 def _set_argument(node: fx.Node, name: str, value: Any) -> None:

@@ -353,12 +353,13 @@ def _is_view_with_gaps(node: fx.Node) -> bool:
 
 def _views_mutated_tensor(node: fx.Node) -> bool:
     """Keeping such a view would keep the mutating operator, and run it beside the region that took it."""
-    pending = [node]
+    pending, seen = [node], set()
     while pending:
         maker = _calls.locate(storage_of(pending.pop()))[0]
         if _calls.is_wrapper(maker):
             return True
-        if maker.target is aten.slice_scatter.default:
+        if maker.target is aten.slice_scatter.default and maker not in seen:
+            seen.add(maker)
             pending += maker.all_input_nodes
     return False
 

@@ -62,6 +62,8 @@ std::optional<Index> IndexSpace::reuse_axes(AxisSet free, const Size& extent) co
       const bool near = reach.is_constant() && extent.is_constant() && reach.offset() > extent.offset() &&
                         reach.offset() <= 2 * extent.offset();
       if (near && !longer) longer = index;
+      // It only grows, and over the axes of a deep nest it would overflow.
+      if (reach.is_constant() && reach.offset() > (extent.is_constant() ? extent.offset() : INT32_MAX)) break;
     }
   }
   return longer;
