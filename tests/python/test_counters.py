@@ -1,8 +1,18 @@
 import torch
-from torch._inductor.utils import run_and_get_code
+
+from fusible.torch import _counters
 
 
-def test_counters_step_together_after_all_that_reads_them():
+def test_counters_step_together_after_all_that_reads_them(monkeypatch):
+    batches, step_together = [], _counters.step_together
+
+    def note_batches(graph):
+        step_together(graph)
+        calls = graph.find_nodes(op="call_function", target=torch.ops.aten._foreach_add_.Scalar)
+        batches.extend(len(call.args[0]) for call in calls)
+
+    monkeypatch.setattr(_counters, "step_together", note_batches)
+
     def step(x, first, second, returned, other):
         y = x.index_select(0, first.view(1)) + second
         first += 1
@@ -14,7 +24,6 @@ def test_counters_step_together_after_all_that_reads_them():
     x = torch.arange(10.0)
     ours, theirs = ([torch.tensor(start) for start in range(4)] for _ in range(2))
     compiled = torch.compile(step, backend="fusible")
-    result, (code,) = run_and_get_code(compiled, x, *ours)
-    assert "_foreach_add" in code
-    torch.testing.assert_close((result, ours), (step(x, *theirs), theirs))
-    torch.testing.assert_close((compiled(x, *ours), ours), (step(x, *theirs), theirs))
+    for _ in range(2):
+        torch.testing.assert_close((compiled(x, *ours), ours), (step(x, *theirs), theirs))
+    assert batches == [2]
