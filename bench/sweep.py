@@ -142,6 +142,9 @@ def step_of(case: str) -> tuple[Callable[[], Tensor], Callable[[Callable[[], Ten
     given = inputs if isinstance(inputs, dict) else {"": inputs}
     given = {key: it.to(TYPES[type]) if it.is_floating_point() else it for key, it in given.items()}
     parameters = list(model.parameters())
+    for weight in parameters:  # a head that starts as zeros would hide every error
+        if weight.dim() > 1 and not weight.any():
+            nn.init.normal_(weight, std=0.02)
 
     def forward() -> Tensor:
         result: Tensor = tree_leaves(model(given[""]) if "" in given else model(**given))[0]
@@ -226,7 +229,9 @@ def work(prepare: Callable[[str], Timer], cases: Any, rows: Any, compiled: Any, 
         compiled.wait(began + seconds + LONGEST_COMPILE - time.monotonic())
     for case, timer in timers.items():
         with turn:
-            rows.put({"case": case} | timer())
+            row = {"case": case} | timer()
+            print(f"{case}: {row['ratio']:.2f}x", flush=True)  # a run that is cut short keeps these
+            rows.put(row)
             if DEVICE == "cuda":
                 torch.cuda.empty_cache()
     rows.put(None)
