@@ -121,7 +121,8 @@ def test_a_read_only_cache_is_read_and_only_costs_time(fusible, cache, compiles,
 def test_a_full_disk_only_costs_time_and_leaves_nothing(fusible, cache):
     def allow_only_small_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        # LLVM's OpenMP keeps 1,024 bytes in /dev/shm. Left empty, they would crash a later process with the same id.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1024, 1024))
 
     Norm(fusible, 8, rows=1)
     command = [fusible.path, "run", "norm.fuse", "--target", "cpu", "--inputs", "in.safetensors", "--outputs", "out"]
