@@ -1,19 +1,18 @@
-"""Times blocks of experts, sampling, state spaces and diffusion models, by the method of peers.py.
+"""Times blocks of experts, sampling, state spaces and diffusion models, by the method of timing.py.
 
 Each is plain PyTorch under `torch.compile`, with the standard rules. The peer is the best of eager and Inductor.
 """
 
-import argparse
 import contextlib
 import math
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from ops import bf16, f32, indices
-from peers import INPUT_BYTES, Function, Inputs, byte_count, cold_compile, time_together
+from race import Row, Timer, race, race_parser
+from timing import INPUT_BYTES, Function, Inputs, byte_count, cold_compile, mean_and_least, time_together
 from torch import Tensor
 from torch._inductor.exc import InductorError
 from torch.utils._pytree import tree_leaves
@@ -141,12 +140,11 @@ def assert_right(wanted: object, got: object) -> None:
         assert not a.is_floating_point() or (a.float() - b.float()).norm() < 0.02 * a.float().norm()
 
 
-@torch.no_grad()
-def prepare(case: str) -> Callable[[], dict[str, float]]:
-    """Compiles the case, and gives what times it."""
+def prepare(case: str) -> Timer:
     block, tokens = CASES[case]
     first = block.make_inputs(tokens)
     functions = {"eager": block.function, "fusible": cold_compile(block.function, first, backend="fusible")[0]}
+    rules = " ".join(match["rule"] for match in (fusible.torch.last_report() or {})["matches"])
     # In PyTorch 2.11 it fails on the long scan of `top_p_filter`: at some sizes only if it may split reductions.
     for options in ({}, {"split_reductions": False}):
         with contextlib.suppress(InductorError):
@@ -155,25 +153,20 @@ def prepare(case: str) -> Callable[[], dict[str, float]]:
     assert_right(block.function(*first), functions["fusible"](*first))
     sets = min(max(INPUT_BYTES // byte_count(first), 2), 32)
 
-    @torch.no_grad()
-    def measure() -> dict[str, float]:
+    def timer() -> Row:
         input_sets = [block.make_inputs(tokens) for _ in range(sets)]
         times = time_together({name: (function, input_sets) for name, function in functions.items()})
-        return times | {"ratio": min(times["eager"], times.get("inductor", math.inf)) / times["fusible"]}
+        peer = min(times["eager"], times.get("inductor", math.inf))
+        return {"ratio": peer / times["fusible"], **times, "note": rules}
 
-    return measure
+    return timer
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = race_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), metavar="CASE")
-    ratios = []
-    for case in parser.parse_args().only:
-        times = prepare(case)()
-        ratios.append(times.pop("ratio"))
-        rules = [match["rule"] for match in (fusible.torch.last_report() or {}).get("matches", [])]
-        print(f"{case:24}", *(f"{name} {time:8.1f} us" for name, time in times.items()), f"{ratios[-1]:.2f}x", *rules)
-    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
+    arguments = parser.parse_args()
+    race(prepare, arguments.only, arguments, lambda rows: print(mean_and_least(row["ratio"] for row in rows)))
 
 
 if __name__ == "__main__":

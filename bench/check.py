@@ -12,6 +12,8 @@ import os
 import re
 import subprocess
 import sys
+import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -53,7 +55,7 @@ def mean_and_least(label: str = "") -> list[Figure]:
 
 # The manual marks each figure with a comment that names its part and itself: `**1.19x**<!-- models mean -->`.
 BENCHMARKS = {
-    "models": Benchmark("bench/sweep.py", mean_and_least()),
+    "models": Benchmark("bench/sweep.py --half", mean_and_least()),
     "decode": Benchmark("bench/decode.py", mean_and_least()),
     "generate": Benchmark("examples/tokens_per_second.py", [Figure("speed-up", "speed-up +#", 0.1)]),
     "ops": Benchmark("bench/ops.py", mean_and_least("memory-bound: ")),
@@ -117,20 +119,29 @@ def run_python(*arguments: str, **variables: str) -> tuple[int, str]:
     return process.returncode, "".join(lines)
 
 
-def check_cpp_tests(jobs: int) -> Outcome:
-    def run_shard(program: Path, index: int) -> subprocess.CompletedProcess[str]:
-        environment = os.environ | {"GTEST_TOTAL_SHARDS": str(jobs), "GTEST_SHARD_INDEX": str(index)}
-        command = [str(program), "--gtest_filter=*/gpu:*/hardware", "--gtest_brief=1"]
-        return subprocess.run(command, cwd=ROOT / "tests", env=environment, stdout=subprocess.PIPE, text=True)
+def gpu_tests_of(program: Path) -> Iterator[str]:
+    command = [str(program), "--gtest_list_tests", "--gtest_filter=*/gpu:*/hardware"]
+    listing = subprocess.run(command, cwd=ROOT / "tests", check=True, stdout=subprocess.PIPE, text=True).stdout
+    for suite, tests in re.findall(r"^(\S+\.).*\n((?:  .*\n)+)", listing, re.MULTILINE):
+        yield from (suite + line.split()[0] for line in tests.splitlines())
 
+
+def run_cpp_test(program: Path, test: str) -> str:
+    """Whether it passed, skipped or failed. In a process of its own, a crash fails no other."""
+    began, command = time.monotonic(), [str(program), f"--gtest_filter={test}"]
+    done = subprocess.run(command, cwd=ROOT / "tests", stdout=subprocess.PIPE, text=True)
+    result = "failed" if done.returncode else "passed" if "[  PASSED  ] 1 " in done.stdout else "skipped"
+    log = "" if result == "passed" else done.stdout
+    print(f"{result:7} {time.monotonic() - began:4.0f} s  {test}\n{log}", end="", flush=True)
+    return result
+
+
+def check_cpp_tests(jobs: int) -> Outcome:
+    tests = [(program, test) for program in sorted(BUILD.glob("tests/test_*")) for test in gpu_tests_of(program)]
     with ThreadPoolExecutor(jobs) as pool:
-        started = [pool.submit(run_shard, it, index) for it in BUILD.glob("tests/test_*") for index in range(jobs)]
-    shards = [each.result() for each in started]
-    failures = [f"{shard.args[0]}: status {shard.returncode}\n{shard.stdout}" for shard in shards if shard.returncode]
-    print(*failures, sep="\n", flush=True)
-    passed = sum(int(count) for shard in shards for count in re.findall(r"PASSED +\] (\d+)", shard.stdout))
-    detail = f"{passed} passed" + (f"; {len(failures)} processes failed" if failures else "")
-    return Outcome("cpp", "ok" if passed and not failures else "FAILED", detail)
+        counts = Counter(pool.map(lambda each: run_cpp_test(*each), tests))
+    detail = ", ".join(f"{counts[result]} {result}" for result in ("passed", "skipped", "failed"))
+    return Outcome("cpp", "ok" if counts["passed"] and not counts["failed"] else "FAILED", detail)
 
 
 def check_python_tests(jobs: int) -> Outcome:
@@ -175,7 +186,9 @@ def main(words: Sequence[str]) -> int:
     stated, gpu = stated_figures(), gpu_name()
     outcomes: list[Outcome] = []
     for part in parts:  # one at a time, so that nothing disturbs a benchmark
+        began = time.monotonic()
         outcomes += [TESTS[part](arguments.jobs)] if part in TESTS else check_benchmark(part, stated)
+        print(f"{part} took {time.monotonic() - began:.0f} s", flush=True)
     print(f"\nOn {gpu}. {MANUAL.name} says which GPU its figures are from.")
     for outcome in outcomes:
         print(f"{outcome.verdict:7} {outcome.name:20} {outcome.detail}")

@@ -2,14 +2,15 @@
 
     python cores.py [--tokens 16384]
 
-The method is that of peers.py. Fusible's time includes the workload's epilogue, and the rival's has none.
+The method is that of timing.py. Fusible's time includes the workload's epilogue, and the rival's has none.
 """
 
 import argparse
 from collections.abc import Iterator
 
 import torch
-from peers import INPUT_BYTES, Function, Inputs, assert_close, bare, byte_count, time_together
+from peers import bare
+from timing import INPUT_BYTES, Function, Inputs, assert_close, byte_count, time_together
 from torch import Tensor
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from workloads import HEAD, KV_HEADS, Q_HEADS, WORKLOADS, rand

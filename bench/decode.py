@@ -5,15 +5,15 @@
 The models have real widths, a few layers, a vocabulary of 32,000 and random bf16 weights.
 """
 
-import argparse
-import statistics
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 import transformers
 from model import Fp8Linear, quantize
-from peers import Function, time_together
+from race import Row, Timer, race, race_parser
+from timing import Function, mean_and_least, time_together
 from torch import Tensor, nn
 
 DEVICE = "cuda"
@@ -73,7 +73,8 @@ CASES = {
 }
 
 
-def measure(case: Case, tuned: bool) -> dict[str, float]:
+def prepare(name: str, tuned: bool) -> Timer:
+    case = CASES[name]
     config = transformers.AutoConfig.for_model(case.family, vocab_size=32000, **case.sizes)
     with torch.device(DEVICE):
         model = transformers.AutoModelForCausalLM.from_config(config).to(torch.bfloat16).eval()
@@ -96,26 +97,28 @@ def measure(case: Case, tuned: bool) -> dict[str, float]:
 
         return step
 
-    torch._dynamo.reset()
     compiled = {
         "fusible": torch.compile(forward, dynamic=False, backend="fusible"),
         "inductor": torch.compile(forward, dynamic=False, options={"coordinate_descent_tuning": tuned}),
     }
-    return time_together({name: (at_last_place(function), [(tokens,)] * 2) for name, function in compiled.items()})
+    steps = {backend: at_last_place(function) for backend, function in compiled.items()}
+    for step in steps.values():
+        step(tokens)
+
+    def timer() -> Row:
+        times = time_together({backend: (step, [(tokens,)] * 2) for backend, step in steps.items()})
+        return {"ratio": times["inductor"] / times["fusible"]} | times
+
+    return timer
 
 
-@torch.no_grad()
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = race_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), metavar="CASE")
     parser.add_argument("--tuned", action="store_true", help="turn on Inductor's coordinate-descent tuning")
     arguments = parser.parse_args()
-    ratios = []
-    for name in arguments.only:
-        ours, theirs = measure(CASES[name], arguments.tuned).values()
-        ratios.append(theirs / ours)
-        print(f"{name:12} {ours:7.0f} us against {theirs:7.0f}: {ratios[-1]:.2f}x", flush=True)
-    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
+    one = functools.partial(prepare, tuned=arguments.tuned)
+    race(one, arguments.only, arguments, lambda rows: print(mean_and_least(row["ratio"] for row in rows)))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times the one-shot kernel beside its separate steps, by the method of peers.py.
+"""Times the one-shot kernel beside its separate steps, by the method of timing.py.
 
 All buffers are on one GPU, so this shows what fusing the steps saves, and nothing of the links between GPUs.
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peers import assert_close, time_together
+from timing import assert_close, time_together
 from torch import Tensor
 
 import fusible.torch

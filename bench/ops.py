@@ -1,17 +1,16 @@
-"""Times the ops of ops.fuse against the best of eager PyTorch and Inductor, by the method of peers.py.
+"""Times the ops of ops.fuse against the best of eager PyTorch and Inductor, by the method of timing.py.
 
 No standard rule names them, so their speed is the generator's own.
 """
 
-import argparse
-import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from peers import INPUT_BYTES, Function, Inputs, byte_count, cold_compile, time_together
+from race import Row, Timer, race, race_parser
+from timing import INPUT_BYTES, Function, Inputs, byte_count, cold_compile, mean_and_least, time_together
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
@@ -192,33 +191,36 @@ PRODUCTS: dict[str, Callable[[], Inputs]] = {
 CASES = MEMORY_BOUND | PRODUCTS
 
 
-def measure(ours: Function, twin: Function, make_inputs: Callable[[], Inputs]) -> dict[str, float]:
-    first = make_inputs()
+def prepare(case: str) -> Timer:
+    name = case.partition(":")[0]
+    ours, twin = getattr(fusible.torch.load(Path(__file__).with_suffix(".fuse")), name), TWINS[name]
+    first = CASES[case]()
     for wanted, got in zip(tree_leaves(twin(*first)), tree_leaves(ours(*first)), strict=True):
         assert (wanted.float() - got.float()).norm() < 0.02 * wanted.float().norm()
-    torch._dynamo.reset()
     functions = {"fusible": ours, "eager": twin}
-    for name, options in {"compile": {}, "tuned": {"coordinate_descent_tuning": True}}.items():
-        functions[name], _ = cold_compile(twin, first, options=options)
-    input_sets = [make_inputs() for _ in range(min(max(INPUT_BYTES // byte_count(first), 3), 64))]
-    return time_together({name: (function, input_sets) for name, function in functions.items()})
+    for mode, options in {"compile": {}, "tuned": {"coordinate_descent_tuning": True}}.items():
+        functions[mode], _ = cold_compile(twin, first, options=options)
+    sets = min(max(INPUT_BYTES // byte_count(first), 3), 64)
+
+    def timer() -> Row:
+        input_sets = [CASES[case]() for _ in range(sets)]
+        times = time_together({mode: (function, input_sets) for mode, function in functions.items()})
+        return {"ratio": min(times["eager"], times["compile"], times["tuned"]) / times["fusible"]} | times
+
+    return timer
 
 
-@torch.no_grad()
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), metavar="CASE")
-    ops = fusible.torch.load(Path(__file__).with_suffix(".fuse"))
-    ratios = {}
-    for case in parser.parse_args().only:
-        name = case.partition(":")[0]
-        times = measure(getattr(ops, name), TWINS[name], CASES[case])
-        ours = times.pop("fusible")
-        ratios[case] = min(times.values()) / ours
-        print(f"{case:24} {ours:7.1f} us against {min(times.values()):7.1f}: {ratios[case]:.2f}x", flush=True)
+def summarize(rows: Sequence[Row]) -> None:
     for family, cases in {"memory-bound": MEMORY_BOUND, "products": PRODUCTS}.items():
-        if own := [ratios[case] for case in cases if case in ratios]:
-            print(f"{family}: geometric mean {statistics.geometric_mean(own):.2f}x, least {min(own):.2f}x")
+        if ratios := [row["ratio"] for row in rows if row["case"] in cases]:
+            print(f"{family}: {mean_and_least(ratios)}")
+
+
+def main() -> None:
+    parser = race_parser(__doc__)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), metavar="CASE")
+    arguments = parser.parse_args()
+    race(prepare, arguments.only, arguments, summarize)
 
 
 if __name__ == "__main__":

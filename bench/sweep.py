@@ -1,29 +1,22 @@
 """Times public architectures under `backend="fusible"` and under default Inductor, and prints the worst cases first.
 
-    python sweep.py [--only WORD ...] [--jobs N] [--json FILE] [--kernels]
+    python sweep.py [--half] [--only WORD ...] [--jobs N] [--json FILE] [--kernels]
 
 A case is `architecture:type:batch`, or `architecture:type:train`. The models are those of `timm`, `torchvision` and
-`transformers`, with random weights. Deep ones are cut to a few blocks of each kind. All cases compile side by side,
-with cold caches, and are then timed in turn as CUDA graphs. With no GPU they are timed on the CPU, by the clock.
+`transformers`, with random weights. Deep ones are cut to a few blocks of each kind. With no GPU they are timed on the
+CPU, by the clock.
 """
 
-import argparse
 import collections
-import contextlib
 import functools
-import json
-import multiprocessing
-import os
-import statistics
-import tempfile
-import threading
+import math
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from peers import time_together, time_together_on_cpu
+from race import Row, Timer, race, race_parser
+from timing import mean_and_least, time_together, time_together_on_cpu
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
@@ -33,9 +26,6 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 LARGE_BATCH = 32
 LAYERS = 3
-LONGEST_COMPILE = 300  # seconds
-Row = dict[str, Any]
-Timer = Callable[[], Row]
 Builder = Callable[[int], tuple[nn.Module, dict[str, Tensor] | Tensor]]
 
 
@@ -129,8 +119,14 @@ ARCHITECTURES: dict[str, Builder] = {
     "bart": from_transformers("bart", text_pair, encoder_layers=2, decoder_layers=2, vocab_size=8000),
     "wav2vec2": from_transformers("wav2vec2", speech, num_hidden_layers=2),
 }
-CASES = [f"{name}:{type}:{batch}" for name in ARCHITECTURES for type in TYPES for batch in (1, LARGE_BATCH)]
-CASES += [f"{name}:bf16:train" for name in ("resnet18", "convnext", "vit", "bert", "gpt2", "llama")]
+TRAINING = [f"{name}:bf16:train" for name in ("resnet18", "convnext", "vit", "bert", "gpt2", "llama")]
+CASES = TRAINING + [f"{name}:{type}:{batch}" for name in ARCHITECTURES for type in TYPES for batch in (1, LARGE_BATCH)]
+# Each architecture still has both types and both batches, and its neighbour pairs them the other way.
+HALF = TRAINING + [
+    f"{name}:{type}:{batch}"
+    for place, name in enumerate(ARCHITECTURES)
+    for type, batch in zip(TYPES, (LARGE_BATCH, 1) if place % 2 else (1, LARGE_BATCH), strict=True)
+]
 
 
 def step_of(case: str) -> tuple[Callable[[], Tensor], Callable[[Callable[[], Tensor]], Callable[[], Tensor]]]:
@@ -185,12 +181,8 @@ def kernel_times(function: Callable[[], object]) -> list[tuple[str, float]]:
     return [(it.name[:100], round(it.time_range.end - end, 2)) for it, end in zip(events, ends, strict=False)]
 
 
-@torch.no_grad()
-def prepare(case: str, lists_kernels: bool) -> Timer:
-    torch.manual_seed(0)
+def prepare(case: str, lists_kernels_under: float) -> Timer:
     forward, whole_step = step_of(case)
-    # Dynamo keeps what it compiled with a function's code, and would give up after a few models.
-    torch._dynamo.config.recompile_limit = len(CASES)
     want = forward().float()
     fusible.torch.clear_reports()
     row: Row = {}
@@ -202,58 +194,22 @@ def prepare(case: str, lists_kernels: bool) -> Timer:
         row[f"{name}_error"] = float((got - want).norm() / want.norm())
         if DEVICE == "cuda":
             row[f"{name}_peak_bytes"] = peak_bytes(steps[name])
+    assert row["fusible_error"] < max(3 * row["inductor_error"], 0.01), row  # coarse: a broken model is not timed
     for key in ("matches", "declined"):
         row[key] = collections.Counter(it["rule"] for report in fusible.torch.reports() for it in report[key])
-    if DEVICE == "cuda":
-        torch.cuda.empty_cache()
 
-    @torch.no_grad()
     def timer() -> Row:
         together = time_together if DEVICE == "cuda" else time_together_on_cpu
         times = together({name: (step, [()]) for name, step in steps.items()})
-        kernels = {f"{name}_kernels": kernel_times(step) for name, step in steps.items() if lists_kernels}
-        return {"ratio": times["inductor"] / times["fusible"], **times, **row, **kernels}
+        ratio = times["inductor"] / times["fusible"]
+        kernels = {f"{name}_kernels": kernel_times(step) for name, step in steps.items() if ratio < lists_kernels_under}
+        return {"ratio": ratio, **times, **row, **kernels}
 
     return timer
 
 
-def work(prepare: Callable[[str], Timer], cases: Any, rows: Any, compiled: Any, turn: Any, seconds: float) -> None:
-    timers: dict[str, Timer] = {}
-    began = time.monotonic()
-    while time.monotonic() - began < seconds and (case := cases.get()):
-        try:
-            timers[case] = prepare(case)
-        except Exception:
-            rows.put({"case": case, "failure": traceback.format_exc(limit=-4)})
-    with contextlib.suppress(threading.BrokenBarrierError):  # a worker that died never comes
-        compiled.wait(began + seconds + LONGEST_COMPILE - time.monotonic())
-    for case, timer in timers.items():
-        with turn:
-            row = {"case": case} | timer()
-            print(f"{case}: {row['ratio']:.2f}x", flush=True)  # a run that is cut short keeps these
-            rows.put(row)
-            if DEVICE == "cuda":
-                torch.cuda.empty_cache()
-    rows.put(None)
-
-
-def race(prepare: Callable[[str], Timer], names: Sequence[str], jobs: int, seconds: float) -> list[Row]:
-    context = multiprocessing.get_context("spawn")
-    cases, rows = context.Queue(), context.Queue()
-    for name in [*names, *[None] * jobs]:
-        cases.put(name)
-    shared = prepare, cases, rows, context.Barrier(jobs), context.Lock(), seconds
-    workers = [context.Process(target=work, args=shared) for _ in range(jobs)]
-    for worker in workers:
-        worker.start()
-    return [row for _ in workers for row in iter(rows.get, None)]
-
-
 def summarize(rows: Sequence[Row]) -> None:
-    for row in rows:
-        if "failure" in row:
-            print(row["case"], "failed:", row["failure"])
-    timed = sorted((row for row in rows if "ratio" in row), key=lambda row: row["ratio"])
+    timed = sorted(rows, key=lambda row: row["ratio"])
     print(f"{'case':26} speed-up  microseconds: ours, Inductor's    cold seconds     errors against eager")
     for row in timed:
         print(
@@ -261,31 +217,25 @@ def summarize(rows: Sequence[Row]) -> None:
             f"{row['fusible_cold_s']:8.1f} {row['inductor_cold_s']:6.1f}",
             f"{row['fusible_error']:12.1e} {row['inductor_error']:8.1e}",
         )
-    if timed:
-        mean = statistics.geometric_mean(row["ratio"] for row in timed)
-        print(f"{len(timed)} cases: geometric mean {mean:.3f}, least {timed[0]['ratio']:.2f}")
+    print(f"{len(rows)} cases: {mean_and_least(row['ratio'] for row in rows)}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = race_parser(__doc__)
+    parser.add_argument("--half", action="store_true", help="two of each architecture's four cases")
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="the cases whose names hold one")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count() if DEVICE == "cuda" else 1)
-    parser.add_argument("--seconds", type=float, default=3600, help="no case starts to compile after so many")
-    parser.add_argument("--json", help="a file for all figures")
-    parser.add_argument("--kernels", action="store_true", help="add each kernel's time to that file")
+    parser.add_argument(
+        "--kernels",
+        nargs="?",
+        type=float,
+        const=math.inf,
+        default=0,
+        metavar="RATIO",
+        help="add each kernel's time to the JSON file, for all cases or those under a ratio",
+    )
     arguments = parser.parse_args()
-    names = [case for case in CASES if any(word in case for word in arguments.only)]
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ |= {f"{tool}_CACHE_DIR": f"{cache}/{tool}" for tool in ("TORCHINDUCTOR", "TRITON", "FUSIBLE")}
-        os.environ |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "FUSIBLE_COMPILE_JOBS": "1"}
-        one = functools.partial(prepare, lists_kernels=arguments.kernels)
-        rows = race(one, names, min(arguments.jobs, len(names)), arguments.seconds)
-    summarize(rows)
-    if arguments.json:
-        with open(arguments.json, "w") as file:
-            json.dump(rows, file)
-    if failed := [row["case"] for row in rows if "failure" in row]:
-        raise SystemExit(f"failed: {' '.join(failed)}")
+    cases = [case for case in (HALF if arguments.half else CASES) if any(word in case for word in arguments.only)]
+    race(functools.partial(prepare, lists_kernels_under=arguments.kernels), cases, arguments, summarize)
 
 
 if __name__ == "__main__":

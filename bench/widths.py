@@ -1,12 +1,14 @@
-"""Times Fusible against a copy of as many bytes at other widths and types, by the method of peers.py.
+"""Times Fusible against a copy of as many bytes at other widths and types, by the method of timing.py.
 
-Each figure is the copy's time as a share of the kernel's. One workload is fused by a rule that is not shipped.
+Each ratio is the copy's time over the kernel's. One workload is fused by a rule that is not shipped.
 """
 
 from pathlib import Path
 
 import torch
-from peers import assert_close, bare, byte_count, cold_compile, time_together
+from peers import bare
+from race import Row, Timer, race, race_parser
+from timing import assert_close, byte_count, cold_compile, mean_and_least, time_together
 from torch import Tensor
 from workloads import SETTING, WORKLOADS, Workload, norm_inputs
 
@@ -22,29 +24,38 @@ def squashed_unit(x: Tensor) -> Tensor:
     return torch.tanh(wide / (wide * wide).sum(-1, keepdim=True).sqrt()).to(x.dtype)
 
 
-def share_of_copy(workload: Workload, rows: int) -> float:
-    input_sets = [workload.make_inputs(rows) for _ in range(4)]
-    first = input_sets[0]
+CASES = {
+    f"{workload.name}:{str(dtype).removeprefix('torch.')}:{width}": (workload, dtype, width)
+    for dtype, width in ROW_WIDTHS + TYPES + WIDE_ROWS
+    for workload in [
+        *(it for it in WORKLOADS if it.name in NAMES),
+        Workload("unshipped", squashed_unit, lambda m: norm_inputs(m)[:1]),
+    ]
+}
+
+
+def make_inputs(case: str) -> tuple[Tensor, ...]:
+    workload, SETTING.dtype, width = CASES[case]
+    SETTING.width = width
+    return workload.make_inputs(ELEMENTS // width)
+
+
+def prepare(case: str) -> Timer:
+    workload, first = CASES[case][0], make_inputs(case)
     want = workload.function(*first)
-    torch._dynamo.reset()
     options = {"patterns": [str(Path(__file__).with_name("unshipped.fuse"))]}
     compiled, _ = cold_compile(workload.function, first, backend="fusible", options=options)
     assert_close(want, compiled(*first))
-    copy = bare(workload, input_sets, byte_count((first, want)))
-    times = time_together({"copy": copy, "fusible": (compiled, input_sets)})
-    return times["copy"] / times["fusible"]
+    moved = byte_count((first, want))
 
+    def timer() -> Row:
+        input_sets = [make_inputs(case) for _ in range(4)]
+        times = time_together({"copy": bare(workload, input_sets, moved), "fusible": (compiled, input_sets)})
+        return {"ratio": times["copy"] / times["fusible"]} | times
 
-def main() -> None:
-    workloads = [workload for workload in WORKLOADS if workload.name in NAMES]
-    workloads.append(Workload("unshipped", squashed_unit, lambda m: norm_inputs(m)[:1]))
-    print(torch.cuda.get_device_name(), "torch", torch.__version__)
-    for dtype, width in ROW_WIDTHS + TYPES + WIDE_ROWS:
-        SETTING.dtype, SETTING.width = dtype, width
-        shares = (f"{each.name}={share_of_copy(each, ELEMENTS // width):.0%}" for each in workloads)
-        print(dtype, width, *shares, flush=True)
+    return timer
 
 
 if __name__ == "__main__":
-    with torch.no_grad():
-        main()
+    arguments = race_parser(__doc__).parse_args()
+    race(prepare, list(CASES), arguments, lambda rows: print(mean_and_least(row["ratio"] for row in rows)))

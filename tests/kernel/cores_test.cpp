@@ -108,10 +108,7 @@ class CoreKernels : public OnEachMachine {
 };
 
 TEST_P(CoreKernels, ErrAtMostTwiceAsMuchAsTheUnfusedGraph) {
-  for (const std::string& name : names_in(cores_folder)) {
-    SCOPED_TRACE(name);
-    expect_right_on_each_engine(load_core(name));
-  }
+  check_each(names_in(cores_folder), [&](const std::string& name) { expect_right_on_each_engine(load_core(name)); });
 }
 
 TEST_P(CoreKernels, TakeNoMoreLaunchesThanTheyNeedAndHaveTheirEngines) {
@@ -289,14 +286,14 @@ TEST_P(CoreKernels, LeaveOtherReductionsAndWiderSoftmaxesAlone) {
 
 TEST_P(CoreKernels, AreRightWithEveryTile) {
   const std::vector<std::string> few{"epilogue", "gate", "attention_window", "nibbles"};
-  for (const std::string& name : GetParam() == "gpu" ? names_in(cores_folder) : few) {
-    SCOPED_TRACE(name);
+  check_each(GetParam() == "gpu" ? names_in(cores_folder) : few, [&](const std::string& name) {
     const Sample sample = load_core(name);
     const std::size_t count = tiles_of(sample).size();
     const std::size_t step = std::max(count / share_of(options().simulate ? 20 : 6), std::size_t{1});
-    for (std::size_t i = step / 2; i < count; i += step)
-      expect_right(sample, {with_tile([=](const auto&) { return i; })});
-  }
+    std::vector<GenerateOptions> ways;
+    for (std::size_t i = step / 2; i < count; i += step) ways.push_back(with_tile([=](const auto&) { return i; }));
+    expect_right(sample, ways);
+  });
 }
 
 TEST_P(CoreKernels, AreRightAtMisalignedAddressesAndWithFewerRegisters) {

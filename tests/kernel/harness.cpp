@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <future>
 #include <regex>
 
 #include <fmt/format.h>
@@ -103,6 +104,19 @@ const kernel::Machine& OnEachMachine::machine() const { return runtime::find_bac
 int OnEachMachine::share_of(int count) const {
   const char* effort = std::getenv("FUSIBLE_TEST_EFFORT");
   return std::max(count * (effort != nullptr ? std::stoi(effort) : 1) / (options_.simulate ? 10 : 1), 1);
+}
+
+void OnEachMachine::check_each(const std::vector<std::string>& names,
+                               const std::function<void(const std::string&)>& check) const {
+  std::vector<std::future<void>> checks;
+  checks.reserve(names.size());
+  for (const std::string& name : names) {
+    checks.push_back(std::async(GetParam() == "gpu" ? std::launch::async : std::launch::deferred, [&] {
+      SCOPED_TRACE(name);
+      check(name);
+    }));
+  }
+  for (std::future<void>& each : checks) each.get();
 }
 
 Tensors OnEachMachine::run(const Sample& sample, kernel::GenerateOptions how, Serving variant) const {

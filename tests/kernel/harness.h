@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <ostream>
 #include <random>
@@ -52,6 +53,9 @@ class OnEachMachine : public testing::TestWithParam<std::string> {
   /// Of `count` cases, the simulator takes only a share, since it compiles C++ for each. `FUSIBLE_TEST_EFFORT` scales
   /// it.
   [[nodiscard]] int share_of(int count) const;
+
+  /// Each name is traced. For a GPU all run at once, since their time goes into its compiler.
+  void check_each(const std::vector<std::string>& names, const std::function<void(const std::string&)>& check) const;
 
   /// Inputs get the graph's strides. With `is_misaligned`, every tensor is misaligned. In host memory each lies
   /// against a page that cannot be touched.

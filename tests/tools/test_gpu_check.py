@@ -83,17 +83,28 @@ def test_python_tests_must_run_and_pass(made_up, write, body, status):
     assert made_up.main(["python", "--jobs=1"]) == status
 
 
+MADE_UP_GTEST = """#!/bin/sh
+case $1 in
+  --gtest_list_tests) printf 'Running main()\\nOne.\\n  A/gpu  # GetParam() = "gpu"\\n  B/gpu\\nTwo.\\n  A/gpu\\n' ;;
+  --gtest_filter=One.B/gpu) {one} ;;
+  --gtest_filter=One.A/gpu | --gtest_filter=Two.A/gpu) {others} ;;
+  *) exit 2 ;;
+esac
+"""
+PASS, SKIP = 'echo "[  PASSED  ] 1 test."', 'echo "[  PASSED  ] 0 tests."'
+
+
 @pytest.mark.parametrize(
-    ("body", "verdict"),
+    ("one", "others", "verdict"),
     [
-        ('echo "[  PASSED  ] $((GTEST_SHARD_INDEX + GTEST_TOTAL_SHARDS)) tests."', "ok cpp 5 passed"),
-        ('echo "[  PASSED  ] 1 test."; exit $GTEST_SHARD_INDEX', "FAILED cpp 2 passed; 1 processes failed"),
-        ('echo "[  PASSED  ] 0 tests."', "FAILED cpp 0 passed"),
+        (SKIP, PASS, "ok cpp 2 passed, 1 skipped, 0 failed"),
+        (f"{PASS}; exit 1", PASS, "FAILED cpp 2 passed, 0 skipped, 1 failed"),
+        (SKIP, SKIP, "FAILED cpp 0 passed, 3 skipped, 0 failed"),
     ],
 )
-def test_cpp_tests_must_run_and_pass_in_every_shard(made_up, monkeypatch, tmp_path, write, capsys, body, verdict):
+def test_cpp_tests_must_run_and_pass(made_up, monkeypatch, tmp_path, write, capsys, one, others, verdict):
     (tmp_path / "tests").mkdir()
-    write("tests/test_it", f"#!/bin/sh\n{body}\n").chmod(0o755)
+    write("tests/test_it", MADE_UP_GTEST.format(one=one, others=others)).chmod(0o755)
     monkeypatch.setattr(made_up, "BUILD", tmp_path)
     assert made_up.main(["cpp", "--jobs=2"]) == verdict.startswith("FAILED")
     assert verdict in " ".join(capsys.readouterr().out.split())
