@@ -9,7 +9,6 @@ import os
 import queue
 import sys
 import tempfile
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
@@ -45,6 +44,7 @@ def leaving_the_memory_to_others() -> Iterator[None]:
         yield
     finally:
         gc.collect()
+        gc.freeze()  # to walk what the compilers keep would take seconds each time
         torch.cuda.empty_cache()
 
 
@@ -59,24 +59,37 @@ def time_case(case: str) -> Row:
     return {"case": case} | TIMERS.pop(case)()
 
 
-def timed_rows(prepare: Prepare, cases: Sequence[str], jobs: int) -> Iterator[Row]:
-    """A case that fails has its traceback printed, and no row."""
-    with tempfile.TemporaryDirectory() as cache, contextlib.ExitStack() as workers:
+@contextlib.contextmanager
+def worker_maker() -> Iterator[Callable[[], ProcessPoolExecutor]]:
+    """The workers share caches, which start empty."""
+    workers: list[ProcessPoolExecutor] = []
+
+    def new_worker() -> ProcessPoolExecutor:
+        workers.append(worker := ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start_worker))
+        return worker
+
+    with tempfile.TemporaryDirectory() as cache:
         os.environ |= {f"{tool}_CACHE_DIR": f"{cache}/{tool}" for tool in ("TORCHINDUCTOR", "TRITON", "FUSIBLE")}
         os.environ |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "FUSIBLE_COMPILE_JOBS": "1"}
+        try:
+            yield new_worker
+        finally:
+            with ThreadPoolExecutor(len(workers) + 1) as pool:  # each takes seconds to end
+                pool.map(ProcessPoolExecutor.shutdown, workers)
 
-        def new_worker() -> ProcessPoolExecutor:
-            spawn = multiprocessing.get_context("spawn")
-            return workers.enter_context(ProcessPoolExecutor(1, spawn, start_worker))
 
-        def compiled_by(case: str) -> ProcessPoolExecutor:
-            worker = idle.get()
-            outcome = worker.submit(compile_case, prepare, case)
-            idle.put(new_worker() if isinstance(outcome.exception(), BrokenExecutor) else worker)
-            outcome.result()
-            return worker
+def timed_rows(prepare: Prepare, cases: Sequence[str], jobs: int) -> Iterator[Row]:
+    """A case that fails has its traceback printed, and no row."""
+    idle: queue.SimpleQueue[ProcessPoolExecutor] = queue.SimpleQueue()
 
-        idle: queue.SimpleQueue[ProcessPoolExecutor] = queue.SimpleQueue()
+    def compiled_by(case: str) -> ProcessPoolExecutor:
+        worker = idle.get()
+        outcome = worker.submit(compile_case, prepare, case)
+        idle.put(new_worker() if isinstance(outcome.exception(), BrokenExecutor) else worker)
+        outcome.result()
+        return worker
+
+    with worker_maker() as new_worker:
         for _ in range(jobs):
             idle.put(new_worker())
         with ThreadPoolExecutor(jobs) as pool:
@@ -85,13 +98,13 @@ def timed_rows(prepare: Prepare, cases: Sequence[str], jobs: int) -> Iterator[Ro
             try:
                 yield owner.result().submit(time_case, case).result()
             except Exception as error:
-                print(f"{case} failed:", error.__cause__ or traceback.format_exc(limit=0), file=sys.stderr)
+                print(f"{case} failed:", error.__cause__ or error, file=sys.stderr)
 
 
 def race(
     prepare: Prepare, cases: Sequence[str], arguments: argparse.Namespace, summarize: Callable[[list[Row]], None]
 ) -> None:
-    """Prints and saves each row as it comes, so that a run that is cut short keeps them. The caches start empty."""
+    """Prints and saves each row as it comes, so that a run that is cut short keeps them."""
     if not cases:
         sys.exit("no case has such a name")
     rows = []

@@ -260,6 +260,15 @@ def test_a_gradient_does_not_raise_the_peak_of_memory(graphs, classes, fuses):
     assert any("peak of memory" in it["reason"] for it in report["declined"]) != fuses
 
 
+def test_a_weight_gradient_that_frees_a_saved_tensor_goes_first(graphs):
+    x, up, down = (torch.randn(shape, requires_grad=True) for shape in [(256, 16), (16, 64), (64, 16)])
+    assert_trains_as_eager(lambda x, up, down: (F.gelu(x @ up / 4) @ down,), x, up, down)
+    products = [
+        tuple(it.meta["val"].shape) for it in graphs[-1].graph.find_nodes(op="call_function", target=aten.mm.default)
+    ]
+    assert products[:2] == [(64, 16), (256, 64)]
+
+
 def rope(x):
     angles = torch.arange(x.shape[-1]).float()
     low, high = x[..., : x.shape[-1] // 2], x[..., x.shape[-1] // 2 :]

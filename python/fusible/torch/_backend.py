@@ -25,7 +25,7 @@ from fusible.torch import (
 )
 from fusible.torch._graphs import TorchPipeline
 from fusible.torch._internals import CustomGraphPass, compile_fx, functorch_config, get_donated_idxs, inductor
-from fusible.torch._memory import MemoryPeak
+from fusible.torch._memory import MemoryPeak, free_early
 from fusible.torch._symbols import Bounds
 from fusible.torch._types import target_of, why_no_kernels
 
@@ -49,7 +49,10 @@ def backend(
     def compile_graph(graph: fx.GraphModule, inputs: Sequence[Any], **kwargs: Any) -> Any:
         _cudnn_masks.restore(graph.graph)
         kwargs["layout_opt"] = _host_choices.settle(graph, inputs, kwargs)
-        pipeline.memory = MemoryPeak(graph.graph, get_donated_idxs() or []) if kwargs.get("is_backward") else None
+        pipeline.memory = None
+        if kwargs.get("is_backward"):
+            free_early(graph.graph, donated := get_donated_idxs() or [])
+            pipeline.memory = MemoryPeak(graph.graph, donated)
         inlined = _subgraphs.inlined(graph)
         for each in reversed(list(graph.modules())):
             if isinstance(each, fx.GraphModule) and each not in inlined:
