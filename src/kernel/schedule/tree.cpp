@@ -16,6 +16,9 @@ constexpr double tolerable_padding = 1.125;
 // A thread of a row should hold this many elements: enough to keep memory busy, and few enough to stay in registers.
 constexpr double fewest_elements = 16;
 constexpr double most_elements = 32;
+// In a short row with no wide vectors each counts as so many, since it has an access and a guard of its own. A small
+// tensor would otherwise wait for a few long threads.
+constexpr double narrow_element_weight = 2;
 // Along an outer axis a thread takes this many vectors, or all of them if there are few.
 constexpr int outer_steps = 16;
 constexpr int most_in_one_thread = 32;
@@ -104,14 +107,16 @@ class TreeBuilder {
       elements *= steps;
       padding *= steps * taken / vectors(axis);
     }
+    const int vector_bytes = schedule_.lanes() * narrowest_;
+    const bool is_wide = vector_bytes >= 8;
+    if (!is_wide && threads <= machine_->wave_size) elements *= narrow_element_weight;
     const double too_few = std::max(std::log2(fewest_elements / elements), 0.0);
     const double too_many = std::max(std::log2(elements / most_elements), 0.0);
     const double unusual =
         std::abs(std::log2(1.0 * threads / usual_threads)) + (threads > machine_->max_threads ? 1 : 0);
     // Neighbours should fill a line with each access, unless their vectors are so narrow that staging must do it.
-    const int vector_bytes = schedule_.lanes() * narrowest_;
     const double wanted = std::min(vectors(axes_[0]), 1.0 * line_bytes / vector_bytes);
-    const double too_narrow = vector_bytes >= 8 ? std::max(std::log2(wanted / split(axes_[0]).threads), 0.0) : 0;
+    const double too_narrow = is_wide ? std::max(std::log2(wanted / split(axes_[0]).threads), 0.0) : 0;
     return 8 * (padding - 1) + too_few + 2 * too_many + unusual / 2 + too_narrow;
   }
 
