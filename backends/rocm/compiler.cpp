@@ -113,13 +113,14 @@ bool can_build(const fs::path& program, const Chip& chip, const std::string& sou
   static std::mutex mutex;
   static std::map<std::tuple<fs::path, std::string_view, std::string>, bool> known;
   const std::scoped_lock lock(mutex);
-  const auto [entry, is_new] = known.try_emplace({program, chip.name, source}, false);
+  const std::tuple key(program, chip.name, source);
+  if (const auto found = known.find(key); found != known.end()) return found->second;
+  const Clang clang(program, chip);  // if its folder cannot be made, that is no fault of the program's
   try {
-    if (is_new) entry->second = !Clang(program, chip).compile("probe.hip", source, {}).empty();
+    return known[key] = !clang.compile("probe.hip", source, {}).empty();
   } catch (const Error&) {
-    return false;
+    return known[key] = false;
   }
-  return entry->second;
 }
 
 std::optional<fs::path> first_clang_to_build(const Chip& chip, const std::vector<fs::path>& names,

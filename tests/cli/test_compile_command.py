@@ -203,6 +203,12 @@ def test_hiprtc_stands_in_for_clang(fusible):
     assert "gfx950 needs clang" in refusal.stderr
 
 
+def test_a_missing_temporary_folder_is_named(fusible, write):
+    model, missing = write("gate.fuse", "graph (x: f32[8, 64]) { return silu(x) }"), fusible.folder / "missing"
+    refusal = fusible("compile", model, "--target", "gfx942", "-o", "out", env={"TMPDIR": str(missing)}, status=2)
+    assert f"cannot create {missing}" in refusal.stderr
+
+
 def test_the_clang_of_rocm_path_comes_first(fusible):
     wrapper = fusible.folder / "rocm/llvm/bin/clang++"
     wrapper.parent.mkdir(parents=True)
