@@ -13,6 +13,8 @@ add_compile_options(-idirafter/usr/include)
 # build/python is importable as it is, entry points included.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/fusible)
 set(metadata ${CMAKE_CURRENT_BINARY_DIR}/fusible-${PROJECT_VERSION}.dist-info)
+file(GLOB stale ${CMAKE_CURRENT_BINARY_DIR}/fusible-*.dist-info)  # another version's would hide the entry points
+file(REMOVE_RECURSE ${metadata} ${stale})
 file(CONFIGURE OUTPUT ${metadata}/METADATA CONTENT "Metadata-Version: 2.1\nName: fusible\nVersion: ${PROJECT_VERSION}\n")
 file(CONFIGURE OUTPUT ${metadata}/entry_points.txt CONTENT [[
 [torch_dynamo_backends]
