@@ -17,9 +17,8 @@ def step_together(graph: fx.Graph) -> None:
     writes = collections.defaultdict(list)
     for write in graph.find_nodes(op="call_function", target=aten.copy_.default):
         if (step := _step_of(write)) is not None:
-            counter = example(write.args[0])
-            writes[step, counter.dtype, counter.device].append(write)
-    for (step, *_), alike in writes.items():
+            writes[step, example(write.args[0]).device].append(write)
+    for (step, _), alike in writes.items():
         if len(alike) < 2:
             continue
         with graph.inserting_before(graph.output_node()):
@@ -31,7 +30,7 @@ def step_together(graph: fx.Graph) -> None:
 
 
 def _step_of(write: fx.Node) -> int | None:
-    """What it adds to an integer scalar that is an input of the graph, if nothing reads the sum."""
+    """What it adds to an int64 scalar that is an input of the graph, if nothing reads the sum."""
     counter, total = write.all_input_nodes[0], write.all_input_nodes[-1]
     if counter.op != "placeholder" or example(counter).dim() > 0 or example(counter).dtype != torch.int64:
         return None
