@@ -1,6 +1,7 @@
 #include "backends/cuda/warpgroup_engines.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "backends/cuda/wgmma.h"
@@ -96,6 +97,10 @@ std::vector<Tile> warpgroup_gemm_tiles(const Problem& problem, const Machine& ma
     // A load takes whole groups of 8 lines, and lines that run along the columns have 64 of them.
     const int unit = std::max(problem.products, cluster) * (problem.operands[1].along_rows ? 64 : 8);
     if (columns % unit != 0 || (is_f8(problem.operands[0].stored) && columns > 128)) return;
+    // A narrow tile of an unusual width is there to divide the columns evenly. Where it does not, TMA holds up its
+    // last block.
+    const bool is_unusual = columns < 128 && !std::has_single_bit(static_cast<unsigned>(columns));
+    if (is_unusual && problem.common_columns % (columns / problem.products) != 0) return;
     Tile tile{.rows = rows, .columns = columns / problem.products, .cluster = cluster, .is_frugal = is_frugal};
     // Where the accumulators leave registers to spare, the epilogue gets more warps.
     const bool has_spare = accumulator_registers(problem, tile) <= 64 && !is_frugal;
@@ -143,7 +148,6 @@ kernel::Cost warpgroup_gemm_cost(const Problem& problem, const Tile& tile, const
   return {.memory = unevenness * problem.streamed_bytes() / speed.bytes_per_microsecond,
           .arithmetic = rounds * lines * std::max(multiplying, fetching) / cycles,
           .tail = start + 0.07 * tile.rows * columns / cycles + problem.partial_microseconds(speed) + skipping,
-          .bytes = problem.streamed_bytes(),
           .softness = pipelined};
 }
 
@@ -180,8 +184,7 @@ kernel::Cost warpgroup_attention_cost(const Problem& problem, const Tile& tile, 
   const double rounds = tile_count(problem, tile) / speed.processors;
   const double working = longest * std::max(1.0, rounds * problem.visible_share());
   return {.memory = std::max(working, problem.streamed_bytes() / speed.bytes_per_microsecond),
-          .tail = start_microseconds + 2.5 * std::max(0.0, rounds - 1),
-          .bytes = problem.streamed_bytes()};
+          .tail = start_microseconds + 2.5 * std::max(0.0, rounds - 1)};
 }
 
 // Its tensor map, and the function that says where a batch starts in that.

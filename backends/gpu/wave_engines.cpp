@@ -34,9 +34,8 @@ kernel::Cost cost_of_stages(const Problem& problem, const Tile& tile, const Mach
   const double stage = stage_depth(problem) * (tile.rows * columns / rate + fetching);
   return {.memory = problem.streamed_bytes() / speed.bytes_per_microsecond,
           .arithmetic = busiest * stages * stage / speed.cycles_per_microsecond,
-          .latency =
-              kernel::ceil_ratio(busiest, resident_blocks) * (stages + 2) * stage_cycles / speed.cycles_per_microsecond,
-          .bytes = problem.streamed_bytes()};
+          .latency = kernel::ceil_ratio(busiest, resident_blocks) * (stages + 2) * stage_cycles /
+                     speed.cycles_per_microsecond};
 }
 
 std::vector<Tile> wave_gemm_tiles(const Problem& problem, const Machine& machine, bool /*is_frugal*/) {

@@ -239,7 +239,7 @@ class Generator {
     if (options_->estimate_at) problem = cores.at_sizes(*options_->estimate_at).whole();
     const Cost cost = tile.engine->cost(problem, tile, timed_machine());
     kernel.schedule = to_string(schedule, 0);
-    kernel.moved_bytes = cost.bytes;
+    kernel.moved_bytes = problem.moved_bytes();
     kernel.microseconds = launch_microseconds(*machine_) + cost.microseconds();
     for (const LoopNest* nest : cores.nests)
       kernel.microseconds += scattered_microseconds(*nest, program_.buffers, timed_machine().speed);

@@ -40,3 +40,16 @@ def test_the_cost_model_expects_no_random_region_to_be_far_slower_than_a_copy(fu
     results = cliffs.measure([cliffs.random_region(seed) for seed in range(200)], True, "sm_90", fusible.path)
     assert [result.region.name for result in results if result.over_copy > 4] == []
     assert sum(result.over_copy <= 2 for result in results) >= 180
+
+
+def test_a_matmul_moves_both_operands_and_its_result(fusible, write):
+    product = """graph (x: f16[4096, 512], w: f16[512, 1024]) {
+      region product(x, w) {
+        y = matmul(x, w)
+        return y
+      }
+      return y
+    }"""
+    flags = write("graph.fuse", product), "--no-std", "--target", "sm_90", "--explain", "--json"
+    (kernel,) = json.loads(fusible("compile", *flags).stdout)["kernels"]
+    assert [launch["bytes"] for launch in kernel["launches"]] == [2 * (4096 * 512 + 512 * 1024 + 4096 * 1024)]

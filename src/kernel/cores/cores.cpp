@@ -1,9 +1,9 @@
 #include "kernel/cores/cores.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "kernel/ir/passes.h"
 #include "kernel/ir/types.h"
@@ -88,6 +88,7 @@ double tile_count(const Problem& problem, const Tile& tile) {
 Problem CoreLaunch::whole() const {
   Problem all = problems[0];
   for (const Problem& other : std::span(problems).subspan(1)) all.columns += other.columns;
+  for (const Problem& own : problems) all.common_columns = std::gcd(all.common_columns, std::llround(own.columns));
   return all;
 }
 
@@ -122,18 +123,9 @@ std::vector<CoreLaunch> core_launches(std::span<LoopNest> nests, const Machine& 
 std::vector<Schedule> rank_tiles(const CoreLaunch& launch, const Machine& machine, bool is_frugal) {
   const Problem problem = launch.whole();
   const Machine fastest = with_fastest_memory(machine);
-  // A narrow tile of an unusual width is there to divide the columns evenly. Where it does not, TMA holds up its
-  // last block.
-  const auto lags = [&](const Tile& tile) {
-    const auto is_ragged = [&](const Problem& own) { return std::fmod(own.columns, tile.columns) != 0; };
-    const int width = tile.columns * problem.products;
-    return width < 128 && !std::has_single_bit(static_cast<unsigned>(width)) &&
-           std::ranges::any_of(launch.problems, is_ragged);
-  };
   std::multimap<double, Tile> by_time;
   for (const Engine* engine : launch.engines) {
     for (Tile tile : engine->tiles(problem, machine, is_frugal)) {
-      if (engine->needs_tensor_maps && lags(tile)) continue;
       tile.engine = engine;
       tile.name = engine->name;
       by_time.emplace(engine->cost(problem, tile, fastest).microseconds(), tile);

@@ -42,8 +42,7 @@ Cost cpu_cost(const Problem& problem, const Tile& /*tile*/, const Machine& machi
   const Speed& speed = machine.speed;
   return {.memory = problem.streamed_bytes() / speed.bytes_per_microsecond,
           .arithmetic =
-              batches * problem.rows * inner / vector_lanes(machine) / speed.processors / speed.cycles_per_microsecond,
-          .bytes = problem.streamed_bytes()};
+              batches * problem.rows * inner / vector_lanes(machine) / speed.processors / speed.cycles_per_microsecond};
 }
 
 class CpuCore {

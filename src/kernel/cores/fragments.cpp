@@ -39,7 +39,6 @@ Cost streaming_cost(const Problem& problem, const Tile& tile, const Machine& mac
       .latency = cycle * (ceil_ratio(busiest, resident) * (block_cycles + work.turns * (waiting + work.instructions)) -
                           block_cycles),
       .tail = cycle * block_cycles + problem.partial_microseconds(speed),
-      .bytes = problem.streamed_bytes(),
       .registers = work.registers,
       .softness = tile.stages == 1 && problem.operands[1].instructions > 0 ? in_turns : overlapping};
 }

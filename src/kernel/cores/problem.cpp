@@ -73,6 +73,11 @@ double Problem::streamed_bytes() const {
   return matrices * keys * (depth * operands[1].bytes + columns * operands[2].bytes);
 }
 
+double Problem::moved_bytes() const {
+  const double result_bytes = columns * products * bit_width(parts > 1 ? DType::f32 : result) / 8;
+  return streamed_bytes() + batches * rows * (depth * operands[0].bytes / (keys > 0 ? 1 : parts) + result_bytes);
+}
+
 double Problem::partial_microseconds(const Speed& speed) const {
   constexpr double share_of_copy_speed = 0.6;  // all blocks write at once, at their end
   return parts == 1 ? 0 : 4 * batches * rows * columns * products / (share_of_copy_speed * speed.bytes_per_microsecond);

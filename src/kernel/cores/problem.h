@@ -36,6 +36,7 @@ struct Problem {
   double columns = 1;   // N: of one product, or the most of a value's head
   double depth = 1;     // K: likewise of a key's head
   double keys = 0;
+  std::int64_t common_columns = 0;  // of a whole launch: the greatest common divisor of its nests' N
   int parts = 1;
   int products = 1;
   std::optional<std::int64_t> most_rows;  // if the variant bounds them
@@ -51,6 +52,8 @@ struct Problem {
 
   /// Of the second operands, or of the keys and values: what it must read at least.
   [[nodiscard]] double streamed_bytes() const;
+  /// Those, the first operand and the results.
+  [[nodiscard]] double moved_bytes() const;
   /// What it takes to write the results of its parts, beyond writing one.
   [[nodiscard]] double partial_microseconds(const Speed& speed) const;
   /// The share of an attention's tiles that no mask is expected to hide.
