@@ -89,6 +89,8 @@ struct KernelOptions {
   bool tune = false;
   /// The sizes that the first launch is likely to have. Their variant is compiled at once, and tuned at them.
   SizeValues expected_sizes;
+  /// For one `Kernel`: the names of the inputs that the launch before it writes. To prefetch those only costs time.
+  std::vector<std::string> fresh_inputs;
 };
 
 /// For `RewriteOptions::check_region`: declines what the target has no kernel for. It compiles nothing.

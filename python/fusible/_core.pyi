@@ -340,7 +340,9 @@ def op_graph(
 ) -> Graph:
     """The graph of a call. Its last inputs are the numbers that `open` names."""
 
-def describe(region: Graph, strides: Sequence[Sequence[int | Size]], orders: Sequence[Sequence[int]], /) -> str: ...
+def describe(
+    region: Graph, strides: Sequence[Sequence[int | Size]], orders: Sequence[Sequence[int]], fresh: Sequence[int] = ()
+) -> str: ...
 def describe_in_pieces(region: Graph, cut: int, pieces: int, /) -> str: ...
 
 class Region:

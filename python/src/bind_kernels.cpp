@@ -8,6 +8,8 @@
 
 namespace fusible::python {
 
+using namespace nb::literals;
+
 void bind_kernels(nb::module_& module) {
   module.def("target_for", &target_for);
   module.def("why_no_kernels", &why_no_kernels);
@@ -23,7 +25,7 @@ void bind_kernels(nb::module_& module) {
     return graph_of(rules, {std::move(op), std::move(tensors), std::move(attributes), std::move(open),
                             std::move(result_dtypes), exact});
   });
-  module.def("describe", &describe);
+  module.def("describe", &describe, "region"_a, "strides"_a, "orders"_a, "fresh"_a = std::vector<std::size_t>());
   module.def("describe_in_pieces", &describe_in_pieces);
   nb::class_<DescribedRegion>(module, "Region")
       .def(nb::init<std::string, bool>())

@@ -15,6 +15,8 @@
 namespace fusible::python {
 namespace {
 
+constexpr std::string_view fresh_prefix = "fresh";
+
 void collect_symbols(const Datum& datum, std::set<std::string>& symbols) {
   if (const auto* size = datum.get_if<Size>()) {
     for (std::string& symbol : size->symbols()) symbols.insert(std::move(symbol));
@@ -69,14 +71,15 @@ Graph with_inputs_by_value(const Graph& region, const std::vector<std::size_t>& 
 }  // namespace
 
 std::string describe(const Graph& region, const std::vector<Shape>& strides,
-                     const std::vector<std::vector<std::int64_t>>& orders) {
+                     const std::vector<std::vector<std::int64_t>>& orders, const std::vector<std::size_t>& fresh) {
   Graph graph;
   graph.name = region.name;
   std::vector<ValueId> inputs;
   for (const GraphInput& input : region.inputs()) {
     TensorType type = region.type(input.value);
     type.strides = strides.at(inputs.size());
-    inputs.push_back(graph.add_input(fmt::format("x{}", inputs.size()), std::move(type)));
+    const std::string_view prefix = std::ranges::count(fresh, inputs.size()) > 0 ? fresh_prefix : "x";
+    inputs.push_back(graph.add_input(fmt::format("{}{}", prefix, inputs.size()), std::move(type)));
   }
   Builder builder(graph);
   for (const ValueId output : copy_nodes(region, graph, inputs)) {
@@ -135,17 +138,27 @@ bool DescribedRegion::is_compiled(const std::string& target) const {
   return std::ranges::any_of(kernels_, [&](const auto& entry) { return entry.first.first == target; });
 }
 
+KernelOptions DescribedRegion::options_for(const std::string& target) const {
+  KernelOptions options{.target = target, .exact = exact_, .tune = tunes_};
+  for (const GraphInput& input : graph_.inputs()) {
+    const std::string& name = graph_[input.value].name;
+    if (name.starts_with(fresh_prefix)) options.fresh_inputs.push_back(name);
+  }
+  return options;
+}
+
 Kernel DescribedRegion::kernel(const std::string& target, const std::vector<std::size_t>& by_value) const {
   const std::scoped_lock lock(mutex_);
   const std::pair key(target, by_value);
   if (const auto found = kernels_.find(key); found != kernels_.end()) return found->second;
-  const Kernel made(with_inputs_by_value(graph_, by_value), {.target = target, .exact = exact_, .tune = tunes_});
+  const Kernel made(with_inputs_by_value(graph_, by_value), options_for(target));
   return kernels_.emplace(key, made).first->second;
 }
 
 void DescribedRegion::store(const std::string& target, const std::vector<std::size_t>& by_value,
                             const SizeValues& sizes, const std::filesystem::path& folder) const {
-  const KernelOptions options{.target = target, .exact = exact_, .tune = tunes_, .expected_sizes = sizes};
+  KernelOptions options = options_for(target);
+  options.expected_sizes = sizes;
   runtime::write_variants(runtime::make_recipe(with_inputs_by_value(graph_, by_value), options), folder);
 }
 

@@ -15,8 +15,9 @@ namespace fusible::python {
 
 /// The text that tells all there is to know of a region. Regions that compute the same have the same text.
 /// Input i has `strides[i]`, and output i is transposed by `orders[i]`, so that it is written in that order.
+/// The names of the inputs at the places `fresh` make them `KernelOptions::fresh_inputs`.
 std::string describe(const Graph& region, const std::vector<Shape>& strides,
-                     const std::vector<std::vector<std::int64_t>>& orders);
+                     const std::vector<std::vector<std::int64_t>>& orders, const std::vector<std::size_t>& fresh);
 
 /// The text of the same region, but with its dense input `cut` given as that many equal pieces along the first axis.
 std::string describe_in_pieces(const Graph& region, std::size_t cut, std::int64_t pieces);
@@ -54,6 +55,8 @@ class DescribedRegion {
   void pass_by_value(std::size_t input, std::int64_t bits, SizeValues& sizes) const;
 
  private:
+  [[nodiscard]] KernelOptions options_for(const std::string& target) const;
+
   Graph graph_;
   bool exact_;
   std::atomic<bool> tunes_ = false;

@@ -258,7 +258,11 @@ class Generator {
     const int threads = block_threads(nests);
     Emitter emitter(*machine_);
     const auto touched = cache_.bytes | std::views::keys;
-    const std::set<std::size_t> cached(touched.begin(), touched.end());
+    std::set<std::size_t> cached(touched.begin(), touched.end());
+    for (std::size_t input = 0; input < region_->inputs().size(); ++input) {
+      const std::string& name = (*region_)[region_->inputs()[input].value].name;
+      if (std::ranges::count(options_->fresh_inputs, name) > 0) cached.insert(input);
+    }
     Size blocks = 0;
     for (const Scheduled& nest : nests) {
       const Code block = emitter.block() - emitter.size(blocks).to(DType::u32);

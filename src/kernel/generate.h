@@ -41,6 +41,7 @@ struct GenerateOptions {
   std::optional<Speed> estimate_on;
   std::optional<Products> products;  // these two are in place of the cheapest
   SchedulePicker pick;
+  std::vector<std::string> fresh_inputs;  // see `KernelOptions::fresh_inputs`
 };
 
 /// Why no kernel can be made of this node of `graph`, if none can. It looks at the node alone, and is cheap.

@@ -28,8 +28,9 @@ std::string excess_of(const kernel::Machine& machine, const Compiled& compiled) 
 }
 
 /// Leaves the build unmade if the program cannot fit.
-Compiled attempt(const Recipe& recipe, const kernel::GenerateOptions& options) {
+Compiled attempt(const Recipe& recipe, kernel::GenerateOptions options) {
   const Stopwatch stopwatch;
+  options.fresh_inputs = recipe.options.fresh_inputs;
   const kernel::Backend& backend = *recipe.backend;
   try {
     Compiled compiled{.generated_with = options,

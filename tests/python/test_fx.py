@@ -50,7 +50,10 @@ def test_a_graph_with_no_match_is_left_as_it_is():
 
 
 def test_equal_regions_have_one_description():
-    module, _ = check(lambda x, a, b: rms_norm(rms_norm(x, a).sort().values, b), rand(4, 32), rand(32), rand(32))
+    def layer(x, weight):
+        return rms_norm(x.sort().values, weight)
+
+    module, _ = check(lambda x, a, b: layer(layer(x, a), b), rand(4, 32), rand(32), rand(32))
     first, second = (node.args[0] for node in module.graph.nodes if str(node.target) == REGION)
     assert first == second
 

@@ -269,6 +269,20 @@ def test_a_weight_gradient_that_frees_a_saved_tensor_goes_first(graphs):
     assert products[:2] == [(64, 16), (256, 64)]
 
 
+def test_a_region_is_told_which_input_was_just_written(graphs, as_on_a_gpu):
+    def block(x, w, bias):
+        residual = x @ w
+        return F.gelu(residual @ w + bias) + residual
+
+    operands = torch.randn(512, 64), torch.randn(64, 64) / 8, torch.randn(64)
+    assert_same(compiled(block)(*operands), block(*operands))
+    (call,) = graphs[0].graph.find_nodes(op="call_function", target=_operator.operator)
+    region = _operator.read_region(*call.args[:2]).graph
+    names = map(region.value_name, region.inputs)
+    fresh = [operand for name, operand in zip(names, call.args[2], strict=True) if name.startswith("fresh")]
+    assert fresh == graphs[0].graph.find_nodes(op="call_function", target=aten.mm.default)[1:]
+
+
 def rope(x):
     angles = torch.arange(x.shape[-1]).float()
     low, high = x[..., : x.shape[-1] // 2], x[..., x.shape[-1] // 2 :]

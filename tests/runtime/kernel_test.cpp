@@ -71,6 +71,13 @@ TEST(Kernel, GivesTheSameBitsAtMisalignedAddressesAndOtherStrides) {
   }
 }
 
+TEST(Kernel, PrefetchesNoInputThatTheLaunchBeforeWrites) {
+  const Graph graph = graph_of("graph (x: f32[512, 128], residual: f32[512, 128]) { return x + residual }");
+  const runtime::Recipe recipe = runtime::make_recipe(graph, {.target = "sm_90", .fresh_inputs = {"x"}});
+  EXPECT_THAT(to_string(runtime::compile(recipe).program),
+              testing::AllOf(HasSubstr("prefetch b1"), testing::Not(HasSubstr("prefetch b0"))));
+}
+
 TEST(Kernel, ThreadsShareOne) {
   const Graph graph = norm_of(96);
   const Kernel kernel(graph);

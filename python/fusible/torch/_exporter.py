@@ -129,7 +129,7 @@ class Exporter:
         strides = [self._strides(example(node)) for node in inputs]
         ranks = [len(region.type(value).shape) for value in region.outputs]
         orders = [list(range(n)) if it is None else memory_order(it) for n, it in zip(ranks, like, strict=True)]
-        description = _operator.quote(_core.describe(region, strides, orders))
+        description = _operator.quote(_core.describe(region, strides, orders, _written_last(inputs)))
         described = _operator.read_region(description, self._exact)
         if self._tunes:
             described.tune()
@@ -341,6 +341,13 @@ class Exporter:
             for user in list(query.users):
                 user.args, user.kwargs = fx.map_arg((user.args, user.kwargs), lambda it: answer if it is query else it)
         self._editor.graph.erase_node(query)
+
+
+def _written_last(operands: Sequence[fx.Node]) -> list[int]:
+    """The places of those that come from the latest call of the graph."""
+    makers = [_calls.locate(storage_of(node))[0] for node in operands]
+    latest = max((node for node in makers if node.op == "call_function"), default=None)
+    return [place for place, maker in enumerate(makers) if maker is latest]
 
 
 def _is_view_with_gaps(node: fx.Node) -> bool:
