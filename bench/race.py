@@ -9,8 +9,9 @@ import os
 import queue
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -83,10 +84,11 @@ def timed_rows(prepare: Prepare, cases: Sequence[str], jobs: int) -> Iterator[Ro
     idle: queue.SimpleQueue[ProcessPoolExecutor] = queue.SimpleQueue()
 
     def compiled_by(case: str) -> ProcessPoolExecutor:
-        worker = idle.get()
+        worker, began = idle.get(), time.monotonic()
         outcome = worker.submit(compile_case, prepare, case)
-        idle.put(new_worker() if isinstance(outcome.exception(), BrokenExecutor) else worker)
+        idle.put(new_worker() if outcome.exception() else worker)  # after an error, CUDA may refuse all further work
         outcome.result()
+        print(f"{case} compiled in {time.monotonic() - began:.0f} s", file=sys.stderr)
         return worker
 
     with worker_maker() as new_worker:

@@ -89,7 +89,7 @@ struct KernelOptions {
   bool tune = false;
   /// The sizes that the first launch is likely to have. Their variant is compiled at once, and tuned at them.
   SizeValues expected_sizes;
-  /// For one `Kernel`: the names of the inputs that the launch before it writes. To prefetch those only costs time.
+  /// For one `Kernel`: the names of the inputs that were only just written. They are cached, so none is prefetched.
   std::vector<std::string> fresh_inputs;
 };
 

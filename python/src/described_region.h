@@ -13,7 +13,7 @@
 
 namespace fusible::python {
 
-/// The text that tells all there is to know of a region. Regions that compute the same have the same text.
+/// The text that tells all there is to know of a region. Equal regions with equal arguments here have one text.
 /// Input i has `strides[i]`, and output i is transposed by `orders[i]`, so that it is written in that order.
 /// The names of the inputs at the places `fresh` make them `KernelOptions::fresh_inputs`.
 std::string describe(const Graph& region, const std::vector<Shape>& strides,

@@ -260,13 +260,14 @@ def test_a_gradient_does_not_raise_the_peak_of_memory(graphs, classes, fuses):
     assert any("peak of memory" in it["reason"] for it in report["declined"]) != fuses
 
 
-def test_a_weight_gradient_that_frees_a_saved_tensor_goes_first(graphs):
-    x, up, down = (torch.randn(shape, requires_grad=True) for shape in [(256, 16), (16, 64), (64, 16)])
-    assert_trains_as_eager(lambda x, up, down: (F.gelu(x @ up / 4) @ down,), x, up, down)
-    products = [
-        tuple(it.meta["val"].shape) for it in graphs[-1].graph.find_nodes(op="call_function", target=aten.mm.default)
-    ]
-    assert products[:2] == [(64, 16), (256, 64)]
+@pytest.mark.parametrize("has_free_rows", [False, True])
+def test_a_weight_gradient_that_frees_a_saved_tensor_goes_first(graphs, has_free_rows):
+    x, up, down, bias = (torch.randn(it, requires_grad=True) for it in [(2, 128, 16), (16, 64), (16, 64), (16,)])
+    if has_free_rows:
+        torch._dynamo.mark_dynamic(x, 1)
+    assert_trains_as_eager(lambda x, up, *last: (F.linear(F.gelu(x @ up / 4), *last),), x, up, down, bias)
+    first = graphs[-1].graph.find_nodes(op="call_function", target=aten.mm.default)[0]
+    assert first.meta["val"].shape == down.shape
 
 
 def test_a_region_is_told_which_input_was_just_written(graphs, as_on_a_gpu):

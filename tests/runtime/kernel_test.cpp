@@ -71,7 +71,7 @@ TEST(Kernel, GivesTheSameBitsAtMisalignedAddressesAndOtherStrides) {
   }
 }
 
-TEST(Kernel, PrefetchesNoInputThatTheLaunchBeforeWrites) {
+TEST(Kernel, PrefetchesNoFreshInput) {
   const Graph graph = graph_of("graph (x: f32[512, 128], residual: f32[512, 128]) { return x + residual }");
   const runtime::Recipe recipe = runtime::make_recipe(graph, {.target = "sm_90", .fresh_inputs = {"x"}});
   EXPECT_THAT(to_string(runtime::compile(recipe).program),

@@ -15,19 +15,21 @@ from race import race, race_parser
 def prepare(case):
     if case == "dies":
         os._exit(1)
-    assert case != "wrong", "its numbers are off"
+    if case == "wrong":
+        os.environ["POISONED"] = "as by an illegal address"
+    assert "POISONED" not in os.environ, "its numbers are off"
     compiled = time.monotonic()
     return lambda: {"compiled": compiled, "timed": time.monotonic()}
 
 
 if __name__ == "__main__":
-    cases = ["dies", "first", "wrong", "second", "third"]
+    cases = ["dies", "wrong", "first", "second", "third"]
     race(prepare, cases, race_parser("").parse_args(), lambda rows: print(len(rows), "rows"))
 """
 
 
 def test_cases_are_timed_after_all_have_compiled_and_a_failure_costs_no_other(root, write, tmp_path):
-    command = [sys.executable, write("made_up.py", BENCHMARK), "--jobs=2", "--json", tmp_path / "rows.json"]
+    command = [sys.executable, write("made_up.py", BENCHMARK), "--jobs=1", "--json", tmp_path / "rows.json"]
     environment = os.environ | {"PYTHONPATH": str(root / "bench")}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1

@@ -344,7 +344,7 @@ class Exporter:
 
 
 def _written_last(operands: Sequence[fx.Node]) -> list[int]:
-    """The places of those that come from the latest call of the graph."""
+    """The places of those that the graph computes last, which are likely to be in the cache."""
     makers = [_calls.locate(storage_of(node))[0] for node in operands]
     latest = max((node for node in makers if node.op == "call_function"), default=None)
     return [place for place, maker in enumerate(makers) if maker is latest]

@@ -11,11 +11,12 @@ import torch
 from torch import fx
 
 from fusible import _core
-from fusible.torch._calls import example, is_random, locate, mutated_by, storage_of
+from fusible.torch._calls import METADATA_READERS, example, is_random, locate, mutated_by, storage_of
 from fusible.torch._internals import tree_leaves
 from fusible.torch._types import example_size
 
 _LIBRARY_WORDS = ("mm", "convolution", "attention")
+_PRODUCTS = (torch.ops.aten.mm.default, torch.ops.aten.bmm.default)
 
 
 def free_early(graph: fx.Graph, donated: Sequence[int]) -> None:
@@ -27,13 +28,13 @@ def free_early(graph: fx.Graph, donated: Sequence[int]) -> None:
     saved = {inputs[place] for place in donated}
     readers = collections.defaultdict(set)
     for node in graph.nodes:
-        if storage_of(node) is node:
+        if storage_of(node) is node and node.target not in METADATA_READERS:
             for operand in node.all_input_nodes:
                 readers[storage_of(operand)].add(node)
     for earlier, call in itertools.pairwise(_library_calls(graph)):
         operands = set(map(storage_of, call.all_input_nodes))
         freed = sum(_bytes_of(example(it)) for it in operands & saved if readers[it] == {call})
-        if _bytes_of(example(call)) < min(freed, _bytes_of(example(earlier))):
+        if call.target in _PRODUCTS and _bytes_of(example(call)) < min(freed, _bytes_of(example(earlier))):
             for node in _moving_with(call, earlier):
                 earlier.prepend(node)
 
