@@ -268,7 +268,7 @@ class Generator {
       const Code block = emitter.block() - emitter.size(blocks).to(DType::u32);
       const auto emit = [&] {
         lower(*nest.profile.nest, nest.schedule, assumptions_,
-              {program_.buffers, options_->numerics, block, threads, cached});
+              {program_.buffers, options_->numerics, block, threads, cached, nest.profile.innermost_axis()});
       };
       if (nests.size() == 1) {
         emit();

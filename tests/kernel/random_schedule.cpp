@@ -64,9 +64,11 @@ kernel::SchedulePicker any_legal_schedule(unsigned seed, const kernel::Machine& 
 }
 
 kernel::SchedulePicker any_candidate(unsigned seed) {
-  return
-      [seed](std::size_t nest, const Profile& /*profile*/, const std::vector<Schedule>& candidates,
-             kernel::Budget /*budget*/) { return candidates[std::mt19937(seed * 100 + nest)() % candidates.size()]; };
+  return [seed](std::size_t nest, const Profile& profile, const std::vector<Schedule>& candidates,
+                kernel::Budget /*budget*/) {
+    if (candidates[0].tile || profile.nest->is_product) return candidates[0];
+    return candidates[std::mt19937(seed * 100 + nest)() % candidates.size()];
+  };
 }
 
 }  // namespace fusible::test

@@ -55,6 +55,13 @@ TEST_P(Regions, GiveAWideRowTheSameBitsInLoops) {
   EXPECT_TRUE(have_same_bits(run(sample, {.strategy = Strategy::looped}), run(sample)));
 }
 
+TEST_P(Regions, GiveAShortSumOfSymbolicLengthTheSameBitsInLoops) {
+  for (const std::string sum : {"sum", "cumsum"}) {
+    const Sample sample = sample_of("graph (x: f32[n, 64]) { return " + sum + "(x, axis=0) }", {{"n", 32}});
+    EXPECT_TRUE(have_same_bits(run(sample, {.strategy = Strategy::looped}), run(sample))) << sum;
+  }
+}
+
 TEST_P(Regions, ReduceAlongOneAxisAndThenBothWithinSharedMemory) {
   for (const char* type : {"f32[t, n]", "f32[t, 1024]", "f32[40, 4096]"}) {
     const Sample sample = sample_of(std::string("graph (x: ") + type + R"() {
@@ -139,6 +146,23 @@ TEST_P(Regions, GiveARowTheSameBitsInAnyBatchWhenItIsSplitOrScanned) {
     const Sample alone = sample_of(graph, {{"t", 1}});
     const Tensor wanted = run(alone)[0];
     for (const std::int64_t rows : {4, options().simulate ? 9 : 300}) {
+      const Tensor got = run(among_nans(alone, rows))[0];
+      EXPECT_TRUE(std::ranges::equal(got.bytes().last(wanted.bytes().size()), wanted.bytes())) << graph << rows;
+    }
+  }
+}
+
+// A small batch gets narrower vectors than a large one, or none.
+TEST_P(Regions, GiveAQuotientTheSameBitsInAnyBatch) {
+  for (const std::string graph : {
+           "graph (x: f32[t, 64]) { return x / 3 }",
+           "graph (x: f32[t, 1024]) { return x / 127 }",
+           "graph (x: bf16[t, 1024], y: bf16[t, 1024]) { return x / y }",
+           "graph (x: f32[t, 64, 8]) { return reduce_max(x, axis=1) / 448 * 3 }",
+       }) {
+    const Sample alone = sample_of(graph, {{"t", 1}});
+    const Tensor wanted = run(among_nans(alone, 1))[0];
+    for (const std::int64_t rows : {4, 1024}) {
       const Tensor got = run(among_nans(alone, rows))[0];
       EXPECT_TRUE(std::ranges::equal(got.bytes().last(wanted.bytes().size()), wanted.bytes())) << graph << rows;
     }

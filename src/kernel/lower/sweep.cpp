@@ -6,6 +6,7 @@
 #include <list>
 #include <set>
 
+#include "kernel/ir/round_up.h"
 #include "kernel/lower/accumulator.h"
 #include "kernel/lower/block_reduce.h"
 #include "kernel/math/conversions.h"
@@ -92,12 +93,16 @@ class Sweeper {
     return is_float(own.dtype) ? total : convert(total, own.dtype);
   }
 
+  // A sum that another schedule could unroll is not long, so that both give the same bits.
   [[nodiscard]] bool is_long_sum(const Expr& own) const {
-    Size terms = 1;
-    for (const std::size_t axis : members(own.number))
-      terms = terms * schedule_->splits[axis].loops * schedule_->splits[axis].steps;
+    double terms = 1;
+    for (const std::size_t axis : members(own.number)) {
+      const Split& split = schedule_->splits[axis];
+      const auto most = static_cast<double>(nest_->exprs.axes[axis].most().value_or(INT64_MAX));
+      terms *= ceil_ratio(most, split.threads * split.lanes);
+    }
     return own.primitive == Primitive::add && is_float(own.dtype) && (own.number & looped_) != 0 &&
-           terms.constant().value_or(INT64_MAX) > most_plain_terms;
+           terms > most_plain_terms;
   }
 
   // Adds the reductions under the roots that can be worked out before any of these loops is entered, and that wait for

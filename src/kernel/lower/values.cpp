@@ -11,13 +11,14 @@
 namespace fusible::kernel {
 
 Values::Values(const LoopNest& nest, std::span<const Buffer> buffers, Numerics numerics, bool is_beside_core,
-               Emitter& emitter, Coordinates& coordinates, Reader read, FromCore from_core)
+               AxisSet innermost_axis, Emitter& emitter, Coordinates& coordinates, Reader read, FromCore from_core)
     : exprs_(&nest.exprs),
       emitter_(&emitter),
       coordinates_(&coordinates),
       read_(std::move(read)),
       from_core_(std::move(from_core)),
       is_beside_core_(is_beside_core),
+      innermost_axis_(innermost_axis),
       precision_(precision_needed(nest, buffers)) {
   if (numerics == Numerics::exact) return;
   const AxisSet widest =
@@ -181,7 +182,8 @@ Code Values::approximate(ExprId id) {
   if (own.primitive != Primitive::div) return {};
   const Code dividend = value(a);
   if (expr(b).applies(Primitive::sqrt)) return dividend * Elementary::rsqrt(value(expr(b).operands[0]));
-  if (dividend.lanes() == 1 && value(b).lanes() == 1) return {};
+  // One quotient for a whole row can afford to be exact. Its axes decide that, since its lanes vary with the batch.
+  if (!includes(own.axes, innermost_axis_)) return {};
   // A mean of equal elements must be that element.
   if (expr(a).kind == Expr::Kind::reduce && expr(b).constant()) return Elementary::divide_exactly(dividend, value(b));
   return Elementary::divide(dividend, value(b), precision_[id.index].shows_last_bit);

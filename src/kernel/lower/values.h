@@ -22,7 +22,7 @@ class Values {
   using FromCore = std::function<Code(ExprId, const Coordinates&)>;
 
   Values(const LoopNest& nest, std::span<const Buffer> buffers, Numerics numerics, bool is_beside_core,
-         Emitter& emitter, Coordinates& coordinates, Reader read, FromCore from_core);
+         AxisSet innermost_axis, Emitter& emitter, Coordinates& coordinates, Reader read, FromCore from_core);
 
   Code value(ExprId id);
   /// A reduction or a scan has no code but this.
@@ -58,6 +58,7 @@ class Values {
   Reader read_;
   FromCore from_core_;
   bool is_beside_core_;  // no wait for memory then hides arithmetic
+  AxisSet innermost_axis_;
   std::vector<Precision> precision_;
   std::optional<Elementary> approximations_;
   std::map<std::pair<ExprId, std::vector<std::int64_t>>, Code> values_;

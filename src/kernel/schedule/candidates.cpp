@@ -42,8 +42,7 @@ class Enumerator {
     }
     has_scan_ = std::ranges::any_of(profile.reductions,
                                     [&](ExprId id) { return profile.exprs()[id].kind == Expr::Kind::scan; });
-    const auto first = std::ranges::find_if(profile.order, [&](std::size_t axis) { return contains(spread, axis); });
-    is_row_wise_ = first != profile.order.end() && contains(profile.reduction_axes, *first);
+    is_row_wise_ = (profile.innermost_axis() & profile.reduction_axes) != 0;
     if (!is_row_wise_ && !parallel_.empty()) contiguous_.push_back(parallel_[0]);
     for (const AccessProfile& access : profile.accesses) {
       if (!access.is_major || access.contiguous.empty()) continue;

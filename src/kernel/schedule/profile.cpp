@@ -275,6 +275,11 @@ double instructions_of(const Expressions& exprs, const Expr& expr) {
   return (found == slow.end() ? 1 : found->second) * (bit_width(expr.dtype) == 64 ? 2 : 1);
 }
 
+AxisSet Profile::innermost_axis() const {
+  const auto first = std::ranges::find_if(order, [&](std::size_t axis) { return !exprs().axes[axis].is_unrolled; });
+  return first == order.end() ? 0 : only(*first);
+}
+
 int Profile::narrowest_bytes(std::size_t axis) const {
   int narrowest = sizeof(double);
   for (const Access& access : accesses)

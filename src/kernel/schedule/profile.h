@@ -44,6 +44,8 @@ struct Profile {
   std::map<AxisSet, double> held;          // how many of those are needed again after a reduction
 
   [[nodiscard]] const Expressions& exprs() const { return nest->exprs; }
+  /// The first of `order` that is not unrolled, or none.
+  [[nodiscard]] AxisSet innermost_axis() const;
   /// Of the elements that are accessed along the axis.
   [[nodiscard]] int narrowest_bytes(std::size_t axis) const;
 };

@@ -35,20 +35,19 @@ class TreeBuilder {
 
   Schedule run() && {
     const AxisSet crossing = profile_->crossing_axes;
-    std::optional<std::size_t> innermost;
     for (const std::size_t axis : profile_->order) {
       if (profile_->exprs().axes[axis].is_unrolled) {
         split(axis).lanes = static_cast<int>(profile_->many[axis]);
         unrolled_ *= split(axis).lanes;
         continue;
       }
-      innermost = innermost.value_or(axis);
       if (contains(profile_->reduction_axes & ~crossing, axis)) axes_.push_back(axis);
     }
     if (axes_.empty()) return std::move(schedule_);
-    if (axes_[0] == innermost) widen(axes_[0]);
+    const bool is_row_wise = contains(profile_->innermost_axis(), axes_[0]);
+    if (is_row_wise) widen(axes_[0]);
     if (machine_->is_cpu()) return std::move(schedule_);
-    const int threads = axes_[0] == innermost ? deal_row() : deal_outer();
+    const int threads = is_row_wise ? deal_row() : deal_outer();
     axes_.clear();
     std::ranges::copy_if(profile_->order, std::back_inserter(axes_),
                          [&](std::size_t axis) { return contains(crossing, axis); });
