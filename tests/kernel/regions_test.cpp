@@ -216,6 +216,16 @@ TEST_P(Regions, GuardAReadAtTheQuotientOfANegativeIndex) {
   EXPECT_TRUE(have_same_bits(run(sample), sample.evaluated()));
 }
 
+// The index varies along no axis. Without it, a tile of this size would pass through shared memory.
+TEST_P(Regions, TransposeTheMatrixThatAScalarIndexPicks) {
+  Sample sample = sample_of(R"(graph (x: bf16[2, 1001, 513], i: i64[]) {
+    return transpose(gather(x, i, axis=0), perm=[1, 0])
+  })",
+                            {});
+  sample.inputs[1].set(0, 1);
+  EXPECT_TRUE(have_same_bits(run(sample), sample.evaluated()));
+}
+
 TEST_P(Regions, SumOperandsThatLieDifferentlyInMemory) {
   const Sample sample = sample_of(R"(graph (x: f32[9, 5001], y: f32[9, 5001] strides [1, 9]) {
     return sum(abs(x * y), axis=[0, 1])

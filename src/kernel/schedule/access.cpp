@@ -11,7 +11,9 @@ Access describe(Access access, ExprId guard, const Expressions& exprs, AxisSet l
   access.axes = exprs.axes_of(*access.offset) & live;
   access.guarded = guard ? exprs[guard].axes & live : 0;
   for (const Term& term : access.offset->terms) {
-    if (exprs[term.atom].kind != Expr::Kind::axis) access.irregular |= exprs[term.atom].axes & live;
+    if (exprs[term.atom].kind == Expr::Kind::axis) continue;
+    access.is_affine = false;
+    access.irregular |= exprs[term.atom].axes & live;
   }
   AxisSet left = access.axes & ~access.irregular;
   for (Size reach = 1; reach.is_constant();) {

@@ -18,11 +18,12 @@ struct Access {
   AxisSet axes = 0;              // that its offset depends on
   AxisSet irregular = 0;         // those on which that is no stride, as behind a gather
   AxisSet guarded = 0;           // those that its guard depends on
+  bool is_affine = true;         // strides alone give its offset. A scalar index spoils that, though it has no axis
   /// The axis of stride 1, and those that continue it with no gap.
   std::vector<std::size_t> contiguous;
 
   [[nodiscard]] bool can_be_staged() const {
-    return !contiguous.empty() && irregular == 0 && (store == nullptr || !store->guard);
+    return !contiguous.empty() && is_affine && (store == nullptr || !store->guard);
   }
 };
 
