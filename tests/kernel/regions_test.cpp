@@ -152,13 +152,14 @@ TEST_P(Regions, GiveARowTheSameBitsInAnyBatchWhenItIsSplitOrScanned) {
   }
 }
 
-// A small batch gets narrower vectors than a large one, or none.
-TEST_P(Regions, GiveAQuotientTheSameBitsInAnyBatch) {
+// A small batch gets narrower vectors than a large one, or none, and a batch of one has an axis less.
+TEST_P(Regions, GiveARowTheSameBitsInABatchOfAnyFixedSize) {
   for (const std::string graph : {
            "graph (x: f32[t, 64]) { return x / 3 }",
            "graph (x: f32[t, 1024]) { return x / 127 }",
            "graph (x: bf16[t, 1024], y: bf16[t, 1024]) { return x / y }",
            "graph (x: f32[t, 64, 8]) { return reduce_max(x, axis=1) / 448 * 3 }",
+           "graph (x: f32[t, 64, 12]) { return sum(softmax(x, axis=2), axis=1) }",
        }) {
     const Sample alone = sample_of(graph, {{"t", 1}});
     const Tensor wanted = run(among_nans(alone, 1))[0];

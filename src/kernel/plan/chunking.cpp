@@ -158,8 +158,9 @@ bool meets_row_reduction(const Graph& graph, const Node& node, const Chunking& c
       return false;
     }
     const std::vector<bool> reduced = reduced_dimensions(other, chunking.shape.size());
+    // A dimension that both keep is a batch. A batch of one must add in the same order as any other.
     for (std::size_t i = 0; i < reduced.size(); ++i) {
-      if (chunking.shape[i] != 1 && reduced[i] == chunking.reduced[i]) return false;
+      if (reduced[i] == chunking.reduced[i] && (chunking.shape[i] != 1 || !reduced[i])) return false;
     }
     return std::ranges::any_of(downstream(graph, other.outputs), [&](ValueId value) {
       return value == node.outputs[0] || (graph[value].output_count > 0 && !later.contains(value));
