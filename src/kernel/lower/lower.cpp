@@ -16,10 +16,6 @@ namespace {
 constexpr int prefetched_bytes = 8 << 20;
 constexpr int prefetched_bytes_with_barriers = 4 << 20;
 
-AxisSet innermost_axis(const Schedule& schedule, const LoweringOptions& options) {
-  return options.window == nullptr ? options.innermost_axis : only(schedule.vector_axis.value_or(schedule.order[0]));
-}
-
 // Ties the expressions of a nest to its buffers.
 class Lowering {
  public:
@@ -32,8 +28,8 @@ class Lowering {
         coordinates_(nest, schedule, *emitter_, assumptions, options.block, options.window, options.threads,
                      [this](ExprId atom) { return values_.value(atom); }),
         accesses_(options.buffers, nest.exprs, schedule, *emitter_, coordinates_, assumptions),
-        values_(nest, options.buffers, options.numerics, options.window != nullptr, innermost_axis(schedule, options),
-                *emitter_, coordinates_, std::bind_front(&Lowering::read, this), options.from_core) {
+        values_(nest, options.buffers, options.numerics, options.window != nullptr, options.innermost_axis, *emitter_,
+                coordinates_, std::bind_front(&Lowering::read, this), options.from_core) {
     for (const std::size_t index : schedule.staged) {
       const Access& access = all_[index];
       tiles_.try_emplace(&access, access, options.buffers[access.buffer].type, nest.exprs, schedule, *emitter_,

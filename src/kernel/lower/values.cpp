@@ -182,8 +182,10 @@ Code Values::approximate(ExprId id) {
   if (own.primitive != Primitive::div) return {};
   const Code dividend = value(a);
   if (expr(b).applies(Primitive::sqrt)) return dividend * Elementary::rsqrt(value(expr(b).operands[0]));
-  // One quotient for a whole row can afford to be exact. Its axes decide that, since its lanes vary with the batch.
-  if (!includes(own.axes, innermost_axis_)) return {};
+  // One quotient for a whole row can afford to be exact. Lanes vary with the batch, which only a core may show.
+  const bool is_per_row =
+      is_beside_core_ ? dividend.lanes() == 1 && value(b).lanes() == 1 : !includes(own.axes, innermost_axis_);
+  if (is_per_row) return {};
   // A mean of equal elements must be that element.
   if (expr(a).kind == Expr::Kind::reduce && expr(b).constant()) return Elementary::divide_exactly(dividend, value(b));
   return Elementary::divide(dividend, value(b), precision_[id.index].shows_last_bit);
