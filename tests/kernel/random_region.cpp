@@ -146,7 +146,9 @@ class RegionMaker {
         return make(cast, {x}, {{"to", some_dtype()}, {"saturate", chance(2)}});
       case 2: {
         const ValueId condition = make(pick<Primitive>({less, greater_equal, not_equal}), {x, partner(x)});
-        return make(select, {condition, x, partner(x)});
+        const ValueId otherwise = partner(x);
+        if (!broadcasts(otherwise, condition)) throw Error("the partners differ in length");
+        return make(select, {condition, x, otherwise});
       }
       case 3:  // the sign of a zero depends on the order of a maximum
         return make(pick<Primitive>({div, rem}), {x, make(abs, {partner(x)})});
