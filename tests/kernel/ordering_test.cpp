@@ -32,6 +32,13 @@ TEST_P(Ordering, TheFirstFewOfARowTakeOneLaunch) {
   }
 }
 
+TEST_P(Ordering, OnlyACpuStoresTheScoresOfARouter) {
+  const Sample sample = sample_of("graph (x: f32[t, 256]) { return top_k(softmax(x), 4) }", {{"t", 5}});
+  EXPECT_TRUE(are_close(run(sample), sample.evaluated(), 16));
+  const kernel::Program program = kernel::generate(sample.graph, machine(), {.sizes = sample.sizes});
+  EXPECT_EQ(program.kernels.size(), machine().is_cpu() ? 2 : 1);
+}
+
 TEST_P(Ordering, ASortIsStableAndPutsNaNLast) {
   for (const char* type : {"f32[t, 37]", "f64[t, 37]", "i64[t, t]", "u32[t, 37]"}) {
     const Sample sample = with_ties(type, "argsort(x, axis=-1), argsort(x, axis=0, descending=true)", {{"t", 5}});

@@ -137,11 +137,20 @@ class Decomposer : GraphMaker {
     return as(type.dtype, total(stored(partial, "each part of the depth has its own"), 0));
   }
 
+  // A GPU holds the row in registers from one pass to the next. A CPU would compute it again in each.
+  ValueId sort(const Node& node) {
+    ValueId& x = copies_[node.inputs[0].index];
+    const bool is_computed = graph.producer(before_widening(graph, x)) != nullptr;
+    if (machine_->is_cpu() && is_computed && passes_repeatedly(graph.type(x), node.attributes))
+      x = stored(x, "a top-k reads it once for each result");
+    return decompose_argsort(*this, x, node.attributes);
+  }
+
   ValueId copy(const Node& node) {
     std::vector<ValueId> inputs;
     for (const ValueId input : node.inputs) inputs.push_back(copies_[input.index]);
     const TensorType& type = region_->type(node.outputs[0]);
-    if (node.primitive == argsort) return decompose_argsort(*this, inputs[0], node.attributes);
+    if (node.primitive == argsort) return sort(node);
     if (node.primitive == put_along) return decompose_put_along(*this, inputs, node.attributes, numerics_);
     if (node.primitive != matmul) return insert(node.primitive, std::move(inputs), node.attributes, type);
     if (takes_core(node)) return multiply_on_core(std::move(inputs), type);

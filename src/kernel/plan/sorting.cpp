@@ -193,6 +193,11 @@ ValueId decompose_argsort(GraphMaker& maker, ValueId x, const Attributes& attrib
   return swapped(sorter.run(swapped(x), attributes["descending"].boolean()));
 }
 
+bool passes_repeatedly(const TensorType& x, const Attributes& attributes) {
+  const Method method = choose_method(x, attributes);
+  return method.takes_rounds && method.lengths.size() == 1 && attributes["count"].size() != 1;
+}
+
 std::vector<Size> ranked_by_counting(const TensorType& x, const Attributes& attributes) {
   const Method method = choose_method(x, attributes);
   if (method.takes_rounds) return {};
