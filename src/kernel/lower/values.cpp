@@ -182,7 +182,8 @@ Code Values::approximate(ExprId id) {
   if (own.primitive != Primitive::div) return {};
   const Code dividend = value(a);
   if (expr(b).applies(Primitive::sqrt)) return dividend * Elementary::rsqrt(value(expr(b).operands[0]));
-  // One quotient for a whole row can afford to be exact. Lanes vary with the batch, which only a core may show.
+  // A quotient that a whole row shares, such as a scale, can afford a true division. The vector width changes with the
+  // batch size, so only a core, which is not batch-invariant, may go by that.
   const bool is_per_row =
       is_beside_core_ ? dividend.lanes() == 1 && value(b).lanes() == 1 : !includes(own.axes, innermost_axis_);
   if (is_per_row) return {};
