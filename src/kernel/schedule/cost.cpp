@@ -118,7 +118,8 @@ class Estimator {
     const double alone =
         block_cycles + memory_cycles + (round_trips() - 1) * turn_cycles + barrier_cycles_ + instructions_ + serial;
     cost_.latency = cycle * alone * std::max(busiest / resident_, 1.0);
-    cost_.tail = cycle * alone * std::min(busiest / resident_, 1.0);
+    // A few blocks on an idle chip wait only once, which is the latency.
+    cost_.tail = cycle * alone * std::min(busiest / resident_, 1.0) * std::min(even, 1.0);
     return cost_;
   }
 
