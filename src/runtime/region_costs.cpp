@@ -31,6 +31,9 @@ constexpr double round_trip_cycles = 1300;
 // The host's GPU kernels are taken to need at most these multiples of the time to copy their bytes.
 constexpr double worst_pointwise = 1.6;
 constexpr double worst_reduction = 2.6;
+// Inductor splits a longer row over several blocks, unless each processor has this many rows.
+constexpr double longest_unsplit_row = 8192;
+constexpr double enough_rows = 2;
 // The top-k of a longer row is a library's radix select, in several passes, which takes this multiple of our time.
 constexpr double longest_sorted_row = 4096;
 constexpr double library_top_k_cost = 2.3;
@@ -108,6 +111,22 @@ double arithmetic_microseconds(const Graph& alone, const SizeValues& sizes, cons
   return cycles / machine.speed.processors / machine.speed.cycles_per_microsecond;
 }
 
+/// The reductions that Inductor splits, in two launches each. One operator's, such as a mean and a variance, count
+/// once.
+int count_host_splits(const Graph& graph, const Fragment& fragment, const kernel::Machine& machine) {
+  int count = 0;
+  SourceId last;
+  for (const Node* node : fragment.nodes) {
+    if (info(node->primitive).family != Family::reduction || (node->source && node->source == last)) continue;
+    const double rows = count_at(graph.type(node->outputs[0]), {});
+    const bool is_long = count_at(graph.type(node->inputs[0]), {}) > longest_unsplit_row * rows;
+    if (!is_long || rows >= enough_rows * machine.speed.processors) continue;
+    ++count;
+    last = node->source;
+  }
+  return count;
+}
+
 }  // namespace
 
 RegionCosts::RegionCosts(std::string target, bool is_exact, bool host_fuses, HostTimer timer)
@@ -135,7 +154,7 @@ double RegionCosts::least_microseconds(double bytes) const {
   return kernel::launch_microseconds(*machine_) + latency + bytes / machine_->speed.bytes_per_microsecond;
 }
 
-RegionCosts::Estimate RegionCosts::estimate(const Graph& alone) const {
+RegionCosts::Estimate RegionCosts::estimate(const Graph& alone, int host_splits) const {
   const std::vector<NodeId> nodes = alone.nodes();
   const auto has = [&](Family family) {
     return std::ranges::any_of(nodes, [&](NodeId id) { return info(alone[id].primitive).family == family; });
@@ -171,20 +190,23 @@ RegionCosts::Estimate RegionCosts::estimate(const Graph& alone) const {
   if (std::ranges::any_of(alone.nodes(), selects_from_long_rows))
     return {.ours = ours, .copy = copy, .host = library_top_k_cost * ours};
   const bool combines = has(Family::reduction) || has(Family::scan) || has(Family::indexed);
-  const double launches = combines ? std::clamp(static_cast<double>(program.kernels.size()), 1.0, 3.0) : 1;
+  // `worst_reduction` already allows for the launches of one split.
+  const int launches =
+      std::max(combines ? std::clamp(static_cast<int>(program.kernels.size()), 1, 3) : 1, 2 * host_splits - 1);
   const double worst = copy * (combines ? worst_reduction : worst_pointwise) + (launches - 1) * least_microseconds(0);
   return {.ours = ours, .copy = copy, .host = std::min(ours, worst) + launches * gap};
 }
 
 const RegionCosts::Estimate& RegionCosts::estimate(const Graph& graph, const Fragment& fragment) const {
   static std::mutex mutex;
-  static std::map<std::tuple<std::size_t, const kernel::Machine*, bool>, Estimate> known;
-  const std::tuple key(structure_hash(graph, fragment), machine_, is_exact_);
+  static std::map<std::tuple<std::size_t, const kernel::Machine*, bool, bool>, Estimate> known;
+  const std::tuple key(structure_hash(graph, fragment), machine_, is_exact_, host_fuses_);
   {
     const std::scoped_lock lock(mutex);
     if (const auto found = known.find(key); found != known.end()) return found->second;
   }
-  Estimate made = estimate(laid_out_graph(graph, fragment));
+  Estimate made =
+      estimate(laid_out_graph(graph, fragment), host_fuses_ ? count_host_splits(graph, fragment, *machine_) : 0);
   const std::scoped_lock lock(mutex);
   return known.emplace(key, std::move(made)).first->second;
 }

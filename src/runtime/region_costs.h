@@ -45,7 +45,7 @@ class RegionCosts : public CostModel {
   };
 
   [[nodiscard]] const Estimate& estimate(const Graph& graph, const Fragment& fragment) const;
-  [[nodiscard]] Estimate estimate(const Graph& alone) const;
+  [[nodiscard]] Estimate estimate(const Graph& alone, int host_splits) const;
   [[nodiscard]] std::optional<Estimate> bare_products(const Graph& graph, const Region& region) const;
   [[nodiscard]] double least_microseconds(double bytes) const;
   [[nodiscard]] std::optional<std::pair<double, double>> measured(const Graph& graph, const Node& region) const;

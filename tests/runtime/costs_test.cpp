@@ -100,6 +100,17 @@ TEST(Costs, SmallChainsThatDoNotDependOnEachOtherShareALaunch) {
   EXPECT_EQ(outcome.regions, 1);
 }
 
+// The host takes five launches for the softmax, and three for the norm. One block takes each of these rows.
+TEST(Costs, ALongRowIsFusedWhereTheHostsSplitsCostMore) {
+  const Chosen softmax = chosen(R"((x: bf16[1, 32000], bias: bf16[32000]) {
+    wide = cast(x + bias, f32)
+    terms = exp(wide - reduce_max(wide, axis=-1))
+    return cast(terms / sum(terms, axis=-1), bf16) })");
+  EXPECT_THAT(softmax.left, testing::IsEmpty());
+  EXPECT_EQ(softmax.regions, 1);
+  EXPECT_EQ(chosen("(x: f32[1, 32000], w: f32[32000]) { return aten::layer_norm(x, [32000], w, w, 1e-5) }").regions, 0);
+}
+
 TEST(Costs, AnUpdateOfAnInputStaysWithTheHostWhichDoesItInPlace) {
   EXPECT_EQ(chosen("(a: f32[1024, 1024]) { return a + 1 as copy__0 }").regions, 0);
   EXPECT_EQ(chosen("(a: f32[1024, 1024]) { return a + 1 as y }").regions, 1);
