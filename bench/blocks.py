@@ -113,7 +113,7 @@ BLOCKS = [
     Block(moe_dispatch, lambda t: (indices(EXPERTS, t, CHOSEN),), (1, 16, 128)),
     Block(moe_combine, lambda t: (bf16(t, CHOSEN, 2048), bf16(t, CHOSEN))),
     Block(top_k_filter, lambda t: (f32(t, VOCABULARY),), (1, 32, 4096)),
-    Block(top_p_filter, lambda t: (f32(t, VOCABULARY),), (1, 32, 1024)),
+    Block(top_p_filter, lambda t: (f32(t, VOCABULARY),), (1, 1024)),  # PyTorch 2.11 cannot compile 32 or 256
     Block(cross_entropy, lambda t: (bf16(t, VOCABULARY), indices(VOCABULARY, t))),
     Block(complex_rope, lambda t: (bf16(t, 32, 128), bf16(t, 8, 128), torch.view_as_complex(f32(t, 1, 64, 2)))),
     Block(strided_rope, lambda t: (bf16(t, 24, 128), *each(f32, 2, t, 1, 128))),
@@ -145,7 +145,7 @@ def prepare(case: str) -> Timer:
     first = block.make_inputs(tokens)
     functions = {"eager": block.function, "fusible": cold_compile(block.function, first, backend="fusible")[0]}
     rules = " ".join(match["rule"] for match in (fusible.torch.last_report() or {})["matches"])
-    # In PyTorch 2.11 it fails on the long scan of `top_p_filter`: at some sizes only if it may split reductions.
+    # Inductor may fail on the long scan of `top_p_filter` if it splits reductions.
     for options in ({}, {"split_reductions": False}):
         with contextlib.suppress(InductorError):
             functions["inductor"], _ = cold_compile(block.function, first, options=options)
