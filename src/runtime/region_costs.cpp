@@ -111,20 +111,28 @@ double arithmetic_microseconds(const Graph& alone, const SizeValues& sizes, cons
   return cycles / machine.speed.processors / machine.speed.cycles_per_microsecond;
 }
 
-/// The reductions that Inductor splits, in two launches each. One operator's, such as a mean and a variance, count
-/// once.
+/// The longest chain of reductions that Inductor splits, each of which waits for the one before. It takes a variance in
+/// the same pass as its mean, if one operator has both.
 int count_host_splits(const Graph& graph, const Fragment& fragment, const kernel::Machine& machine) {
-  int count = 0;
-  SourceId last;
+  std::map<ValueId, int> splits_before;
+  int longest = 0;
+  SourceId last_mean;
   for (const Node* node : fragment.nodes) {
-    if (info(node->primitive).family != Family::reduction || (node->source && node->source == last)) continue;
-    const double rows = count_at(graph.type(node->outputs[0]), {});
-    const bool is_long = count_at(graph.type(node->inputs[0]), {}) > longest_unsplit_row * rows;
-    if (!is_long || rows >= enough_rows * machine.speed.processors) continue;
-    ++count;
-    last = node->source;
+    int splits = 0;
+    for (const ValueId input : node->inputs) splits = std::max(splits, splits_before[input]);
+    if (info(node->primitive).family == Family::reduction) {
+      const bool is_variance =
+          node->primitive == Primitive::mean && std::exchange(last_mean, node->source) == node->source && node->source;
+      const double rows = count_at(graph.type(node->outputs[0]), {});
+      const bool is_long = count_at(graph.type(node->inputs[0]), {}) > longest_unsplit_row * rows;
+      if (is_long && rows < enough_rows * machine.speed.processors && !is_variance) ++splits;
+    }
+    for (const ValueId output : node->outputs) {
+      if (output) splits_before[output] = splits;
+    }
+    longest = std::max(longest, splits);
   }
-  return count;
+  return longest;
 }
 
 }  // namespace
@@ -190,9 +198,10 @@ RegionCosts::Estimate RegionCosts::estimate(const Graph& alone, int host_splits)
   if (std::ranges::any_of(alone.nodes(), selects_from_long_rows))
     return {.ours = ours, .copy = copy, .host = library_top_k_cost * ours};
   const bool combines = has(Family::reduction) || has(Family::scan) || has(Family::indexed);
-  // `worst_reduction` already allows for the launches of one split.
+  // The host takes two launches for each split reduction. `worst_reduction` is enough to cover those of the first.
+  const int launches_to_split = 1 + 2 * (host_splits - 1);
   const int launches =
-      std::max(combines ? std::clamp(static_cast<int>(program.kernels.size()), 1, 3) : 1, 2 * host_splits - 1);
+      std::max(combines ? std::clamp(static_cast<int>(program.kernels.size()), 1, 3) : 1, launches_to_split);
   const double worst = copy * (combines ? worst_reduction : worst_pointwise) + (launches - 1) * least_microseconds(0);
   return {.ours = ours, .copy = copy, .host = std::min(ours, worst) + launches * gap};
 }

@@ -100,7 +100,7 @@ TEST(Costs, SmallChainsThatDoNotDependOnEachOtherShareALaunch) {
   EXPECT_EQ(outcome.regions, 1);
 }
 
-// The host takes five launches for the softmax, and three for the norm. One block takes each of these rows.
+// Inductor takes five launches for a softmax of one long row, and three or four for a norm.
 TEST(Costs, ALongRowIsFusedWhereTheHostsSplitsCostMore) {
   const Chosen softmax = chosen(R"((x: bf16[1, 32000], bias: bf16[32000]) {
     wide = cast(x + bias, f32)
@@ -108,7 +108,12 @@ TEST(Costs, ALongRowIsFusedWhereTheHostsSplitsCostMore) {
     return cast(terms / sum(terms, axis=-1), bf16) })");
   EXPECT_THAT(softmax.left, testing::IsEmpty());
   EXPECT_EQ(softmax.regions, 1);
+  EXPECT_EQ(chosen("(x: bf16[1, 32000]) { return aten::_softmax(x, -1, false) }").regions, 1);
   EXPECT_EQ(chosen("(x: f32[1, 32000], w: f32[32000]) { return aten::layer_norm(x, [32000], w, w, 1e-5) }").regions, 0);
+  const Chosen one_pass_norm = chosen(R"((x: f32[1, 32000]) {
+    centre = mean(x, axis=-1)
+    return silu((x - centre) * rsqrt(mean(x * x, axis=-1) - centre * centre + 1e-5)) })");
+  EXPECT_THAT(one_pass_norm.left, testing::Contains("mean"));
 }
 
 TEST(Costs, AnUpdateOfAnInputStaysWithTheHostWhichDoesItInPlace) {

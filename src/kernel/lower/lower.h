@@ -14,7 +14,7 @@ struct LoweringOptions {
   Code block;                    // counted within the nest
   int threads = 1;               // in a block, or in the window
   std::set<std::size_t> cached;  // the buffers that earlier launches touched, which need no prefetch
-  AxisSet innermost_axis = 0;    // in memory, whatever the schedule. A window has no need of it
+  AxisSet innermost_axis = 0;    // the nest's innermost in memory. It decides how to divide, except in a window
   const Window* window = nullptr;
   /// The f32 value of a `product` or an `online`.
   std::function<Code(ExprId, const Coordinates&)> from_core;
