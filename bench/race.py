@@ -82,14 +82,20 @@ def worker_maker() -> Iterator[Callable[[], ProcessPoolExecutor]]:
 def timed_rows(prepare: Prepare, cases: Sequence[str], jobs: int) -> Iterator[Row]:
     """A case that fails has its traceback printed, and no row."""
     idle: queue.SimpleQueue[ProcessPoolExecutor] = queue.SimpleQueue()
+    lost: set[ProcessPoolExecutor] = set()  # after an error, CUDA may refuse all further work
 
     def compiled_by(case: str) -> ProcessPoolExecutor:
         worker, began = idle.get(), time.monotonic()
         outcome = worker.submit(compile_case, prepare, case)
-        idle.put(new_worker() if outcome.exception() else worker)  # after an error, CUDA may refuse all further work
+        if outcome.exception():
+            lost.add(worker)
+        idle.put(new_worker() if worker in lost else worker)
         outcome.result()
         print(f"{case} compiled in {time.monotonic() - began:.0f} s", file=sys.stderr)
         return worker
+
+    def timed_by(worker: ProcessPoolExecutor, case: str) -> Row:
+        return (compiled_by(case) if worker in lost else worker).submit(time_case, case).result()
 
     with worker_maker() as new_worker:
         for _ in range(jobs):
@@ -98,7 +104,7 @@ def timed_rows(prepare: Prepare, cases: Sequence[str], jobs: int) -> Iterator[Ro
             owners = {case: pool.submit(compiled_by, case) for case in cases}
         for case, owner in owners.items():
             try:
-                yield owner.result().submit(time_case, case).result()
+                yield timed_by(owner.result(), case)
             except Exception as error:
                 print(f"{case} failed:", error.__cause__ or error, file=sys.stderr)
 
