@@ -121,8 +121,9 @@ int count_host_splits(const Graph& graph, const Fragment& fragment, const kernel
     int splits = 0;
     for (const ValueId input : node->inputs) splits = std::max(splits, splits_before[input]);
     if (info(node->primitive).family == Family::reduction) {
-      const bool is_variance =
-          node->primitive == Primitive::mean && std::exchange(last_mean, node->source) == node->source && node->source;
+      const bool is_mean = node->primitive == Primitive::mean;
+      const bool is_variance = is_mean && node->source && node->source == last_mean;
+      if (is_mean) last_mean = node->source;
       const double rows = count_at(graph.type(node->outputs[0]), {});
       const bool is_long = count_at(graph.type(node->inputs[0]), {}) > longest_unsplit_row * rows;
       if (is_long && rows < enough_rows * machine.speed.processors && !is_variance) ++splits;
