@@ -58,4 +58,5 @@ def test_a_case_that_fails_to_compile_costs_no_other(race):
     assert done.returncode == 1
     assert "its numbers are off" in done.stderr
     assert done.stderr.endswith("failed: dies wrong\n")
+    assert done.stdout.endswith("3 rows\n")
     assert [row["case"] for row in rows] == ["first", "second", "third"]
